@@ -1,0 +1,80 @@
+package kqml
+
+import (
+	"reflect"
+	"sync"
+
+	"github.com/bondkqml/bond/internal/fields"
+)
+
+// A codec converts one Go type. It is built once and then only read.
+type codec struct {
+	encode encoder
+	decode decoder
+}
+
+var codecs sync.Map // reflect.Type to *codec
+
+func codecOf(t reflect.Type) *codec {
+	c, ok := codecs.Load(t)
+	if !ok {
+		b := builder{begun: map[reflect.Type]*codec{}}
+		c, _ = codecs.LoadOrStore(t, b.codec(t))
+	}
+	return c.(*codec)
+}
+
+// A builder makes the codec of a type and of all types within it.
+type builder struct {
+	begun map[reflect.Type]*codec // lets a recursive type refer to itself
+}
+
+func (b *builder) codec(t reflect.Type) *codec {
+	c := b.begun[t]
+	if c == nil {
+		c = new(codec)
+		b.begun[t] = c
+		c.encode, c.decode = b.encoder(t), b.decoder(t)
+	}
+	return c
+}
+
+type structCodec struct {
+	fields []structField
+	err    error // the tags are unusable
+}
+
+type structField struct {
+	fields.Field
+	codec               *codec
+	omitEmpty, required bool
+}
+
+func (b *builder) structOf(t reflect.Type) *structCodec {
+	list, err := fields.Of(t)
+	s := &structCodec{err: err}
+	for _, f := range list {
+		s.fields = append(s.fields, structField{f, b.codec(f.Type), f.Has("omitempty"), f.Has("required")})
+	}
+	return s
+}
+
+// implements reports whether a variable of type t has the methods of I.
+// Pointers and interfaces are followed first, so that nil is never called.
+func implements[I any](t reflect.Type) bool {
+	return reflect.PointerTo(t).Implements(reflect.TypeFor[I]())
+}
+
+// receiver returns v as an I, which implements has vouched for.
+func receiver[I any](v reflect.Value) I {
+	if !v.CanAddr() {
+		variable := reflect.New(v.Type()).Elem()
+		variable.Set(v)
+		v = variable
+	}
+	return v.Addr().Interface().(I)
+}
+
+func isBytes(t reflect.Type) bool {
+	return t.Kind() == reflect.Slice && t.Elem() == reflect.TypeFor[byte]()
+}

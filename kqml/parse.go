@@ -1,0 +1,329 @@
+package kqml
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// The limits of [Parse], and of a [Reader] that sets none.
+const (
+	DefaultMaxSize  = 16 << 20
+	DefaultMaxDepth = 512
+)
+
+// Parse reads text that holds exactly one value. The error is a [*SyntaxError].
+func Parse(text string) (Value, error) {
+	p := parser{src: text, maxDepth: DefaultMaxDepth}
+	p.leadingSpace()
+	return p.only(p.value(0, false))
+}
+
+// ParseMessage reads text that holds exactly one message. The error is a
+// [*SyntaxError].
+func ParseMessage(text string) (Message, error) {
+	p := parser{src: text, maxDepth: DefaultMaxDepth}
+	p.leadingSpace()
+	v, err := p.only(p.message())
+	return Message{v}, err
+}
+
+// MustParse is [Parse] for literals in a program. It panics on an error.
+func MustParse(text string) Value { return must(Parse(text)) }
+
+// MustParseMessage is [ParseMessage] for literals in a program. It panics on an
+// error.
+func MustParseMessage(text string) Message { return must(ParseMessage(text)) }
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic("kqml: " + err.Error())
+	}
+	return v
+}
+
+// A parser checks text and makes it canonical. Nearly all traffic is canonical
+// already, so nothing is copied until the first change.
+//
+// Its methods return false after recording a fault.
+type parser struct {
+	src      string
+	pos      int
+	maxDepth int
+	typed    bool // a person wrote this: look for slips that the wire would accept
+
+	out    []byte // the canonical form of src[:copied]
+	copied int
+
+	sound   int // src[:sound] is the verb and whole parameters
+	faultAt int
+	err     error
+}
+
+var (
+	errOpenList   = errors.New("this parenthesis is never closed")
+	errOpenString = errors.New("this string is never closed")
+	errOpenPipe   = errors.New("this | is never closed")
+	errNotUTF8    = errors.New("the text is not UTF-8; save or send it as UTF-8")
+)
+
+func (p *parser) fail(at int, err error) bool {
+	p.faultAt, p.err = at, err
+	return false
+}
+
+func (p *parser) failf(at int, format string, args ...any) bool {
+	return p.fail(at, fmt.Errorf(format, args...))
+}
+
+// only finishes the parsing of text that should hold nothing more.
+func (p *parser) only(ok bool) (Value, error) {
+	if ok && p.encoding() {
+		end := p.pos
+		if p.skipSpace(); p.pos == len(p.src) {
+			p.pos = end
+			return Value{p.canonical()}, nil
+		}
+		p.failf(p.pos, "unexpected text after the end: %s", excerpt(p.src[p.pos:]))
+	}
+	return Value{}, p.syntaxError(position{})
+}
+
+// canonical returns what has been parsed. It aliases src if copied is 0.
+func (p *parser) canonical() string {
+	if p.copied == 0 {
+		return p.src[:p.pos]
+	}
+	return string(append(p.out, p.src[p.copied:p.pos]...))
+}
+
+func (p *parser) syntaxError(start position) *SyntaxError {
+	p.pos = min(p.faultAt+1, len(p.src))
+	for p.pos < len(p.src) && !utf8.RuneStart(p.src[p.pos]) {
+		p.pos++
+	}
+	p.encoding() // bad bytes up to the fault are the likelier cause
+	e := start.after(p.src[:p.faultAt]).fault(p.err)
+	e.Text, e.Partial = p.src, p.partial()
+	return e
+}
+
+func (p *parser) partial() Message {
+	head := parser{src: p.src[:p.sound] + ")", maxDepth: p.maxDepth}
+	if head.leadingSpace(); !head.message() || !head.encoding() {
+		return Message{}
+	}
+	return Message{Value{head.canonical()}}
+}
+
+// encoding checks that what has been parsed is UTF-8.
+func (p *parser) encoding() bool {
+	text := p.src[:p.pos]
+	if utf8.ValidString(text) {
+		return true
+	}
+	at := 0
+	for {
+		r, size := utf8.DecodeRuneInString(text[at:])
+		if r == utf8.RuneError && size == 1 {
+			return p.fail(at, errNotUTF8)
+		}
+		at += size
+	}
+}
+
+// replace puts with in place of src[from:to].
+func (p *parser) replace(from, to int, with string) {
+	p.out = append(append(p.out, p.src[p.copied:from]...), with...)
+	p.copied = to
+}
+
+func (p *parser) skipSpace() {
+	for p.pos < len(p.src) && isSpace(p.src[p.pos]) {
+		p.pos++
+	}
+}
+
+// leadingSpace drops white space where the canonical form has none.
+func (p *parser) leadingSpace() {
+	from := p.pos
+	if p.skipSpace(); p.pos > from {
+		p.replace(from, p.pos, "")
+	}
+}
+
+// more moves past the gap after an element and reports whether another follows.
+func (p *parser) more() bool {
+	from := p.pos
+	if from+1 < len(p.src) && p.src[from] == ' ' && p.src[from+1] > ')' {
+		p.pos++
+		return true
+	}
+	p.skipSpace()
+	more, gap := !p.atEnd(), ""
+	if more {
+		gap = " "
+	}
+	if p.src[from:p.pos] != gap {
+		p.replace(from, p.pos, gap)
+	}
+	return more
+}
+
+func (p *parser) atEnd() bool { return p.pos == len(p.src) || p.src[p.pos] == ')' }
+
+func (p *parser) closeList(open int) bool {
+	if p.pos == len(p.src) {
+		return p.fail(open, errOpenList)
+	}
+	p.pos++
+	return true
+}
+
+func (p *parser) message() bool {
+	open := p.pos
+	if open == len(p.src) || p.src[open] != '(' {
+		return p.failf(open, "a message starts with a parenthesis")
+	}
+	p.pos++
+	p.leadingSpace()
+	verb := p.pos
+	if p.atEnd() {
+		return p.closeList(open) && p.failf(verb, "the message is empty: it needs a verb")
+	}
+	if !p.value(1, false) {
+		return false
+	}
+	if endsWord[p.src[verb]] && p.src[verb] != '|' {
+		return p.failf(verb, "the verb must be a word, not %s", excerpt(p.src[verb:p.pos]))
+	}
+	for p.sound = p.pos; p.more(); p.sound = p.pos {
+		if !p.parameter(open) {
+			return false
+		}
+	}
+	return p.closeList(open)
+}
+
+func (p *parser) parameter(open int) bool {
+	start := p.pos
+	if !p.value(1, false) {
+		return false
+	}
+	key := p.src[start:p.pos]
+	if key[0] != ':' {
+		return p.failf(start, "expected a :keyword, found %s", excerpt(key))
+	}
+	if !p.more() {
+		return p.closeList(open) && p.failf(start, "%s has no value", excerpt(key))
+	}
+	return p.value(1, false)
+}
+
+// value parses one value that has depth lists and quotations around it.
+func (p *parser) value(depth int, backquoted bool) bool {
+	if p.atEnd() {
+		return p.failf(p.pos, "expected a value")
+	}
+	switch c := p.src[p.pos]; c {
+	case '"':
+		return p.quotedString()
+	case '#':
+		return p.countedString()
+	case '(', '\'', '`', ',':
+		if depth >= p.maxDepth {
+			return p.fail(p.pos, tooDeep(p.maxDepth))
+		}
+		if c == ',' && !backquoted {
+			return p.failf(p.pos, "a comma may start a value only inside a backquote")
+		}
+		p.pos++
+		p.leadingSpace()
+		if c == '(' {
+			return p.list(depth+1, backquoted)
+		}
+		return p.value(depth+1, backquoted || c == '`')
+	}
+	return p.word()
+}
+
+func tooDeep(limit int) error { return fmt.Errorf("%w: the nesting limit is %d", ErrTooDeep, limit) }
+
+func (p *parser) list(depth int, backquoted bool) bool {
+	open := strings.LastIndexByte(p.src[:p.pos], '(')
+	for more := !p.atEnd(); more; more = p.more() {
+		if !p.value(depth, backquoted) {
+			return false
+		}
+	}
+	return p.closeList(open)
+}
+
+func (p *parser) word() bool {
+	src, i := p.src, p.pos
+	for {
+		for i < len(src) && !endsWord[src[i]] {
+			i++
+		}
+		if i == len(src) || src[i] != '|' {
+			break
+		}
+		end := closing(src, i)
+		if end < 0 {
+			return p.fail(i, errOpenPipe)
+		}
+		i = end + 1
+	}
+	if p.typed && !p.typedWord(src[p.pos:i]) {
+		return false
+	}
+	if i < len(src) && (src[i] == '\'' || src[i] == '`' || src[i] == '#') {
+		return p.failf(i, "%c cannot be part of a word; put the text in double quotes", src[i])
+	}
+	p.pos = i
+	return true
+}
+
+func (p *parser) quotedString() bool {
+	end := closing(p.src, p.pos)
+	if end < 0 {
+		if i := strings.IndexAny(p.src[p.pos:], "“”"); p.typed && i >= 0 {
+			return p.fail(p.pos+i, errCurly)
+		}
+		return p.fail(p.pos, errOpenString)
+	}
+	for i := p.pos; ; i += 2 {
+		n := strings.IndexByte(p.src[i:end], '\\')
+		if n < 0 {
+			break
+		}
+		if i += n; p.src[i+1] != '"' && p.src[i+1] != '\\' {
+			p.replace(i, i+1, "")
+		}
+	}
+	p.pos = end + 1
+	return true
+}
+
+// countedString parses #3"abc.
+func (p *parser) countedString() bool {
+	rest := strings.TrimLeft(p.src[p.pos+1:], "0123456789")
+	start := len(p.src) - len(rest) + 1
+	if start == p.pos+2 || rest == "" || rest[0] != '"' {
+		return p.failf(p.pos, `# may only start a counted string such as #3"abc; put the text in double quotes`)
+	}
+	count, _ := strconv.Atoi(p.src[p.pos+1 : start-1]) // saturates when out of range
+	end := start
+	for ; count > 0; count-- {
+		if end == len(p.src) {
+			return p.failf(p.pos, "this string is shorter than its count")
+		}
+		_, size := utf8.DecodeRuneInString(p.src[end:])
+		end += size
+	}
+	p.replace(p.pos, end, string(appendQuoted(nil, p.src[start:end], '"')))
+	p.pos = end
+	return true
+}

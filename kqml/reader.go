@@ -1,0 +1,271 @@
+package kqml
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"unicode/utf8"
+	"unsafe"
+
+	"github.com/bondkqml/bond/internal/frame"
+)
+
+// The buffer starts small, so that quiet streams cost little, and grows to
+// busyBuffer while reads keep filling it. Only a long message takes it further.
+const (
+	idleBuffer = 4 << 10
+	busyBuffer = 64 << 10
+)
+
+// A Reader cuts messages out of a stream. What it returns does not depend on
+// how the bytes were split on their way. Set the fields before the first Read.
+type Reader struct {
+	// MaxSize and MaxDepth limit one message, in bytes and in levels of lists
+	// and quotations. Zero means DefaultMaxSize and DefaultMaxDepth.
+	MaxSize, MaxDepth int
+
+	// Reserve, if set, lets many readers share a memory budget. It is asked
+	// before the buffer grows by n bytes, and told, with a negative n, when it
+	// shrinks. A message that needs refused room is skipped with that error.
+	Reserve func(n int) error
+
+	in    io.Reader
+	typed bool
+
+	buf        []byte
+	start, end int   // buf[start:end] is unread
+	err        error // arrived with the last bytes; not yet reported
+
+	counted int // place is the position of buf[counted]
+	place   position
+
+	state   readState
+	scanner frame.Scanner
+	scanned int // how much of the current message the scanner has seen
+}
+
+type readState uint8
+
+const (
+	betweenMessages readState = iota
+	inMessage
+	skippingMessage
+	skippingLine
+)
+
+// NewReader returns a Reader for KQML as programs send it.
+func NewReader(r io.Reader) *Reader { return &Reader{in: r} }
+
+// Read returns the next message.
+//
+// After a [*SyntaxError] the Reader is still good: a malformed message is
+// skipped whole, and text outside a message to the end of its line. A limit is
+// reported as soon as it is passed. Any other error is the stream's own. One
+// that wraps [io.EOF] cuts short the current message, and a later Read tries
+// the stream again.
+func (r *Reader) Read() (Message, error) {
+	for {
+		m, err := r.next()
+		if err != nil || !m.IsZero() {
+			return m, err
+		}
+		if r.err != nil {
+			return Message{}, r.streamError()
+		}
+		if err := r.fill(); err != nil {
+			return Message{}, err
+		}
+	}
+}
+
+// next works through the buffered bytes. It returns zeros when it needs more.
+func (r *Reader) next() (Message, error) {
+	for r.start < r.end {
+		unread := r.buf[r.start:r.end]
+		switch r.state {
+		case inMessage:
+			return r.continueMessage(unread)
+		case skippingMessage:
+			n, ended := r.scanner.Scan(unread)
+			r.skip(n, ended)
+		case skippingLine:
+			line, _, ended := bytes.Cut(unread, []byte{'\n'})
+			r.skip(len(line), ended)
+		case betweenMessages:
+			switch c := unread[0]; {
+			case c == '(':
+				if m, ok := r.wholeMessage(unread); ok {
+					return m, nil
+				}
+				r.state, r.scanner, r.scanned = inMessage, frame.Scanner{}, 0
+			case isSpace(c):
+				r.start++
+			case c == ';' && r.typed:
+				r.state = skippingLine
+			case bytes.HasPrefix(unread, []byte("\uFEFF")):
+				r.start += len("\uFEFF")
+			case !utf8.FullRune(unread) && r.err == nil:
+				return Message{}, nil
+			default:
+				r.state = skippingLine
+				return Message{}, r.position().fault(strayText(unread))
+			}
+		}
+	}
+	return Message{}, nil
+}
+
+func (r *Reader) skip(n int, ended bool) {
+	if r.start += n; ended {
+		r.state = betweenMessages
+	}
+}
+
+func strayText(text []byte) error {
+	switch c, size := utf8.DecodeRune(text); {
+	case c == utf8.RuneError && size == 1:
+		return errNotUTF8
+	case c == ')':
+		return errors.New("this parenthesis closes nothing")
+	default:
+		return fmt.Errorf("text outside a message, starting at %q; a message starts with a parenthesis", c)
+	}
+}
+
+func (r *Reader) maxSize() int  { return cmp.Or(r.MaxSize, DefaultMaxSize) }
+func (r *Reader) maxDepth() int { return cmp.Or(r.MaxDepth, DefaultMaxDepth) }
+
+func (r *Reader) parser(text string) parser {
+	return parser{src: text, maxDepth: r.maxDepth(), typed: r.typed}
+}
+
+// view looks at b as a string, which must not outlive the next fill.
+func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+// wholeMessage takes a sound message that is wholly buffered, in one pass.
+func (r *Reader) wholeMessage(unread []byte) (Message, bool) {
+	p := r.parser(view(unread[:min(len(unread), r.maxSize())]))
+	if !p.message() || !p.encoding() {
+		return Message{}, false
+	}
+	text := p.canonical()
+	if p.copied == 0 {
+		text = strings.Clone(text)
+	}
+	r.start += p.pos
+	return Message{Value{text}}, true
+}
+
+// continueMessage looks for the end of a message that is incomplete or faulty.
+func (r *Reader) continueMessage(unread []byte) (Message, error) {
+	allowed := unread[:min(len(unread), r.maxSize())]
+	n, ended := r.scanner.Scan(allowed[r.scanned:])
+	r.scanned += n
+	text := unread[:r.scanned]
+	var err error
+	switch {
+	case ended:
+		if m, ok := r.wholeMessage(text); ok {
+			r.state = betweenMessages
+			return m, nil
+		}
+		err = r.diagnose(text)
+	case r.scanner.Deepest() > r.maxDepth():
+		err = r.diagnose(text)
+	case len(unread) > len(allowed):
+		err = r.refuse(fmt.Errorf("%w: the size limit is %d bytes", ErrTooLarge, r.maxSize()))
+	default:
+		return Message{}, nil
+	}
+	r.state = skippingMessage
+	r.skip(r.scanned, ended)
+	return Message{}, err
+}
+
+// diagnose names the first fault in the message at r.start.
+func (r *Reader) diagnose(text []byte) *SyntaxError {
+	p := r.parser(string(text))
+	if p.message() && p.encoding() {
+		p.fail(0, errOpenList)
+	}
+	return p.syntaxError(r.position())
+}
+
+// refuse reports a message that may be sound but has no room.
+func (r *Reader) refuse(cause error) *SyntaxError {
+	head := string(r.buf[r.start : r.start+min(r.scanned, idleBuffer)])
+	p := r.parser(head[:strings.LastIndexByte(head, ' ')+1]) // the last word may be cut short
+	p.message()
+	e := r.position().fault(cause)
+	e.Text, e.Partial = head, p.partial()
+	return e
+}
+
+func (r *Reader) streamError() error {
+	err := r.err
+	if errors.Is(err, io.EOF) {
+		cutShort := r.state == inMessage
+		if r.state = betweenMessages; cutShort {
+			err = r.diagnose(r.buf[r.start:r.end])
+			r.start = r.end
+			return err
+		}
+	}
+	r.err = nil
+	return err
+}
+
+func (r *Reader) position() position {
+	r.place = r.place.after(view(r.buf[r.counted:r.start]))
+	r.counted = r.start
+	return r.place
+}
+
+// fill makes room and reads once.
+func (r *Reader) fill() error {
+	r.position()
+	unread, size := r.end-r.start, len(r.buf)
+	switch {
+	case size == 0:
+		r.buf = make([]byte, idleBuffer)
+	case unread == size:
+		if err := r.resize(min(2*size, r.maxSize()+idleBuffer)); err != nil {
+			fault := r.refuse(err)
+			r.state, r.start = skippingMessage, r.end
+			return fault
+		}
+	case r.end == size && size < busyBuffer:
+		_ = r.resize(2 * size) // only for speed, so a refusal is no loss
+	case unread < idleBuffer && size > busyBuffer, r.end < idleBuffer/16 && size > idleBuffer:
+		_ = r.resize(idleBuffer) // shrinking is never refused
+	}
+	if r.start > 0 {
+		r.moveTo(r.buf)
+	}
+	for range 100 {
+		var n int
+		if n, r.err = r.in.Read(r.buf[r.end:]); n > 0 || r.err != nil {
+			r.end += n
+			return nil
+		}
+	}
+	return io.ErrNoProgress
+}
+
+func (r *Reader) resize(size int) error {
+	if r.Reserve != nil {
+		if err := r.Reserve(size - len(r.buf)); err != nil && size > len(r.buf) {
+			return err
+		}
+	}
+	r.moveTo(make([]byte, size))
+	return nil
+}
+
+func (r *Reader) moveTo(buf []byte) {
+	r.end = copy(buf, r.buf[r.start:r.end])
+	r.buf, r.start, r.counted = buf, 0, 0
+}
