@@ -1,0 +1,103 @@
+package main
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/bondkqml/bond/internal/cmdline"
+	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/object"
+)
+
+func askCommand() *cli.Command {
+	return &cli.Command{
+		Name: "ask", ArgsUsage: "OBJECT OPERATION [:KEY VALUE]...",
+		Usage:       "call an operation and print the content of its answer",
+		Description: "Example:\n  bondexec ask counter add :n 2\n  bondexec ask echo '(echo :value (1 2 3))'",
+		Flags:       clientFlags(&cli.StringFlag{Name: "verb", Value: kqml.Request, Usage: "`PERFORMATIVE` to send"}),
+		Action: withClient(2, -1, func(c *cli.Context, cl *client) error {
+			content, err := contentOf(c.Args().Tail())
+			if err != nil {
+				return err
+			}
+			return cl.ask(c.Context, c.Args().First(), c.String("verb"), content)
+		}),
+	}
+}
+
+func (cl *client) ask(ctx context.Context, name, verb string, content kqml.Value) error {
+	reply, err := cl.connection.Shadow(name).Ask(ctx, kqml.NewMessage(verb, content))
+	if err != nil {
+		return err
+	}
+	return cl.print(cmp.Or(reply.Content(), reply.Value()))
+}
+
+func getCommand() *cli.Command {
+	return &cli.Command{
+		Name: "get", ArgsUsage: "OBJECT [PROPERTY]",
+		Usage:       "print a property, or all of them",
+		Description: "Example:\n  bondexec get counter value",
+		Flags:       clientFlags(&cli.BoolFlag{Name: "json", Usage: "print JSON"}),
+		Action: withClient(1, 2, func(c *cli.Context, cl *client) error {
+			return cl.get(c.Context, c.Args().Get(0), c.Args().Get(1), c.Bool("json"))
+		}),
+	}
+}
+
+func (cl *client) get(ctx context.Context, name, property string, asJSON bool) error {
+	if property != "" {
+		value, err := object.Get[kqml.Value](ctx, cl.connection.Shadow(name), property)
+		if err != nil {
+			return err
+		} else if asJSON {
+			return cl.printJSON(cmdline.JSONValue(value))
+		}
+		return cl.print(value)
+	}
+	reply, err := cl.connection.Shadow(name).Ask(ctx, kqml.NewMessage(kqml.AskAll, kqml.List(kqml.Word("get"))))
+	if err != nil {
+		return err
+	}
+	all := map[string]any{}
+	for pair := range reply.Content().Items() {
+		if asJSON {
+			all[pair.At(0).Text()] = cmdline.JSONValue(pair.At(1))
+		} else if err := cl.print(pair); err != nil {
+			return err
+		}
+	}
+	if asJSON {
+		return cl.printJSON(all)
+	}
+	return nil
+}
+
+func (cl *client) printJSON(v any) error { return cmdline.PrintJSON(cl.out, v) }
+
+func setCommand() *cli.Command {
+	return &cli.Command{
+		Name: "set", ArgsUsage: "OBJECT PROPERTY VALUE",
+		Usage:       "change a property and print its new value",
+		Description: "Example:\n  bondexec set counter value 5",
+		Flags:       clientFlags(),
+		Action: withClient(3, 3, func(c *cli.Context, cl *client) error {
+			value, err := argumentValue(c.Args().Get(2))
+			if err != nil {
+				return err
+			}
+			return cl.set(c.Context, c.Args().Get(0), c.Args().Get(1), value)
+		}),
+	}
+}
+
+func (cl *client) set(ctx context.Context, name, property string, value kqml.Value) error {
+	content := kqml.List(kqml.Word("set"), kqml.Word(property), value)
+	reply, err := cl.connection.Shadow(name).Ask(ctx, kqml.NewMessage(kqml.Achieve, content))
+	if err != nil {
+		return err
+	}
+	return cl.print(reply.Content().At(1))
+}

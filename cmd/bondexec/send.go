@@ -1,0 +1,163 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/bondkqml/bond/internal/cmdline"
+	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/object"
+)
+
+// lastWords is how long send waits, once nothing is owed, for an agent that
+// does not hang up in return.
+const lastWords = time.Second
+
+func sendCommand() *cli.Command {
+	return &cli.Command{
+		Name: "send", ArgsUsage: "[MESSAGE]",
+		Usage: "send messages as they are, and print the replies",
+		Description: "Without MESSAGE it sends those on standard input. It ends when every question has its answer,\n" +
+			"and a subscription runs until interrupted. An error, sorry or deny gives exit code 1.\n\n" +
+			"Example:\n  bondexec send '(ask-one :receiver counter :reply-with q :content (get value))'",
+		Flags:  clientFlags(),
+		Action: send,
+	}
+}
+
+func send(c *cli.Context) error {
+	address, err := cmdline.Address(c, "to")
+	if err := cmp.Or(wantArgs(c, 0, 1), err, checkTimeout(c)); err != nil {
+		return err
+	}
+	in, name := io.Reader(os.Stdin), "<stdin>"
+	if c.Args().Present() {
+		in, name = strings.NewReader(c.Args().First()), "<argument>"
+	}
+	conn, err := transport.Dial(c.Context, transport.System{}, address)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	ctx, cancel := context.WithCancel(c.Context)
+	defer cancel()
+	x := &exchange{
+		conn: conn, timeout: c.Duration("timeout"), out: kqml.NewWriter(cmdline.Stdout()),
+		events: make(chan func() error), owed: ledger{},
+	}
+	x.out.Pretty = c.Bool("pretty")
+	go x.write(ctx, name, in) // not joined: a read of standard input cannot be interrupted
+	go x.read(ctx)
+	return x.run(ctx)
+}
+
+// An exchange is one run of send. Its reader and writer pass what happens to
+// run as functions, so that only run touches the state.
+type exchange struct {
+	conn    transport.Conn
+	timeout time.Duration
+	out     *kqml.Writer
+	events  chan func() error
+
+	owed    ledger
+	sentAll bool
+	failed  bool
+}
+
+func (x *exchange) post(ctx context.Context, event func() error) {
+	select {
+	case x.events <- event:
+	case <-ctx.Done():
+	}
+}
+
+func (x *exchange) write(ctx context.Context, name string, in io.Reader) {
+	wire := kqml.NewWriter(x.conn)
+	err := eachMessage(name, in, nil, func(m kqml.Message) error {
+		x.post(ctx, func() error { x.owed.sent(m); return nil })
+		stuck := time.AfterFunc(x.timeout, func() { _ = x.conn.Close() })
+		defer stuck.Stop()
+		return transport.Plain(wire.Write(m))
+	})
+	x.post(ctx, func() error {
+		if x.sentAll = true; errors.Is(err, cmdline.ErrReported) {
+			x.failed, err = true, nil
+		}
+		return err
+	})
+}
+
+func (x *exchange) read(ctx context.Context) {
+	replies := kqml.NewReader(x.conn)
+	for ctx.Err() == nil {
+		m, err := replies.Read()
+		if _, malformed := errors.AsType[*kqml.SyntaxError](err); malformed {
+			x.post(ctx, func() error { return fmt.Errorf("the reply is not KQML: %w", err) })
+		} else if err == nil {
+			x.post(ctx, func() error {
+				x.owed.received(m)
+				x.failed = x.failed || object.ErrorOf(m) != nil
+				return x.out.Write(m)
+			})
+		} else if !errors.Is(err, transport.ErrFrameEnd) {
+			x.post(ctx, func() error { return errHungUp })
+			return
+		}
+	}
+}
+
+var errHungUp = errors.New("the other end closed the connection")
+
+func (x *exchange) run(ctx context.Context) error {
+	err := x.until(ctx, x.timeout, func() bool { return x.sentAll && len(x.owed) == 0 })
+	if err == nil {
+		_ = x.conn.CloseWrite() // Bond answers all that it has read, and then hangs up
+		if err = x.until(ctx, lastWords, func() bool { return false }); errors.Is(err, errHungUp) || errors.Is(err, errSilent) {
+			err = nil
+		}
+	}
+	switch {
+	case errors.Is(err, errSilent):
+		return fmt.Errorf("no answer within %v", x.timeout)
+	case err != nil && ctx.Err() == nil:
+		return err
+	case x.failed:
+		return cmdline.ErrReported
+	}
+	return nil
+}
+
+var errSilent = errors.New("silence")
+
+// until takes events until done holds. Silence ends it only when all is sent
+// and no subscription is running.
+func (x *exchange) until(ctx context.Context, patience time.Duration, done func() bool) error {
+	for !done() {
+		var silence <-chan time.Time
+		if x.sentAll {
+			silence = time.After(patience)
+		}
+		select {
+		case event := <-x.events:
+			if err := event(); err != nil {
+				return err
+			}
+		case <-silence:
+			if !x.owed.subscribed() {
+				return errSilent
+			}
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}

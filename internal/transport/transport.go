@@ -1,0 +1,142 @@
+// Package transport turns URLs into byte streams that carry KQML.
+package transport
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"time"
+)
+
+// HandshakeTimeout bounds a dial, and an accepted connection's handshake.
+const HandshakeTimeout = 5 * time.Second
+
+// A Conn is a stream of KQML text. One goroutine may read while one writes.
+type Conn interface {
+	io.ReadWriteCloser
+	// CloseWrite says that nothing more will be sent. Reading goes on.
+	CloseWrite() error
+}
+
+// A Network makes raw connections.
+type Network interface {
+	Listen(hostPort string) (net.Listener, error)
+	Dial(ctx context.Context, hostPort string) (net.Conn, error)
+}
+
+// System is the machine's own network.
+type System struct{}
+
+// Listen opens a TCP port.
+func (System) Listen(hostPort string) (net.Listener, error) { return net.Listen("tcp", hostPort) }
+
+// Dial opens a TCP connection.
+func (System) Dial(ctx context.Context, hostPort string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "tcp", hostPort)
+}
+
+// Dial connects to a.
+func Dial(ctx context.Context, network Network, a Address) (Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, HandshakeTimeout)
+	defer cancel()
+	var conn Conn
+	raw, err := network.Dial(ctx, a.HostPort())
+	if err == nil {
+		if conn = stream(raw); a.Scheme == "ws" {
+			conn, err = dialWebSocket(ctx, raw, a)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot connect to %s: %w", a, Plain(err))
+	}
+	return conn, nil
+}
+
+// A Listener accepts connections at one address.
+type Listener struct {
+	net.Listener
+	Address Address // with the port that was bound
+	origins []string
+}
+
+// Listen opens a. Web pages from the given origins may use a ws address.
+func Listen(network Network, a Address, origins []string) (*Listener, error) {
+	l, err := network.Listen(a.HostPort())
+	if err != nil {
+		return nil, fmt.Errorf("cannot listen on %s: %w", a, Plain(err))
+	}
+	if _, port, err := net.SplitHostPort(l.Addr().String()); err == nil {
+		a.Port = port
+	}
+	return &Listener{l, a, origins}, nil
+}
+
+// Handshake makes an accepted connection ready for KQML. It may block for
+// HandshakeTimeout; closing raw ends it.
+func (l *Listener) Handshake(raw net.Conn) (Conn, error) {
+	if l.Address.Scheme == "ws" {
+		return l.acceptWebSocket(raw)
+	}
+	return stream(raw), nil
+}
+
+func stream(raw net.Conn) Conn {
+	if conn, ok := raw.(Conn); ok {
+		return conn
+	}
+	return fullClose{raw}
+}
+
+type fullClose struct{ net.Conn }
+
+func (c fullClose) CloseWrite() error { return c.Close() }
+
+// Plain strips the operation and addresses that package net puts before a cause.
+func Plain(err error) error {
+	if call, ok := errors.AsType[*os.SyscallError](err); ok {
+		return call.Err
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		return op.Err
+	}
+	return err
+}
+
+// ErrWebRequest ends a stream that opened with HTTP or TLS.
+var ErrWebRequest = errors.New("the link opened with an HTTP or TLS request")
+
+// webOpenings are what a browser can be made to send first. All are refused,
+// since a page could put KQML in the rest of the request.
+var webOpenings = []string{
+	"GET ", "POST ", "PUT ", "HEAD ", "OPTIONS ", "DELETE ", "PATCH ", "CONNECT ", "TRACE ", "PRI ", "\x16\x03",
+}
+
+// RefuseWeb passes on the bytes of r, unless they open with a web request.
+func RefuseWeb(r io.Reader) io.Reader { return &webFilter{in: bufio.NewReaderSize(r, 16)} }
+
+type webFilter struct {
+	in      *bufio.Reader // so small that later reads go past it
+	cleared bool
+}
+
+func (f *webFilter) Read(p []byte) (int, error) {
+	for n := 1; !f.cleared; n++ {
+		head, err := f.in.Peek(n)
+		if len(head) == 0 {
+			return 0, err
+		}
+		if slices.Contains(webOpenings, string(head)) {
+			return 0, ErrWebRequest
+		}
+		f.cleared = err != nil || !slices.ContainsFunc(webOpenings, func(opening string) bool {
+			return strings.HasPrefix(opening, string(head))
+		})
+	}
+	return f.in.Read(p)
+}

@@ -1,0 +1,179 @@
+package object
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/bondkqml/bond/internal/fields"
+	"github.com/bondkqml/bond/kqml"
+)
+
+// A class is a kind worked out for one type of state. It is only read.
+type class struct {
+	kind         *Kind
+	subprotocols []kqml.Symbol
+	properties   []fields.Field
+	operations   map[string][]*handler // by folded name
+	direct       map[*member]*handler  // those that take a call without text
+	events       []*member
+	fallback     *handler
+}
+
+func (k *Kind) class(state reflect.Type) (*class, error) {
+	c, ok := k.classes.Load(state)
+	if !ok {
+		made, err := newClass(k, state)
+		if err != nil {
+			return nil, fmt.Errorf("kind %s: %w", k.name, err)
+		}
+		c, _ = k.classes.LoadOrStore(state, made)
+	}
+	return c.(*class), nil
+}
+
+func newClass(k *Kind, state reflect.Type) (*class, error) {
+	// A package-level kind may have been made before all members were declared.
+	err := k.checkComplete()
+	if err != nil {
+		return nil, err
+	}
+	c := &class{
+		kind:         k,
+		subprotocols: []kqml.Symbol{propertyAccess},
+		operations:   map[string][]*handler{},
+		direct:       map[*member]*handler{},
+	}
+	if c.properties, err = taggedFields(state.Elem()); err != nil {
+		return nil, err
+	}
+	for _, s := range k.subprotocols {
+		c.subprotocols = append(c.subprotocols, kqml.Symbol(s.name))
+		for _, m := range s.members {
+			if m.verb == verbSubscribe {
+				c.events = append(c.events, m)
+			}
+		}
+	}
+	for _, h := range k.handlers {
+		if h.receiver = receiverIn(state, h.takes); h.receiver == nil {
+			return nil, fmt.Errorf("its handlers take a %v, which a %v neither is nor embeds", h.takes, state)
+		}
+		c.add(&h)
+	}
+	return c, nil
+}
+
+func (c *class) add(h *handler) {
+	if h.member == nil {
+		c.fallback = h
+		return
+	}
+	name := fold(h.member.name)
+	c.operations[name] = append(c.operations[name], h)
+	if h.direct != nil && h.member.sizer != nil {
+		h.anonymous.handler = h
+		c.direct[h.member] = h
+	}
+}
+
+// receiverIn returns a function that finds a value of type want in a state, or
+// nil if there is none.
+func receiverIn(state, want reflect.Type) func(any) any {
+	if want == nil || state.AssignableTo(want) {
+		return func(state any) any { return state }
+	}
+	for _, f := range reflect.VisibleFields(state.Elem()) {
+		switch {
+		case !f.Anonymous:
+		case reflect.PointerTo(f.Type) == want:
+			return func(state any) any { // NewAt, as the embedded type may be unexported
+				return reflect.NewAt(f.Type, reflect.ValueOf(state).Elem().FieldByIndex(f.Index).Addr().UnsafePointer()).Interface()
+			}
+		case f.Type == want && want.Kind() == reflect.Pointer:
+			return func(state any) any {
+				return reflect.NewAt(want.Elem(), reflect.ValueOf(state).Elem().FieldByIndex(f.Index).UnsafePointer()).Interface()
+			}
+		}
+	}
+	return nil
+}
+
+// dispatch hands a request to whatever claims it.
+func (c *class) dispatch(r *Request) error {
+	o, name := r.job.object, r.content.At(0)
+	var h *handler
+	var err error
+	switch {
+	case r.verb == verbDiscard && o.exe.conversations.discard(r):
+		return nil
+	case r.isReply():
+	case r.verb == verbSubscribe:
+		if claimed, err := o.subscribe(r); claimed {
+			return err
+		}
+	case isPropertyAccess(r, name):
+		return o.accessProperty(r, name)
+	default:
+		if h, err = c.operation(r, name); err != nil {
+			return err
+		}
+	}
+	if h == nil {
+		h = c.fallback
+	}
+	if h == nil {
+		o.exe.unclaimed(r, c.explain(r, name))
+		return nil
+	}
+	return h.serve(h.receiver(o.state), r)
+}
+
+// operation returns the handler that r asks for, or nil.
+func (c *class) operation(r *Request, name kqml.Value) (found *handler, err error) {
+	named, ok := c.operations[name.String()]
+	if !ok {
+		named = c.operations[fold(name.String())]
+	}
+	for _, h := range named {
+		if r.verb != h.member.verb && r.verb != verbRequest || !r.within(h.member.subprotocol.name) {
+			continue
+		}
+		if found != nil {
+			return nil, ambiguous(found.member, h.member)
+		}
+		found = h
+	}
+	return found, nil
+}
+
+func ambiguous(a, b *member) error {
+	return ErrUnknownOperation.errorf("%s is in both %s and %s: choose one with :ontology", a.name, a.subprotocol.name, b.subprotocol.name)
+}
+
+// explain says why nothing claimed r.
+func (c *class) explain(r *Request, name kqml.Value) *Error {
+	object, refuse := r.job.object.name, ErrUnknownOperation.errorf
+	switch {
+	case r.isReply():
+		return refuse("%s was not waiting for this %s", object, r.message.Verb())
+	case !slices.ContainsFunc(c.subprotocols, func(s kqml.Symbol) bool { return r.within(string(s)) }):
+		return refuse("%s does not speak %s; it speaks %v", object, brief(r.ontology), c.subprotocols)
+	case name.Kind() != kqml.KindWord:
+		return refuse("%s needs a :content of the form (operation :key value ...)", object)
+	case r.verb == verbSubscribe:
+		return refuse("%s has no event %s; for a property, subscribe to (ask-one :content (get NAME))", object, brief(name))
+	}
+	verbs := map[string]verb{"get": verbAskOne, "set": verbAchieve}
+	known := []string{"get", "set"}
+	for _, h := range c.kind.handlers {
+		if h.member != nil && r.within(h.member.subprotocol.name) {
+			verbs[fold(h.member.name)], known = h.member.verb, append(known, h.member.name)
+		}
+	}
+	if v, ok := verbs[fold(name.String())]; ok && v != r.verb && r.verb != verbRequest {
+		return refuse("%s takes %s as %s or request, not %s", object, name, v, clip(r.message.Verb(), 80))
+	}
+	return refuse("%s has no operation %s; it has %s", object, brief(name), strings.Join(known, ", "))
+}

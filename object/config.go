@@ -1,0 +1,91 @@
+package object
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/bondkqml/bond/kqml"
+)
+
+// Config describes an executable. The zero value gives one with a random name
+// and no listener.
+type Config struct {
+	// Name tells this executable from others, as in counter@alpha.
+	Name string
+
+	// Listen holds URLs such as tcp://127.0.0.1:6200 or ws://127.0.0.1:6201.
+	// Port 0 picks a free port; see [Executable.URLs].
+	Listen []string
+
+	// Connect holds URLs to keep a link to. They need not be up yet.
+	// [Executable.Find] asks the executables there.
+	Connect []string
+
+	// Procedures are operations of the executable itself, made with
+	// [HandleFunc]. They are called through a shadow of its Name.
+	Procedures []Option
+
+	// Insecure allows listeners on addresses other than loopback. Whoever can
+	// reach one can call and change every object.
+	Insecure bool
+
+	// Origins lists the web pages that may use a ws listener, each as a browser
+	// writes it: "http://localhost:3000".
+	Origins []string
+
+	Limits Limits
+
+	// Logger gets panics, lost links and, at debug level, dead letters. Nil
+	// means [slog.Default].
+	Logger *slog.Logger
+
+	// Network replaces the machine's network, as package objecttest does.
+	Network Network
+}
+
+// A Network makes the connections of an executable.
+type Network interface {
+	Listen(hostPort string) (net.Listener, error)
+	Dial(ctx context.Context, hostPort string) (net.Conn, error)
+}
+
+// Limits bound what an executable holds and how long it waits. A zero field
+// takes the default given here.
+type Limits struct {
+	MessageSize   int // bytes in one message: 16 MiB
+	Nesting       int // levels in one message: 512
+	Links         int // 10,000
+	Subscriptions int // held by one link: 10,000
+	Slots         int // waiting slots: 1,000,000
+	Queue         int // bytes queued for one link, object or slot: 32 MiB
+	Memory        int // bytes in all buffers and queues together: 512 MiB
+
+	Wait      time.Duration // a wait whose context has no deadline: 30 s
+	Stall     time.Duration // a full link may take no bytes for this long: 10 s
+	Heartbeat time.Duration // between Bond peers; five missed close the link: 2 s
+	Drain     time.Duration // Close lets accepted work finish for this long: 5 s
+}
+
+func (l Limits) withDefaults() (Limits, error) {
+	if min(l.MessageSize, l.Nesting, l.Links, l.Subscriptions, l.Slots, l.Queue, l.Memory) < 0 ||
+		min(l.Wait, l.Stall, l.Heartbeat, l.Drain) < 0 {
+		return l, errors.New("a limit cannot be negative")
+	}
+	return Limits{
+		MessageSize:   cmp.Or(l.MessageSize, kqml.DefaultMaxSize),
+		Nesting:       cmp.Or(l.Nesting, kqml.DefaultMaxDepth),
+		Links:         cmp.Or(l.Links, 10_000),
+		Subscriptions: cmp.Or(l.Subscriptions, 10_000),
+		Slots:         cmp.Or(l.Slots, 1_000_000),
+		Queue:         cmp.Or(l.Queue, 32<<20),
+		Memory:        cmp.Or(l.Memory, 512<<20),
+		Wait:          cmp.Or(l.Wait, 30*time.Second),
+		Stall:         cmp.Or(l.Stall, 10*time.Second),
+		Heartbeat:     cmp.Or(l.Heartbeat, 2*time.Second),
+		Drain:         cmp.Or(l.Drain, 5*time.Second),
+	}, nil
+}

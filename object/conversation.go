@@ -1,0 +1,158 @@
+package object
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+)
+
+// A conversation is a request that stays open for many replies.
+type conversation struct {
+	request *Request
+	label   string // folded
+	onEnd   func()
+	ended   atomic.Bool
+}
+
+// conversations is the table of open conversations.
+type conversations struct {
+	mu     sync.Mutex
+	byLink map[*link]*linkConversations // nil is the executable itself
+}
+
+type linkConversations struct {
+	// Behind one link, several agents may have chosen the same label.
+	byLabel map[string][]*conversation
+	count   int
+}
+
+// Keep holds the request open for any number of replies, as a subscription or a
+// stream needs, and counts it toward [Limits].Subscriptions. The context ends
+// when the asker sends discard or goes away, when the object is removed, or
+// once the request has been answered with eos or a failure.
+//
+// Call it before the handler returns, and before the first reply.
+func (r *Request) Keep() (context.Context, error) {
+	ctx, cancel := context.WithCancel(r.job.object.Context())
+	if err := r.job.object.exe.conversations.begin(r, cancel); err != nil {
+		cancel()
+		return nil, err
+	}
+	return ctx, nil
+}
+
+// begin opens a conversation for r. onEnd is called once, and must not block.
+func (t *conversations) begin(r *Request, onEnd func()) error {
+	o := r.job.object
+	c := &conversation{request: r, label: fold(r.label.String()), onEnd: onEnd}
+	if !r.label.IsZero() {
+		t.discardLabel(r, c.label, false) // asking again replaces
+	}
+	x := o.extra()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	held := t.byLink[r.link]
+	switch limit := o.exe.limits.Subscriptions; {
+	case r.conversation.Load() != nil:
+		return errors.New("the request is already kept")
+	case o.removed.Load():
+		return o.removedError()
+	case r.link != nil && isClosed(r.link.closed):
+		return r.link.brokenError()
+	case r.link != nil && held != nil && held.count >= limit:
+		return ErrLimit.errorf("too many subscriptions: the limit for one link is %d", limit)
+	case !o.exe.memory.reserve(c.size()):
+		return o.exe.memory.refusal()
+	}
+	if held == nil {
+		held = &linkConversations{byLabel: map[string][]*conversation{}}
+		t.byLink = with(t.byLink, r.link, held)
+	}
+	held.byLabel[c.label] = append(held.byLabel[c.label], c)
+	held.count++
+	x.conversations = with(x.conversations, c, struct{}{})
+	r.conversation.Store(c)
+	return nil
+}
+
+// with adds an entry to a map that may be nil.
+func with[K comparable, V any](m map[K]V, key K, value V) map[K]V {
+	if m == nil {
+		m = map[K]V{}
+	}
+	m[key] = value
+	return m
+}
+
+func (c *conversation) size() int { return int(c.request.job.size) + 4*jobOverhead }
+
+func (t *conversations) end(c *conversation) {
+	if c.ended.Swap(true) {
+		return
+	}
+	r, o := c.request, c.request.job.object
+	t.mu.Lock()
+	held := t.byLink[r.link]
+	held.byLabel[c.label] = slices.DeleteFunc(held.byLabel[c.label], func(other *conversation) bool { return other == c })
+	if len(held.byLabel[c.label]) == 0 {
+		delete(held.byLabel, c.label)
+	}
+	if held.count--; held.count == 0 {
+		delete(t.byLink, r.link)
+	}
+	delete(o.extra().conversations, c)
+	t.mu.Unlock()
+	o.exe.memory.release(c.size())
+	r.settle()
+	c.onEnd()
+}
+
+// discard ends the conversations that a discard message names, if any.
+func (t *conversations) discard(r *Request) bool {
+	return t.discardLabel(r, fold(r.inReplyTo.String()), r.sender.IsZero())
+}
+
+func (t *conversations) discardLabel(r *Request, label string, anySender bool) (found bool) {
+	var labelled []*conversation
+	t.mu.Lock()
+	if held := t.byLink[r.link]; held != nil {
+		labelled = slices.Clone(held.byLabel[label])
+	}
+	t.mu.Unlock()
+	for _, c := range labelled {
+		asked := c.request
+		if asked.job.object == r.job.object &&
+			(anySender || asked.sender.IsZero() || strings.EqualFold(asked.sender.String(), r.sender.String())) {
+			t.end(c)
+			found = true
+		}
+	}
+	return found
+}
+
+// endAll ends the conversations that came by l.
+func (t *conversations) endAll(l *link) {
+	var all []*conversation
+	t.mu.Lock()
+	if held := t.byLink[l]; held != nil {
+		all = slices.Concat(slices.Collect(maps.Values(held.byLabel))...)
+	}
+	t.mu.Unlock()
+	for _, c := range all {
+		t.end(c)
+	}
+}
+
+// failAll ends the conversations of an object that has been removed.
+func (t *conversations) failAll(o *Object) {
+	t.mu.Lock()
+	all := slices.Collect(maps.Keys(o.extra().conversations))
+	t.mu.Unlock()
+	for _, c := range all {
+		c.request.fail(o.removedError())
+	}
+}

@@ -1,0 +1,116 @@
+package object
+
+import (
+	"context"
+	"errors"
+	"reflect"
+
+	"github.com/bondkqml/bond/kqml"
+)
+
+// A handler serves one member of a subprotocol, or whatever no member claims.
+type handler struct {
+	member *member      // nil for a default handler
+	takes  reflect.Type // the state that it wants; nil for none
+	serve  func(state any, r *Request) error
+	direct any // a func(any, context.Context, A) (R, error), if it can do without text
+
+	// These are set in each class's own copy.
+	receiver  func(state any) any // finds what it takes within the class's state
+	anonymous directCall          // shared by all one-way sends from no object
+}
+
+func (h handler) option() Option {
+	return Option{func(k *Kind) error { return k.handle(h) }}
+}
+
+// Handle binds an operation to a method, as in Handle(Add, (*Counter).Add).
+// What the method returns is the answer.
+func Handle[S, A, R any](op Operation[A, R], method func(S, context.Context, A) (R, error)) Option {
+	return op.handler(reflect.TypeFor[S](), func(state any, ctx context.Context, args A) (R, error) {
+		return method(state.(S), ctx, args)
+	}).option()
+}
+
+// HandleFunc binds an operation to a function that needs no state.
+func HandleFunc[A, R any](op Operation[A, R], f func(context.Context, A) (R, error)) Option {
+	return op.handler(nil, func(_ any, ctx context.Context, args A) (R, error) { return f(ctx, args) }).option()
+}
+
+// HandleNotice binds a notice to a method. An error goes back to the sender.
+func HandleNotice[S, A any](n Notice[A], method func(S, context.Context, A) error) Option {
+	return n.op.handler(reflect.TypeFor[S](), func(state any, ctx context.Context, args A) (struct{}, error) {
+		return struct{}{}, method(state.(S), ctx, args)
+	}).option()
+}
+
+func (op Operation[A, R]) handler(takes reflect.Type, f func(any, context.Context, A) (R, error)) handler {
+	return handler{member: op.member, takes: takes, direct: f, serve: func(state any, r *Request) error {
+		var frame struct { // one allocation for both
+			args   A
+			result R
+		}
+		err := op.member.readArgs(r, &frame.args)
+		if err == nil {
+			frame.result, err = f(state, &r.job, frame.args)
+		}
+		if err != nil {
+			return err
+		}
+		return r.answer(&frame.result)
+	}}
+}
+
+func (m *member) readArgs(r *Request, args any) error {
+	if err := kqml.UnmarshalStrict(r.content, args); err != nil {
+		return ErrBadArgument.errorf("%s: %v", m.name, err)
+	}
+	return nil
+}
+
+// HandleLater binds an operation to a method that answers through a [Reply],
+// which it may keep and use after it has returned. If the method returns an
+// error, that is the answer.
+func HandleLater[S, A, R any](op Operation[A, R], method func(S, context.Context, A, Reply[R]) error) Option {
+	return handler{member: op.member, takes: reflect.TypeFor[S](), serve: func(state any, r *Request) error {
+		var args A
+		if err := op.member.readArgs(r, &args); err != nil {
+			return err
+		}
+		return method(state.(S), &r.job, args, Reply[R]{r})
+	}}.option()
+}
+
+// A Reply is the right to answer one question, once, from any goroutine.
+type Reply[R any] struct{ request *Request }
+
+// Send answers with result. It fails if the question has been answered or its
+// link is gone.
+func (r Reply[R]) Send(result R) error {
+	if !r.claim() {
+		return errors.New("the question has already been answered")
+	}
+	err := r.request.answer(&result)
+	if err != nil && !errors.Is(err, ErrUnreachable) {
+		r.request.Fail(err)
+	}
+	return err
+}
+
+// Fail answers with err, unless the question has been answered.
+func (r Reply[R]) Fail(err error) {
+	if r.claim() {
+		r.request.Fail(err)
+	}
+}
+
+func (r Reply[R]) claim() bool { return r.request.job.flags.Or(jobAnswered)&jobAnswered == 0 }
+
+// Default gives a kind a method for every message that no slot and no
+// subprotocol claims. The method answers through the [Request], now or later.
+// An error that it returns is sent as the answer.
+func Default[S any](method func(S, context.Context, *Request) error) Option {
+	return handler{takes: reflect.TypeFor[S](), serve: func(state any, r *Request) error {
+		return method(state.(S), &r.job, r)
+	}}.option()
+}

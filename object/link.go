@@ -1,0 +1,227 @@
+package object
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/bondkqml/bond/internal/transport"
+)
+
+// A link is one connection, with a goroutine that reads and one that writes.
+//
+// It ends in two steps. It breaks when nothing more can come in: its slots fail
+// and no question leaves by it. It closes when nothing more can go out. Between
+// the two, a client that has shut down only its sending side gets its answers.
+type link struct {
+	exe     *Executable
+	conn    transport.Conn
+	address string
+	dialled bool
+	out     outbox
+	peer    peer
+
+	broken    atomic.Bool
+	breakOnce sync.Once
+	cause     error // set before broken
+	gone      chan struct{}
+	closeOnce sync.Once
+	closed    chan struct{}
+
+	backlog  atomic.Int64  // bytes that it has in objects' queues
+	owed     atomic.Int64  // its questions that are not yet answered
+	caughtUp chan struct{} // nudges the reader when either has fallen
+	misses   atomic.Uint32 // unknown-receiver errors: routes found before one are in doubt
+
+	waiters map[uint64]*waiter // guarded by waiting.mu
+}
+
+// admit takes one of the places for links. Give it back with dismiss, unless
+// startLink takes it over.
+func (e *Executable) admit() *Error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.admitted >= e.limits.Links {
+		return ErrLimit.errorf("%s has too many links: the limit is %d", e.name, e.limits.Links)
+	}
+	e.admitted++
+	return nil
+}
+
+func (e *Executable) dismiss(l *link) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.admitted--
+	delete(e.links, l)
+}
+
+// startLink takes over conn and an admitted place.
+func (e *Executable) startLink(conn transport.Conn, address string, dialled bool) (*link, error) {
+	l := &link{
+		exe: e, conn: conn, address: address, dialled: dialled,
+		gone: make(chan struct{}), closed: make(chan struct{}), caughtUp: make(chan struct{}, 1),
+	}
+	l.out.init(l)
+	l.peer.known = make(chan struct{})
+	l.peer.since = e.now()
+	if dialled {
+		l.greet()
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.ctx.Err() != nil {
+		e.admitted--
+		_ = conn.Close()
+		return nil, e.closedError()
+	}
+	e.links[l] = struct{}{}
+	e.goroutines.Go(l.out.write)
+	e.goroutines.Go(l.read)
+	return l, nil
+}
+
+func (l *link) read() {
+	defer l.exe.dismiss(l)
+	err := newLinkReader(l).run()
+	if errors.Is(err, io.EOF) {
+		l.breakOff(errors.New("the other end closed it"))
+		l.linger()
+	}
+	l.abort(transport.Plain(err))
+}
+
+// linger answers what a client asked before it stopped sending.
+func (l *link) linger() {
+	limit := time.NewTimer(l.exe.limits.Wait)
+	defer limit.Stop()
+	for l.peerName() == "" && (l.backlog.Load() > 0 || l.owed.Load() > 0) {
+		select {
+		case <-l.caughtUp:
+		case <-limit.C:
+			return
+		case <-l.closed:
+			return
+		}
+	}
+	l.out.seal()
+	select {
+	case <-l.out.flushed:
+	case <-limit.C:
+	case <-l.closed:
+	}
+}
+
+func (l *link) breakOff(cause error) {
+	l.breakOnce.Do(func() {
+		l.cause = cause
+		l.broken.Store(true)
+		close(l.gone)
+		l.exe.waiting.failLink(l, l.brokenError())
+	})
+}
+
+func (l *link) brokenError() *Error {
+	return ErrUnreachable.errorf("the link to %s is broken: %v", l.describe(), l.cause)
+}
+
+func (l *link) describe() string {
+	if name := l.peerName(); name != "" {
+		return name + " at " + l.address
+	}
+	return l.address
+}
+
+// abort closes the link at once, dropping what is queued.
+func (l *link) abort(cause error) {
+	l.breakOff(cause)
+	l.closeOnce.Do(func() {
+		close(l.closed)
+		_ = l.conn.Close() // nothing to do about it
+		l.out.drop()
+		l.peer.stop()
+		l.exe.conversations.endAll(l)
+		l.exe.log.Debug("link closed", "link", l.describe(), "cause", l.cause)
+	})
+}
+
+// finish sends what is queued and then says goodbye. The link closes when the
+// other end does: closing first could destroy replies that it has not read.
+func (l *link) finish() {
+	l.breakOff(l.exe.closedError())
+	l.out.seal()
+}
+
+// send queues a message for a caller, who waits while the queue is full.
+func (l *link) send(ctx context.Context, text []byte) error {
+	room, err := l.out.put(text, l.exe.limits.Queue)
+	if room != nil {
+		handOver(ctx)
+		ctx, cancel := l.exe.bounded(ctx)
+		defer cancel()
+		err = l.out.putWhenRoom(ctx, text, l.exe.limits.Queue)
+	}
+	if err != nil {
+		l.exe.deadLetter(l.describe(), err)
+	}
+	return err
+}
+
+// replyPatience is how long an object waits for a link that is far behind with
+// its replies. After that, until the link catches up, they fail at once, so
+// that a client that does not read cannot hold up an object that others use.
+const replyPatience = 50 * time.Millisecond
+
+// reply queues an answer. Answers may fill a queue to twice its limit, since
+// the questions were accepted before it was full; failures always fit.
+func (l *link) reply(j *job, text []byte, failure bool) error {
+	if failure {
+		l.force(text)
+		return nil
+	}
+	limit := 2 * l.exe.limits.Queue
+	room, err := l.out.put(text, limit)
+	if room != nil && !l.out.lagging.Load() {
+		handOver(j)
+		ctx, cancel := context.WithTimeout(context.Background(), replyPatience)
+		defer cancel()
+		if err = l.out.putWhenRoom(ctx, text, limit); !errors.Is(err, ErrTimeout) {
+			room = nil
+		}
+	}
+	if room != nil {
+		l.out.lagging.Store(true)
+		err = ErrBusy.errorf("replies are not being read: the link's queue limit is %d bytes", l.exe.limits.Queue)
+	}
+	if err != nil {
+		l.exe.deadLetter(l.describe(), err)
+	}
+	return err
+}
+
+// force queues a short message past the limits, if the link is still open.
+func (l *link) force(text []byte) { _, _ = l.out.put(text, unlimited) }
+
+// bound returns a shadow that stays with this link.
+func (l *link) bound(name string) *Shadow {
+	s := &Shadow{exe: l.exe, name: name}
+	if s.route.Store(l.route(name)); name == "" {
+		s.name = l.describe()
+	}
+	return s
+}
+
+// shadow returns a shadow of a sender on this link. A peer's objects can be
+// found again by another link; other agents cannot.
+func (l *link) shadow(sender string) *Shadow {
+	peer := l.peerName()
+	if peer == "" {
+		return l.bound(sender)
+	}
+	if sender == "" {
+		sender = peer
+	}
+	return l.exe.shadowByName(sender, l.route(sender))
+}

@@ -1,0 +1,186 @@
+package object
+
+import (
+	"errors"
+	"io"
+	"time"
+
+	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/kqml"
+)
+
+const (
+	// A reader that is more than paceBytes ahead of the handlers waits for them,
+	// so that a burst is slowed down rather than refused. It stops waiting when
+	// they make little progress in pacePatience: a slow object must not hold up
+	// the link's other messages, so its queue fills and then it is busy.
+	paceBytes    = 256 << 10
+	pacePatience = 10 * time.Millisecond
+	batchJobs    = 128
+)
+
+// A linkReader is the state of the goroutine that reads a link.
+type linkReader struct {
+	*link
+	in       io.Reader
+	messages *kqml.Reader
+	buffered int // what the kqml.Reader has from the budget
+	started  bool
+
+	batch      []*job // handed to the scheduler together
+	batchBytes int
+	unpaced    int
+
+	lastReceiver kqml.Value // most links talk to one object for a while
+	lastObject   *Object
+}
+
+func newLinkReader(l *link) *linkReader {
+	r := &linkReader{link: l, in: transport.RefuseWeb(l.conn)}
+	r.messages = kqml.NewReader(r)
+	r.messages.MaxSize, r.messages.MaxDepth = l.exe.limits.MessageSize, l.exe.limits.Nesting
+	r.messages.Reserve = func(n int) error {
+		if !l.exe.memory.reserve(n) {
+			return l.exe.memory.refusal()
+		}
+		r.buffered += n
+		return nil
+	}
+	return r
+}
+
+// run reads until the stream ends, and returns why it did.
+func (r *linkReader) run() error {
+	defer func() {
+		r.flush()
+		r.exe.memory.release(r.buffered)
+	}()
+	for {
+		m, err := r.messages.Read()
+		if err == nil {
+			r.receive(m)
+		} else if fault, ok := errors.AsType[*kqml.SyntaxError](err); ok {
+			r.malformed(fault)
+		} else if !errors.Is(err, transport.ErrFrameEnd) {
+			return err
+		}
+	}
+}
+
+// Read is called when the messages in hand are used up. It is where the link
+// waits, for its handlers and for its own replies to leave.
+func (r *linkReader) Read(p []byte) (int, error) {
+	r.flush()
+	r.pace()
+	if limit := r.exe.limits.Queue; r.peerName() == "" {
+		r.out.awaitRoom(limit)
+	} else {
+		// Two peers that both stopped reading would wait for each other. Only
+		// failures can fill a queue this far.
+		r.out.awaitRoom(3*limit + r.exe.limits.MessageSize)
+	}
+	r.peer.reads.Add(1)
+	defer r.peer.reads.Add(1)
+	return r.in.Read(p)
+}
+
+func (r *linkReader) receive(m kqml.Message) {
+	var env envelope
+	receiver := env.open(m)
+	first := !r.started
+	r.started = true
+	if env.verb == verbOther && receiver.IsZero() && r.peerTalk(m, first) {
+		return
+	}
+	if env.verb == verbError && m.Get(kqml.Code).Is(string(ErrUnknownReceiver)) {
+		r.misses.Add(1)
+	}
+	if !env.inReplyTo.IsZero() {
+		if r.flush(); r.exe.takeReply(r.link, &env) {
+			return
+		}
+	}
+	if receiver != r.lastReceiver || r.lastObject == nil || r.lastObject.removed.Load() || r.lastObject == r.exe.procedures {
+		r.lastReceiver, r.lastObject = receiver.Clone(), r.exe.receiverOf(receiver)
+	}
+	switch {
+	case r.lastObject == nil:
+		r.exe.refuse(r.link, &env, receiver, r.exe.unknownReceiver(receiver.String()))
+	case r.exe.closing.Load() && !env.isReply():
+		r.exe.refuse(r.link, &env, receiver, r.exe.closedError())
+	default:
+		r.queue(newRequest(r.lastObject, r.link, &env))
+	}
+}
+
+func (r *linkReader) queue(request *Request) {
+	if request.verb.isDemand() && request.wantsReply() {
+		request.owed.Store(true)
+		r.owed.Add(1)
+	}
+	r.batchBytes += int(request.job.size)
+	if r.batch = append(r.batch, &request.job); len(r.batch) == batchJobs || r.batchBytes > r.paceMark()/2 {
+		r.flush()
+		r.pace()
+	}
+}
+
+func (r *linkReader) flush() {
+	if len(r.batch) == 0 {
+		return
+	}
+	before := int(r.backlog.Add(int64(r.batchBytes))) - r.batchBytes
+	r.exe.scheduler.offer(r.batch, before, func(j *job, reason *Error) { j.object.drop(j, reason) })
+	clear(r.batch)
+	r.batch, r.unpaced, r.batchBytes = r.batch[:0], r.unpaced+r.batchBytes, 0
+}
+
+func (l *link) paceMark() int { return min(paceBytes, l.exe.limits.Queue/4) }
+
+func (r *linkReader) pace() {
+	mark := int64(r.paceMark())
+	if int64(r.unpaced) < mark/2 {
+		return
+	}
+	r.unpaced = 0
+	for before := r.backlog.Load(); before > mark; {
+		select {
+		case <-r.caughtUp:
+			before = r.backlog.Load()
+		case <-time.After(pacePatience):
+			now := r.backlog.Load()
+			if before-now < mark/16 {
+				return
+			}
+			before = now
+		}
+	}
+}
+
+// handled notes that one of the link's requests has left its object's queue.
+func (l *link) handled(size int) {
+	left := int(l.backlog.Add(int64(-size)))
+	if low := l.paceMark() / 2; left < low && left+size >= low || left == 0 && l.broken.Load() {
+		nudge(l.caughtUp)
+	}
+}
+
+// malformed answers text that is not a message. If it was meant as a reply, its
+// slot fails now instead of at its deadline.
+func (r *linkReader) malformed(fault *kqml.SyntaxError) {
+	r.flush()
+	r.started = true
+	code, _ := errors.AsType[Code](fault)
+	if errors.Is(fault, kqml.ErrTooLarge) || errors.Is(fault, kqml.ErrTooDeep) {
+		code = ErrLimit
+	} else if code == "" {
+		code = ErrMalformed
+	}
+	reason := code.errorf("line %d, column %d: %v", fault.Line, fault.Column, fault.Err)
+	var head envelope
+	receiver := head.open(fault.Partial)
+	if id, ours := parseLabel(head.inReplyTo); ours && !head.verb.steers() {
+		r.exe.waiting.deliver(r.link, id, answer{err: code.errorf("the reply could not be read: %v", fault.Err)})
+	}
+	r.exe.refuse(r.link, &envelope{sender: head.sender, label: head.label}, receiver, reason)
+}

@@ -1,0 +1,85 @@
+package object
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"github.com/bondkqml/bond/internal/transport"
+)
+
+// maxRefusals bounds the connections that are being told of the link limit at
+// one time. Any more are just closed.
+const maxRefusals = 64
+
+func (e *Executable) listen(url string, config Config) error {
+	address, err := transport.Parse(url)
+	if err != nil {
+		return err
+	}
+	if !transport.IsLoopback(address.Host) && !config.Insecure && config.Network == nil {
+		return fmt.Errorf("%s is not a loopback address, and anyone who reached it could use every object; to allow that, set Insecure (--insecure)", address)
+	}
+	l, err := transport.Listen(e.network, address, config.Origins)
+	if err != nil {
+		return err
+	}
+	e.listeners = append(e.listeners, l)
+	e.spawn(func() { e.accept(l) })
+	return nil
+}
+
+func (e *Executable) accept(l *transport.Listener) {
+	refusing := make(chan struct{}, maxRefusals)
+	var retry backoff
+	for {
+		raw, err := l.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil { // out of file descriptors, say
+			if e.warn("cannot accept a connection", "listener", l.Address.String(), "error", err); !sleep(e.ctx, retry.next()) {
+				return
+			}
+			continue
+		}
+		retry = backoff{}
+		refusal := e.admit()
+		if refusal != nil && len(refusing) == cap(refusing) {
+			_ = raw.Close()
+			continue
+		} else if refusal != nil {
+			refusing <- struct{}{}
+		}
+		started := e.spawn(func() {
+			if e.welcome(l, raw, refusal); refusal != nil {
+				<-refusing
+			}
+		})
+		if !started {
+			_ = raw.Close()
+		}
+	}
+}
+
+// welcome makes a link of raw, or tells it why not.
+func (e *Executable) welcome(l *transport.Listener, raw net.Conn, refusal *Error) {
+	defer context.AfterFunc(e.ctx, func() { _ = raw.Close() })()
+	conn, err := l.Handshake(raw)
+	switch {
+	case err == nil && refusal == nil:
+		_, _ = e.startLink(conn, raw.RemoteAddr().String(), false) // fails only when closing
+		return
+	case err == nil:
+		_ = raw.SetDeadline(time.Now().Add(time.Second))
+		_, _ = io.WriteString(conn, refusal.Message().String()+"\n")
+		_ = conn.CloseWrite()
+		_, _ = io.Copy(io.Discard, raw) // closing with input unread could destroy the refusal
+	case refusal == nil:
+		e.dismiss(nil)
+		e.log.Debug("handshake failed", "link", raw.RemoteAddr().String(), "error", err)
+	}
+	_ = raw.Close()
+}

@@ -1,0 +1,159 @@
+package object
+
+import "context"
+
+// This file admits jobs to objects' queues. Room is charged when a job is
+// queued, so that running one never has to wait.
+
+// reserveStep is how much the scheduler takes from the budget at a time.
+const reserveStep = 64 << 10
+
+// allowance is what a link or an idle object may hold even when the budget is
+// spent.
+const allowance = 16 << 10
+
+// push queues j whatever the limits. It fails if the object is gone.
+func (s *scheduler) push(j *job) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.admit(j, pastLimits) == nil
+}
+
+// offer queues jobs from a link, and passes those that are refused to refuse.
+// It never waits for room. backlog is what that link has queued already.
+func (s *scheduler) offer(jobs []*job, backlog int, refuse func(*job, *Error)) {
+	type refusal struct {
+		job *job
+		err *Error
+	}
+	var refusals []refusal
+	s.mu.Lock()
+	for _, j := range jobs {
+		terms := withinLimits
+		if backlog += int(j.size); backlog <= allowance {
+			terms = pastBudget
+		}
+		if r, ok := j.work.(*Request); ok && r.isReply() && j.object.queued < 2*s.exe.limits.Queue {
+			terms = pastLimits
+		}
+		if err := s.admit(j, terms); err != nil {
+			refusals = append(refusals, refusal{j, err})
+		}
+	}
+	s.mu.Unlock()
+	for _, r := range refusals {
+		refuse(r.job, r.err)
+	}
+}
+
+// post queues a job from a local sender, waiting while the queue is full.
+func (s *scheduler) post(ctx context.Context, j *job) error {
+	s.mu.Lock()
+	if j.object.queued >= s.exe.limits.Queue {
+		s.mu.Unlock()
+		return s.postWhenRoom(ctx, j)
+	}
+	err := s.admitLocal(j)
+	s.mu.Unlock()
+	return err
+}
+
+func (s *scheduler) admitLocal(j *job) error {
+	terms := withinLimits
+	if !j.object.busy && j.size <= allowance {
+		terms = pastBudget
+	}
+	if err := s.admit(j, terms); err != nil {
+		s.exe.deadLetter(j.object.name, err)
+		return err
+	}
+	return nil
+}
+
+func (s *scheduler) postWhenRoom(ctx context.Context, j *job) error {
+	o := j.object
+	w, err := s.beginWait(ctx, o, nil)
+	if err != nil {
+		return err
+	}
+	defer s.endWait(w)
+	ctx, cancel := s.exe.bounded(ctx)
+	defer cancel()
+	for {
+		s.mu.Lock()
+		if o.queued < s.exe.limits.Queue {
+			defer s.mu.Unlock()
+			return s.admitLocal(j)
+		}
+		if s.room[o] == nil {
+			s.room[o] = new(signal)
+		}
+		room := s.room[o].next()
+		s.mu.Unlock()
+		select {
+		case <-room:
+		case <-ctx.Done():
+			return waitError(ctx, "room in the queue of "+o.name)
+		case <-s.exe.ctx.Done():
+			return s.exe.closedError()
+		}
+	}
+}
+
+type admission uint8
+
+const (
+	withinLimits admission = iota
+	pastBudget
+	pastLimits
+)
+
+func (s *scheduler) admit(j *job, terms admission) *Error {
+	o, memory := j.object, &s.exe.memory
+	switch {
+	case s.stopped.Load():
+		return s.exe.closedError()
+	case o.removed.Load():
+		return o.removedError()
+	case terms != pastLimits && o.queued >= s.exe.limits.Queue:
+		return ErrBusy.errorf("%s is busy: its queue limit is %d bytes", o.name, s.exe.limits.Queue)
+	}
+	if short := s.queued + int(j.size) - s.reserved; short > 0 {
+		switch {
+		case memory.reserve(short + reserveStep):
+			short += reserveStep
+		case terms == withinLimits:
+			return memory.refusal()
+		default:
+			memory.force(short)
+		}
+		s.reserved += short
+	}
+	s.queued += int(j.size)
+	o.queued += int(j.size)
+	if o.head == nil {
+		o.head = j
+	} else {
+		o.tail.next = j
+	}
+	if o.tail = j; !o.busy {
+		o.busy = true
+		s.busy++
+		s.activate(o)
+	}
+	return nil
+}
+
+// release gives back the room of jobs that have run.
+func (s *scheduler) release(o *Object, bytes int) {
+	o.queued -= bytes
+	s.queued -= bytes
+	if spare := s.reserved - s.queued; spare > 4*reserveStep {
+		s.exe.memory.release(spare - reserveStep)
+		s.reserved = s.queued + reserveStep
+	}
+	if len(s.room) > 0 && o.queued < s.exe.limits.Queue && s.room[o] != nil {
+		s.room[o].raise()
+		delete(s.room, o)
+	}
+}

@@ -1,0 +1,275 @@
+package object
+
+import (
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// tickPeriod is how often the messaging goroutine is checked on while it has
+	// work. A wholly busy tick with fewer than briskTick handlers is too slow.
+	tickPeriod = 2 * time.Millisecond
+	briskTick  = 40
+	// spillPeriod is how long every busy object gets a goroutine of its own
+	// after a slow handler kept others waiting. Taking over from one handler at
+	// a time would run a thousand slow objects at one a tick.
+	spillPeriod = 100 * time.Millisecond
+	// turnBytes is how much of its queue an object works off before the next
+	// object has its turn, and before senders get the room back.
+	turnBytes = 32 << 10
+)
+
+// The scheduler runs the jobs queued for objects.
+//
+// An object with jobs is busy: it is either in the ready list or being served
+// by exactly one worker. One worker, the messaging goroutine, serves the ready
+// list. Taking over from it is just naming another worker; the old one keeps
+// the object that it was serving and ends when that object is idle. All of this
+// is decided under mu, which is never held while a handler runs.
+type scheduler struct {
+	exe     *Executable
+	workers sync.WaitGroup
+	stopped atomic.Bool
+
+	mu                   sync.Mutex
+	readyHead, readyTail *Object
+	busy                 int
+	messaging            *worker // nil until there is something to do
+	parked               bool    // the messaging goroutine is waiting for work
+	running              map[*worker]struct{}
+
+	timer      *time.Timer
+	armed      bool
+	rested     bool // there was nothing to do at some time in this tick
+	handled    int  // in this tick, by messaging goroutines since replaced
+	spilling   bool
+	spillUntil time.Duration
+	takeOvers  int64
+
+	queued, reserved int                 // bytes in all queues, and taken from the budget for them
+	room             map[*Object]*signal // for local senders that wait
+	waits            map[*Object][]*wait // by the object whose handler waits
+}
+
+type worker struct {
+	wake    chan struct{}
+	serving *Object      // guarded by scheduler.mu
+	handled atomic.Int32 // since the last tick
+}
+
+func (s *scheduler) init(e *Executable) {
+	s.exe = e
+	s.running = map[*worker]struct{}{}
+	s.room = map[*Object]*signal{}
+	s.waits = map[*Object][]*wait{}
+	s.timer = time.AfterFunc(time.Hour, s.tick)
+	s.timer.Stop()
+}
+
+// activate finds a worker for an object that has just become busy.
+func (s *scheduler) activate(o *Object) {
+	if s.spilling || o.class.kind.ownGoroutine {
+		s.spawn(o)
+		return
+	}
+	s.pushReady(o)
+	switch {
+	case s.messaging == nil:
+		s.messaging = s.spawn(nil)
+	case s.parked:
+		s.parked = false
+		s.messaging.wake <- struct{}{}
+	}
+	if !s.armed {
+		s.armed, s.rested = true, false
+		s.timer.Reset(tickPeriod)
+	}
+}
+
+func (s *scheduler) spawn(o *Object) *worker {
+	w := &worker{wake: make(chan struct{}, 1), serving: o}
+	s.running[w] = struct{}{}
+	s.workers.Go(func() { s.work(w) })
+	return w
+}
+
+func (s *scheduler) pushReady(o *Object) {
+	if s.readyHead == nil {
+		s.readyHead = o
+	} else {
+		s.readyTail.nextReady = o
+	}
+	s.readyTail = o
+}
+
+func (s *scheduler) popReady() *Object {
+	o := s.readyHead
+	if o != nil {
+		s.readyHead, o.nextReady = o.nextReady, nil
+	}
+	return o
+}
+
+func (s *scheduler) work(w *worker) {
+	s.mu.Lock()
+	defer s.retire(w)
+	for {
+		if w.serving != nil {
+			s.turn(w)
+			continue
+		}
+		if s.messaging == nil { // cheaper than starting a goroutine later
+			s.messaging = w
+		}
+		if s.messaging != w {
+			return
+		}
+		if w.serving = s.popReady(); w.serving == nil {
+			if s.stopped.Load() {
+				return
+			}
+			s.parked, s.rested = true, true
+			s.mu.Unlock()
+			<-w.wake
+			s.mu.Lock()
+		}
+	}
+}
+
+// retire ends a worker, which may have been cut short by runtime.Goexit.
+func (s *scheduler) retire(w *worker) {
+	delete(s.running, w)
+	if s.messaging == w {
+		s.replaceMessaging()
+	}
+	if w.serving != nil {
+		s.spawn(w.serving)
+	}
+	s.mu.Unlock()
+}
+
+// turn runs some of the jobs of w's object. It unlocks mu meanwhile.
+func (s *scheduler) turn(w *worker) {
+	o := w.serving
+	rest, last := o.head, o.tail
+	o.head, o.tail = nil, nil
+	s.mu.Unlock()
+
+	var current *job
+	done, most := 0, min(turnBytes, s.exe.limits.Queue/16)
+	defer func() {
+		if current != nil {
+			s.exe.handlerDied(current, recover())
+		}
+		s.mu.Lock()
+		s.endTurn(w, rest, last, done)
+	}()
+	for rest != nil && done <= most {
+		current, rest = rest, rest.next
+		current.next = nil
+		done += int(current.size)
+		o.run(current)
+		w.handled.Add(1)
+	}
+	current = nil
+}
+
+func (e *Executable) handlerDied(j *job, cause any) {
+	if cause == nil {
+		cause = "runtime.Goexit"
+	}
+	e.log.Error("handler panicked", "object", j.object.name, "panic", cause, "stack", string(debug.Stack()))
+	j.work.abandon(ErrPanic.errorf("the handler of %s panicked: %v", j.object.name, cause))
+	j.flags.Or(jobFinished)
+	j.object.announceChanges()
+}
+
+// endTurn puts back the jobs from rest to last and decides who runs them.
+func (s *scheduler) endTurn(w *worker, rest, last *job, done int) {
+	o := w.serving
+	if rest != nil {
+		if last.next = o.head; o.tail == nil {
+			o.tail = last
+		}
+		o.head = rest
+	}
+	s.release(o, done)
+	switch {
+	case o.head == nil:
+		o.busy, w.serving = false, nil
+		s.busy--
+	case s.messaging == w:
+		s.pushReady(o)
+		w.serving = nil
+	}
+}
+
+// handOver frees the messaging goroutine's role if it is serving o.
+func (s *scheduler) handOver(o *Object) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.messaging != nil && s.messaging.serving == o {
+		s.replaceMessaging()
+	}
+}
+
+func (s *scheduler) replaceMessaging() {
+	s.handled += int(s.messaging.handled.Swap(0))
+	if s.messaging = nil; s.readyHead != nil {
+		s.messaging = s.spawn(nil)
+	} else {
+		s.rested = true
+	}
+}
+
+// tick takes over from a slow handler. The timer lapses after an idle tick.
+func (s *scheduler) tick() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	handled, w := s.handled, s.messaging
+	if w != nil {
+		handled += int(w.handled.Swap(0))
+		if w.serving != nil && !s.rested && handled < briskTick {
+			s.takeOver()
+		}
+	}
+	s.handled, s.rested = 0, s.messaging == nil || s.parked
+	s.spilling = s.spilling && s.exe.now() < s.spillUntil
+	if s.armed = !s.rested || !s.stopped.Load() && (handled > 0 || s.spilling); s.armed {
+		s.timer.Reset(tickPeriod)
+	}
+}
+
+func (s *scheduler) takeOver() {
+	s.takeOvers++
+	if s.readyHead != nil {
+		s.spilling, s.spillUntil = true, s.exe.now()+spillPeriod
+	}
+	for o := s.popReady(); o != nil; o = s.popReady() {
+		s.spawn(o)
+	}
+	s.messaging = nil
+}
+
+func (s *scheduler) idle() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.busy == 0
+}
+
+// stop refuses further jobs, and has the queued messages abandoned. Workers end
+// once they have nothing to do.
+func (s *scheduler) stop() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stopped.Store(true)
+	if s.parked {
+		s.parked = false
+		s.messaging.wake <- struct{}{}
+	}
+	if s.busy == 0 {
+		s.timer.Stop()
+	}
+}
