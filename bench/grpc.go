@@ -1,0 +1,61 @@
+package main
+
+import (
+	"context"
+	"sync/atomic"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+)
+
+// serveGRPC registers by hand what protoc would generate for two unary methods
+// and a client stream, which is gRPC's way to send one-way.
+func serveGRPC() string {
+	var told atomic.Int64
+	server, l := grpc.NewServer(), listen()
+	server.RegisterService(&grpc.ServiceDesc{
+		ServiceName: "Echo",
+		Methods: []grpc.MethodDesc{
+			{MethodName: "Echo", Handler: func(_ any, _ context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+				in := new(wrapperspb.StringValue)
+				return in, decode(in)
+			}},
+			{MethodName: "Told", Handler: func(any, context.Context, func(any) error, grpc.UnaryServerInterceptor) (any, error) {
+				return wrapperspb.Int64(told.Load()), nil
+			}},
+		},
+		Streams: []grpc.StreamDesc{{StreamName: "Notes", ClientStreams: true, Handler: func(_ any, s grpc.ServerStream) error {
+			for s.RecvMsg(new(wrapperspb.StringValue)) == nil {
+				told.Add(1)
+			}
+			return nil
+		}}},
+	}, nil)
+	go func() { check(server.Serve(l)) }()
+	return l.Addr().String()
+}
+
+type grpcClient struct {
+	conn  *grpc.ClientConn
+	notes grpc.ClientStream
+}
+
+func dialGRPC(address string) client {
+	conn := must(grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials())))
+	return grpcClient{conn, must(conn.NewStream(context.Background(), &grpc.StreamDesc{ClientStreams: true}, "/Echo/Notes"))}
+}
+
+func (c grpcClient) ask() string {
+	out := new(wrapperspb.StringValue)
+	check(c.conn.Invoke(context.Background(), "/Echo/Echo", wrapperspb.String(payload), out))
+	return out.Value
+}
+
+func (c grpcClient) tell() { check(c.notes.SendMsg(wrapperspb.String(payload))) }
+
+func (c grpcClient) told() int64 {
+	out := new(wrapperspb.Int64Value)
+	check(c.conn.Invoke(context.Background(), "/Echo/Told", new(wrapperspb.Int64Value), out))
+	return out.Value
+}

@@ -1,0 +1,44 @@
+package main
+
+import "slices"
+
+// A row is one kind of figure, measured for Bond and for each peer.
+type row struct {
+	name, unit string
+	systems    []string // bond first
+	measure    func(system string) float64
+	targets    []target
+}
+
+// A target bounds the ratio of Bond's figure to a peer's: from below for a
+// rate, and from above for a cost.
+type target struct {
+	peer  string
+	ratio float64
+}
+
+// bestPeer stands for whichever peer did best. Raw TCP is a floor, not a peer.
+const bestPeer = "best peer"
+
+var (
+	remoteSystems = []string{"bond", "netrpc", "grpc", "nats", "protoactor", "tcp"}
+	actorSystems  = []string{"bond", "protoactor"}
+)
+
+var rows = []row{
+	{"ask-64", "per_s", remoteSystems, remotely(askRate), []target{{bestPeer, 1.5}}},
+	{"ask-latency", "us", remoteSystems, remotely(askLatency), []target{{bestPeer, 1}}},
+	{"tell", "per_s", remoteSystems, remotely(tellRate), []target{{"protoactor", 1.25}, {"nats", 0.8}}},
+	{"local-ask", "us", actorSystems, locally(askTime), []target{{"protoactor", 0.4}}},
+	{"local-tell", "per_s", actorSystems, locally(tellRate), []target{{"protoactor", 1}}},
+	{"idle-object", "bytes", actorSystems, idleObject, []target{{"protoactor", 0.35}}},
+	{"parse", "ns", []string{"bond", "json"}, parseTime, []target{{"json", 0.5}}},
+	{"sleepers", "per_s", []string{"bond", "serial"}, sleeperRate, []target{{"serial", 50}}},
+}
+
+func (r row) isRate() bool { return r.unit == "per_s" }
+
+func median(figures []float64) float64 {
+	sorted := slices.Sorted(slices.Values(figures))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/bondkqml/bond/kqml"
+)
+
+func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"bondexec": main}) }
+
+func TestScripts(t *testing.T) {
+	corpus := os.Getenv("BOND_CORPUS")
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			if corpus != "" {
+				env.Setenv("CORPUS", corpus)
+			}
+			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			env.Values[serversKey{}] = map[string]*exec.Cmd{}
+			return nil
+		},
+		Condition: func(name string) (bool, error) { return name == "corpus" && corpus != "", nil },
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"serve": startServer, "terminate": terminate, "await": await, "echo-each": echoEach,
+		},
+	})
+}
+
+type serversKey struct{}
+
+// startServer is "serve NAME ARGS...". It runs bondexec serve with a TCP and a
+// WebSocket listener, whose URLs become $NAME and $NAME_ws.
+func startServer(ts *testscript.TestScript, _ bool, args []string) {
+	name := args[0]
+	cmd := exec.Command("bondexec", append([]string{"serve", "--name", name, "--listen", ":0", "--listen", "ws://127.0.0.1:0"}, args[1:]...)...)
+	cmd.Dir, cmd.Env = ts.MkAbs("."), append(os.Environ(), "GORACE=atexit_sleep_ms=0")
+	stderr, err := cmd.StderrPipe()
+	ts.Check(err)
+	ts.Check(cmd.Start())
+	ts.Value(serversKey{}).(map[string]*exec.Cmd)[name] = cmd
+	ts.Defer(func() {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+	})
+	variables := []string{name, name + "_ws"}
+	for lines := bufio.NewScanner(stderr); len(variables) > 0; {
+		if !lines.Scan() {
+			ts.Fatalf("the server ended before it listened")
+		}
+		if url, ok := strings.CutPrefix(lines.Text(), "listening on "); ok {
+			ts.Setenv(variables[0], url)
+			variables = variables[1:]
+		}
+	}
+}
+
+// terminate is "terminate NAME". The server must exit with 0 on SIGTERM.
+func terminate(ts *testscript.TestScript, _ bool, args []string) {
+	cmd := ts.Value(serversKey{}).(map[string]*exec.Cmd)[args[0]]
+	ts.Check(cmd.Process.Signal(syscall.SIGTERM))
+	ts.Check(cmd.Wait())
+}
+
+// await is "await FILE TEXT". It waits until another process has written TEXT.
+func await(ts *testscript.TestScript, _ bool, args []string) {
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+		if text, _ := os.ReadFile(ts.MkAbs(args[0])); strings.Contains(string(text), args[1]) {
+			return
+		}
+	}
+	ts.Fatalf("%s never came to hold %q", args[0], args[1])
+}
+
+// echoEach is "echo-each FILE": for each message in standard output it writes a
+// question for echo to FILE, and the expected answer to FILE.want.
+func echoEach(ts *testscript.TestScript, _ bool, args []string) {
+	var questions, answers strings.Builder
+	ts.Check(eachMessage("stdout", strings.NewReader(ts.ReadFile("stdout")), nil, func(m kqml.Message) error {
+		fmt.Fprintf(&questions, "(ask-one :receiver echo :reply-with e :content (echo :value %s))\n", m)
+		fmt.Fprintf(&answers, "(tell :sender echo :in-reply-to e :content %s)\n", m)
+		return nil
+	}))
+	path := ts.MkAbs(args[0])
+	ts.Check(os.WriteFile(path, []byte(questions.String()), 0o600))
+	ts.Check(os.WriteFile(path+".want", []byte(answers.String()), 0o600))
+}
