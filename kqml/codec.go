@@ -3,24 +3,35 @@ package kqml
 import (
 	"reflect"
 	"sync"
+	"sync/atomic"
 
 	"github.com/bondkqml/bond/internal/fields"
 )
 
 // A codec converts one Go type. It is built once and then only read.
 type codec struct {
+	goType reflect.Type
 	encode encoder
 	decode decoder
 }
 
-var codecs sync.Map // reflect.Type to *codec
+var (
+	codecs sync.Map // reflect.Type to *codec
+	// recent spares small messages the map, which costs a tenth of their time.
+	recent [61]atomic.Pointer[codec]
+)
 
 func codecOf(t reflect.Type) *codec {
+	slot := &recent[reflect.ValueOf(t).Pointer()%uintptr(len(recent))]
+	if c := slot.Load(); c != nil && c.goType == t {
+		return c
+	}
 	c, ok := codecs.Load(t)
 	if !ok {
 		b := builder{begun: map[reflect.Type]*codec{}}
 		c, _ = codecs.LoadOrStore(t, b.codec(t))
 	}
+	slot.Store(c.(*codec))
 	return c.(*codec)
 }
 
@@ -32,7 +43,7 @@ type builder struct {
 func (b *builder) codec(t reflect.Type) *codec {
 	c := b.begun[t]
 	if c == nil {
-		c = new(codec)
+		c = &codec{goType: t}
 		b.begun[t] = c
 		c.encode, c.decode = b.encoder(t), b.decoder(t)
 	}

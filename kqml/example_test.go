@@ -30,12 +30,12 @@ func Example() {
 func ExampleReader() {
 	r := kqml.NewReader(strings.NewReader("(tell :content)\n( ping )"))
 	for {
-		m, err := r.Read()
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
+		switch m, err := r.Read(); {
+		case errors.Is(err, io.EOF):
+			return
+		case err != nil:
 			fmt.Println("skipped:", err)
-		} else {
+		default:
 			fmt.Println("read:", m)
 		}
 	}

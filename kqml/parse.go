@@ -57,9 +57,27 @@ type parser struct {
 	out    []byte // the canonical form of src[:copied]
 	copied int
 
+	starts *starts // optional
+
 	sound   int // src[:sound] is the verb and whole parameters
 	faultAt int
 	err     error
+}
+
+// starts records where the keywords and values of a message begin. If n exceeds
+// the array, the message had more.
+type starts struct {
+	at [24]int32
+	n  int
+}
+
+func (p *parser) noteStart() {
+	if s := p.starts; s != nil {
+		if s.n < len(s.at) {
+			s.at[s.n] = int32(p.pos)
+		}
+		s.n++
+	}
 }
 
 var (
@@ -100,10 +118,8 @@ func (p *parser) canonical() string {
 }
 
 func (p *parser) syntaxError(start position) *SyntaxError {
-	p.pos = min(p.faultAt+1, len(p.src))
-	for p.pos < len(p.src) && !utf8.RuneStart(p.src[p.pos]) {
-		p.pos++
-	}
+	_, size := utf8.DecodeRuneInString(p.src[p.faultAt:])
+	p.pos = p.faultAt + size
 	p.encoding() // bad bytes up to the fault are the likelier cause
 	e := start.after(p.src[:p.faultAt]).fault(p.err)
 	e.Text, e.Partial = p.src, p.partial()
@@ -200,14 +216,35 @@ func (p *parser) message() bool {
 		return p.failf(verb, "the verb must be a word, not %s", excerpt(p.src[verb:p.pos]))
 	}
 	for p.sound = p.pos; p.more(); p.sound = p.pos {
-		if !p.parameter(open) {
+		if !p.parameters(open) {
 			return false
 		}
 	}
 	return p.closeList(open)
 }
 
-func (p *parser) parameter(open int) bool {
+// plainWord moves past a simple word and the single space after it, if that is
+// what comes next and more follows. Most of a message is such words.
+func (p *parser) plainWord() bool {
+	end := wordEnd(p.src, p.pos)
+	if end+1 >= len(p.src) || p.src[end] != ' ' || p.typed || end == p.pos || p.src[p.pos] == ',' {
+		return false
+	}
+	if next := p.src[end+1]; next <= ' ' || next == ')' {
+		return false
+	}
+	p.pos = end + 1
+	return true
+}
+
+// parameters parses at least one.
+func (p *parser) parameters(open int) bool {
+	for p.noteStart(); p.src[p.pos] == ':' && p.plainWord(); p.noteStart() {
+		if p.noteStart(); !p.plainWord() {
+			return p.value(1, false)
+		}
+		p.sound = p.pos
+	}
 	start := p.pos
 	if !p.value(1, false) {
 		return false
@@ -219,6 +256,7 @@ func (p *parser) parameter(open int) bool {
 	if !p.more() {
 		return p.closeList(open) && p.failf(start, "%s has no value", excerpt(key))
 	}
+	p.noteStart()
 	return p.value(1, false)
 }
 
@@ -254,6 +292,8 @@ func tooDeep(limit int) error { return fmt.Errorf("%w: the nesting limit is %d",
 func (p *parser) list(depth int, backquoted bool) bool {
 	open := strings.LastIndexByte(p.src[:p.pos], '(')
 	for more := !p.atEnd(); more; more = p.more() {
+		for p.plainWord() {
+		}
 		if !p.value(depth, backquoted) {
 			return false
 		}
@@ -264,10 +304,7 @@ func (p *parser) list(depth int, backquoted bool) bool {
 func (p *parser) word() bool {
 	src, i := p.src, p.pos
 	for {
-		for i < len(src) && !endsWord[src[i]] {
-			i++
-		}
-		if i == len(src) || src[i] != '|' {
+		if i = wordEnd(src, i); i == len(src) || src[i] != '|' {
 			break
 		}
 		end := closing(src, i)

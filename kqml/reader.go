@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
+	"math"
 	"strings"
 	"unicode/utf8"
 	"unsafe"
@@ -41,6 +43,10 @@ type Reader struct {
 
 	counted int // place is the position of buf[counted]
 	place   position
+
+	last    Message
+	starts  starts
+	indexed bool // starts describes last
 
 	state   readState
 	scanner frame.Scanner
@@ -148,6 +154,7 @@ func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 // wholeMessage takes a sound message that is wholly buffered, in one pass.
 func (r *Reader) wholeMessage(unread []byte) (Message, bool) {
 	p := r.parser(view(unread[:min(len(unread), r.maxSize())]))
+	r.last, r.starts.n, p.starts = Message{}, 0, &r.starts
 	if !p.message() || !p.encoding() {
 		return Message{}, false
 	}
@@ -155,8 +162,30 @@ func (r *Reader) wholeMessage(unread []byte) (Message, bool) {
 	if p.copied == 0 {
 		text = strings.Clone(text)
 	}
+	r.last, r.indexed = Message{Value{text}}, p.copied == 0 && r.starts.n <= len(r.starts.at) && p.pos < math.MaxInt32
 	r.start += p.pos
-	return Message{Value{text}}, true
+	return r.last, true
+}
+
+// Params is [Message.Params] for the message that Read has just returned. It
+// usually need not scan the message again.
+func (r *Reader) Params() iter.Seq2[string, Value] {
+	return func(yield func(string, Value) bool) {
+		if !r.indexed || r.last.IsZero() {
+			r.last.Params()(yield)
+			return
+		}
+		text, at := r.last.list.text, r.starts.at[:r.starts.n]
+		for ; len(at) > 0; at = at[2:] {
+			end := len(text)
+			if len(at) > 2 {
+				end = int(at[2])
+			}
+			if !yield(text[at[0]:at[1]-1], Value{text[at[1] : end-1]}) {
+				return
+			}
+		}
+	}
 }
 
 // continueMessage looks for the end of a message that is incomplete or faulty.
@@ -227,6 +256,7 @@ func (r *Reader) position() position {
 // fill makes room and reads once.
 func (r *Reader) fill() error {
 	r.position()
+	r.last = Message{} // an idle stream keeps no message alive
 	unread, size := r.end-r.start, len(r.buf)
 	switch {
 	case size == 0:

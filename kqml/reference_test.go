@@ -49,7 +49,14 @@ func readAll(r *kqml.Reader) []string {
 		case err != nil:
 			results = append(results, "error "+err.Error())
 		default:
-			results = append(results, m.String())
+			text := "(" + m.Verb()
+			for key, value := range r.Params() {
+				text += " " + key + " " + value.String()
+			}
+			if text += ")"; text != m.String() {
+				text = "error the parameters of " + m.String() + " make " + text
+			}
+			results = append(results, text)
 		}
 	}
 }

@@ -15,17 +15,21 @@ var endsWord = func() (table [256]bool) {
 	return table
 }()
 
+// wordEnd returns the index of the first such byte from i on, or len(s).
+func wordEnd(s string, i int) int {
+	for i < len(s) && !endsWord[s[i]] {
+		i++
+	}
+	return i
+}
+
 func isSpace(c byte) bool { return c == ' ' || '\t' <= c && c <= '\r' }
 
 // cut splits the first value off a sequence of values.
 func cut(s string) (first, rest string) {
 	depth := 0
-	for i := 0; i < len(s); i++ {
-		c := s[i]
-		if !endsWord[c] {
-			continue
-		}
-		switch c {
+	for i := wordEnd(s, 0); i < len(s); i = wordEnd(s, i+1) {
+		switch s[i] {
 		case ' ':
 			if depth == 0 {
 				return s[:i], s[i+1:]

@@ -74,23 +74,40 @@ type envelope struct {
 
 // open fills the envelope from m in one pass, and returns the :receiver.
 func (e *envelope) open(m kqml.Message) (receiver kqml.Value) {
-	e.message, e.verb = m, verbOf(m.Verb())
 	for key, value := range m.Params() {
-		field := e.field(key, &receiver)
-		if field == nil {
-			field = e.field(fold(key), &receiver)
-		}
-		if field != nil && field.IsZero() {
-			*field = value
-		}
+		e.set(key, value, &receiver)
 	}
+	e.seal(m)
+	return receiver
+}
+
+// openRead is open for the message that r has just read.
+func (e *envelope) openRead(m kqml.Message, r *kqml.Reader) (receiver kqml.Value) {
+	for key, value := range r.Params() {
+		e.set(key, value, &receiver)
+	}
+	e.seal(m)
+	return receiver
+}
+
+func (e *envelope) set(key string, value kqml.Value, receiver *kqml.Value) {
+	field := e.field(key, receiver)
+	if field == nil {
+		field = e.field(fold(key), receiver)
+	}
+	if field != nil && field.IsZero() {
+		*field = value
+	}
+}
+
+func (e *envelope) seal(m kqml.Message) {
+	e.message, e.verb = m, verbOf(m.Verb())
 	if e.noReply = isNil(e.label); e.noReply {
 		e.label = kqml.Value{}
 	}
 	if isNil(e.inReplyTo) {
 		e.inReplyTo = kqml.Value{}
 	}
-	return receiver
 }
 
 func (e *envelope) field(key string, receiver *kqml.Value) *kqml.Value {

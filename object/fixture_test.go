@@ -68,8 +68,8 @@ var (
 	acting     = object.NewSubprotocol("acting")
 	act        = object.Achieve[cue, string](acting, "act")
 	puppetKind = must(object.NewKind("puppet",
-		object.Handle(act, func(p *puppet, ctx context.Context, c cue) (string, error) { return p.act(ctx, c) }), //nolint:revive // a method's order
-		object.Default(func(p *puppet, ctx context.Context, r *object.Request) error { //nolint:revive // a method's order
+		object.Handle(act, func(p *puppet, ctx context.Context, c cue) (string, error) { return p.act(ctx, c) }),
+		object.Default(func(p *puppet, ctx context.Context, r *object.Request) error {
 			if p.other == nil {
 				return object.ErrSorry
 			}

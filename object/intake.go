@@ -76,9 +76,7 @@ func (e *Executable) bounce(failed, sender *Object, reason *Error) {
 
 // offerLocally queues a reply, without waiting.
 func (e *Executable) offerLocally(o *Object, env *envelope) {
-	e.scheduler.offer([]*job{&newRequest(o, nil, env).job}, 0, func(_ *job, reason *Error) {
-		e.deadLetter(o.name, reason)
-	})
+	e.scheduler.offer([]*job{&newRequest(o, nil, env).job}, 0)
 }
 
 // replyLocally delivers a reply to a local asker. It never blocks.

@@ -37,6 +37,7 @@ type link struct {
 	misses   atomic.Uint32 // unknown-receiver errors: routes found before one are in doubt
 
 	waiters map[uint64]*waiter // guarded by waiting.mu
+	asked   atomic.Int32       // how many of them are not subscriptions
 }
 
 // admit takes one of the places for links. Give it back with dismiss, unless
@@ -79,13 +80,14 @@ func (e *Executable) startLink(conn transport.Conn, address string, dialled bool
 	}
 	e.links[l] = struct{}{}
 	e.goroutines.Go(l.out.write)
-	e.goroutines.Go(l.read)
+	e.goroutines.Add(1) // done in endReading, as readers may take turns
+	go newLinkReader(l).run()
 	return l, nil
 }
 
-func (l *link) read() {
+func (l *link) endReading(err error) {
+	defer l.exe.goroutines.Done()
 	defer l.exe.dismiss(l)
-	err := newLinkReader(l).run()
 	if errors.Is(err, io.EOF) {
 		l.breakOff(errors.New("the other end closed it"))
 		l.linger()
@@ -155,7 +157,10 @@ func (l *link) finish() {
 }
 
 // send queues a message for a caller, who waits while the queue is full.
-func (l *link) send(ctx context.Context, text []byte) error {
+func (l *link) send(ctx context.Context, text []byte, question bool) error {
+	if question && l.asked.Load() == 1 && l.out.writeNow(text) {
+		return nil
+	}
 	room, err := l.out.put(text, l.exe.limits.Queue)
 	if room != nil {
 		handOver(ctx)
@@ -179,6 +184,9 @@ const replyPatience = 50 * time.Millisecond
 func (l *link) reply(j *job, text []byte, failure bool) error {
 	if failure {
 		l.force(text)
+		return nil
+	}
+	if l.owed.Load() == 1 && l.backlog.Load() == int64(j.size) && l.out.writeNow(text) {
 		return nil
 	}
 	limit := 2 * l.exe.limits.Queue

@@ -22,10 +22,11 @@ const (
 // A linkReader is the state of the goroutine that reads a link.
 type linkReader struct {
 	*link
-	in       io.Reader
-	messages *kqml.Reader
-	buffered int // what the kqml.Reader has from the budget
-	started  bool
+	in        io.Reader
+	messages  *kqml.Reader
+	buffered  int // what the kqml.Reader has from the budget
+	started   bool
+	streaming bool // more bytes are probably waiting, so handlers had better run beside the reader
 
 	batch      []*job // handed to the scheduler together
 	batchBytes int
@@ -49,27 +50,39 @@ func newLinkReader(l *link) *linkReader {
 	return r
 }
 
-// run reads until the stream ends, and returns why it did.
-func (r *linkReader) run() error {
-	defer func() {
-		r.flush()
-		r.exe.memory.release(r.buffered)
-	}()
+// run reads until the stream ends, or until this goroutine is stuck in a handler
+// and another has taken over.
+func (r *linkReader) run() {
+	self, relieve := new(worker), func() { go r.run() }
 	for {
 		m, err := r.messages.Read()
 		if err == nil {
 			r.receive(m)
+		} else if err == errLull { //nolint:errorlint // our own, and never wrapped
+			if jobs, backlog := r.takeBatch(); !r.exe.scheduler.offerAndServe(jobs, backlog, self, relieve) {
+				return
+			}
 		} else if fault, ok := errors.AsType[*kqml.SyntaxError](err); ok {
 			r.malformed(fault)
 		} else if !errors.Is(err, transport.ErrFrameEnd) {
-			return err
+			r.flush()
+			r.exe.memory.release(r.buffered)
+			r.endReading(err)
+			return
 		}
 	}
 }
 
+// errLull takes control out of the kqml.Reader before any handler runs, so that
+// another goroutine can go on with it.
+var errLull = errors.New("the messages in hand are used up")
+
 // Read is called when the messages in hand are used up. It is where the link
 // waits, for its handlers and for its own replies to leave.
 func (r *linkReader) Read(p []byte) (int, error) {
+	if len(r.batch) > 0 && !r.streaming {
+		return 0, errLull
+	}
 	r.flush()
 	r.pace()
 	if limit := r.exe.limits.Queue; r.peerName() == "" {
@@ -81,12 +94,14 @@ func (r *linkReader) Read(p []byte) (int, error) {
 	}
 	r.peer.reads.Add(1)
 	defer r.peer.reads.Add(1)
-	return r.in.Read(p)
+	n, err := r.in.Read(p)
+	r.streaming = n == len(p)
+	return n, err
 }
 
 func (r *linkReader) receive(m kqml.Message) {
 	var env envelope
-	receiver := env.open(m)
+	receiver := env.openRead(m, r.messages)
 	first := !r.started
 	r.started = true
 	if env.verb == verbOther && receiver.IsZero() && r.peerTalk(m, first) {
@@ -126,13 +141,18 @@ func (r *linkReader) queue(request *Request) {
 }
 
 func (r *linkReader) flush() {
-	if len(r.batch) == 0 {
-		return
+	if len(r.batch) > 0 {
+		jobs, backlog := r.takeBatch()
+		r.exe.scheduler.offer(jobs, backlog)
+		clear(jobs)
 	}
-	before := int(r.backlog.Add(int64(r.batchBytes))) - r.batchBytes
-	r.exe.scheduler.offer(r.batch, before, func(j *job, reason *Error) { j.object.drop(j, reason) })
-	clear(r.batch)
+}
+
+// takeBatch returns the batch, and what the link had in queues before it.
+func (r *linkReader) takeBatch() (jobs []*job, backlog int) {
+	jobs, backlog = r.batch, int(r.backlog.Add(int64(r.batchBytes)))-r.batchBytes
 	r.batch, r.unpaced, r.batchBytes = r.batch[:0], r.unpaced+r.batchBytes, 0
+	return jobs, backlog
 }
 
 func (l *link) paceMark() int { return min(paceBytes, l.exe.limits.Queue/4) }

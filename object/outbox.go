@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/bondkqml/bond/internal/transport"
 )
 
 // A chunk is a piece of a link's queue. Queues are made of chunks so that
@@ -37,7 +39,8 @@ type outbox struct {
 	mu     sync.Mutex
 	chunks []*chunk
 	parked bool
-	sealed bool // nothing more may be put
+	noWait func([]byte) int // nil if the connection cannot write without waiting
+	sealed bool             // nothing more may be put
 	room   signal
 	writes uint64
 	stall  *time.Timer // runs while the queue is full
@@ -45,6 +48,7 @@ type outbox struct {
 
 func (o *outbox) init(l *link) {
 	o.link, o.wake, o.flushed = l, make(chan struct{}, 1), make(chan struct{})
+	o.noWait = transport.NoWait(l.conn)
 }
 
 func (o *outbox) empty() bool { return o.size.Load() == 0 }
@@ -66,19 +70,45 @@ func (o *outbox) put(text []byte, limit int) (room <-chan struct{}, err error) {
 		o.watchForStall()
 		return o.room.next(), nil
 	}
-	for rest := text; len(rest) > 0; {
-		if o.spare() == 0 {
-			o.chunks = append(o.chunks, e.chunks.Get().(*chunk))
-		}
-		c := o.chunks[len(o.chunks)-1]
-		n := copy(c.data[c.used:], rest)
-		c.used, rest = c.used+n, rest[n:]
-	}
-	if o.size.Store(int64(size + len(text))); size+len(text) >= e.limits.Queue {
+	o.append(text)
+	if size+len(text) >= e.limits.Queue {
 		o.watchForStall()
 	}
 	o.wakeWriter()
 	return nil, nil
+}
+
+func (o *outbox) append(text []byte) {
+	o.size.Add(int64(len(text)))
+	for len(text) > 0 {
+		if o.spare() == 0 {
+			o.chunks = append(o.chunks, o.link.exe.chunks.Get().(*chunk))
+		}
+		c := o.chunks[len(o.chunks)-1]
+		n := copy(c.data[c.used:], text)
+		c.used, text = c.used+n, text[n:]
+	}
+}
+
+// writeNow sends a short message from the caller's goroutine if the link is
+// idle, which saves waking the writer. It suits a lone question or answer;
+// anything busier gains more from sharing writes. It never waits for the other
+// end: what the kernel does not take is queued.
+func (o *outbox) writeNow(text []byte) bool {
+	if o.noWait == nil || len(text) > chunkSize || !o.empty() {
+		return false
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.parked || o.sealed {
+		return false
+	}
+	if rest := text[o.noWait(text):]; len(rest) > 0 {
+		o.reserve(len(rest), true)
+		o.append(rest)
+		o.wakeWriter()
+	}
+	return true
 }
 
 func (o *outbox) spare() int {

@@ -19,15 +19,39 @@ func (s *scheduler) push(j *job) bool {
 	return s.admit(j, pastLimits) == nil
 }
 
-// offer queues jobs from a link, and passes those that are refused to refuse.
-// It never waits for room. backlog is what that link has queued already.
-func (s *scheduler) offer(jobs []*job, backlog int, refuse func(*job, *Error)) {
-	type refusal struct {
-		job *job
-		err *Error
-	}
-	var refusals []refusal
+// offer queues jobs that cannot wait for room, and drops those that are refused.
+// backlog is what their link has queued already.
+func (s *scheduler) offer(jobs []*job, backlog int) {
 	s.mu.Lock()
+	refused := s.admitAll(jobs, backlog)
+	s.mu.Unlock()
+	dropAll(refused)
+}
+
+// offerAndServe is offer for a link's reader, which runs the jobs itself if no
+// other goroutine is messaging. It reports whether the caller is still the
+// reader; if not, relieve has been called.
+func (s *scheduler) offerAndServe(jobs []*job, backlog int, w *worker, relieve func()) bool {
+	s.mu.Lock()
+	lent := s.lend(w, relieve)
+	refused, turns := s.admitAll(jobs, backlog), len(jobs)
+	clear(jobs) // the slice is the next reader's, once the lock is released
+	if !lent || len(refused) > 0 {
+		s.mu.Unlock()
+		if dropAll(refused); !lent {
+			return true
+		}
+		s.mu.Lock()
+	}
+	return s.serveAsReader(w, turns)
+}
+
+type refusal struct {
+	job    *job
+	reason *Error
+}
+
+func (s *scheduler) admitAll(jobs []*job, backlog int) (refused []refusal) {
 	for _, j := range jobs {
 		terms := withinLimits
 		if backlog += int(j.size); backlog <= allowance {
@@ -36,13 +60,16 @@ func (s *scheduler) offer(jobs []*job, backlog int, refuse func(*job, *Error)) {
 		if r, ok := j.work.(*Request); ok && r.isReply() && j.object.queued < 2*s.exe.limits.Queue {
 			terms = pastLimits
 		}
-		if err := s.admit(j, terms); err != nil {
-			refusals = append(refusals, refusal{j, err})
+		if reason := s.admit(j, terms); reason != nil {
+			refused = append(refused, refusal{j, reason})
 		}
 	}
-	s.mu.Unlock()
-	for _, r := range refusals {
-		refuse(r.job, r.err)
+	return refused
+}
+
+func dropAll(refused []refusal) {
+	for _, r := range refused {
+		r.job.object.drop(r.job, r.reason)
 	}
 }
 

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"math"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -28,6 +29,10 @@ const (
 // list. Taking over from it is just naming another worker; the old one keeps
 // the object that it was serving and ends when that object is idle. All of this
 // is decided under mu, which is never held while a handler runs.
+//
+// While there is nothing to do the role is vacant, and one spare worker sleeps.
+// A link's reader may then take the role itself for what it has just read,
+// which saves waking a thread.
 type scheduler struct {
 	exe     *Executable
 	workers sync.WaitGroup
@@ -36,8 +41,8 @@ type scheduler struct {
 	mu                   sync.Mutex
 	readyHead, readyTail *Object
 	busy                 int
-	messaging            *worker // nil until there is something to do
-	parked               bool    // the messaging goroutine is waiting for work
+	messaging            *worker // nil while there is nothing to do
+	spare                *worker
 	running              map[*worker]struct{}
 
 	timer      *time.Timer
@@ -57,6 +62,10 @@ type worker struct {
 	wake    chan struct{}
 	serving *Object      // guarded by scheduler.mu
 	handled atomic.Int32 // since the last tick
+
+	// relieve is set while a link's reader has the role. If it loses the role it
+	// is stuck in a handler, and relieve starts another reader.
+	relieve func()
 }
 
 func (s *scheduler) init(e *Executable) {
@@ -75,23 +84,48 @@ func (s *scheduler) activate(o *Object) {
 		return
 	}
 	s.pushReady(o)
-	switch {
-	case s.messaging == nil:
-		s.messaging = s.spawn(nil)
-	case s.parked:
-		s.parked = false
-		s.messaging.wake <- struct{}{}
-	}
+	s.fillRole()
 	if !s.armed {
 		s.armed, s.rested = true, false
 		s.timer.Reset(tickPeriod)
 	}
 }
 
+// fillRole names a messaging goroutine, if one is needed.
+func (s *scheduler) fillRole() {
+	switch {
+	case s.messaging != nil:
+	case s.readyHead == nil:
+		s.rested = true
+	case s.spare != nil:
+		s.messaging, s.spare = s.spare, nil
+		s.messaging.wake <- struct{}{}
+	default:
+		s.messaging = s.spawn(nil)
+	}
+}
+
+// vacateRole takes the role from the messaging goroutine.
+func (s *scheduler) vacateRole() {
+	w := s.messaging
+	if w.relieve != nil {
+		w.relieve()
+		w.relieve = nil
+	}
+	s.handled += int(w.handled.Swap(0))
+	s.messaging = nil
+	s.fillRole()
+}
+
 func (s *scheduler) spawn(o *Object) *worker {
 	w := &worker{wake: make(chan struct{}, 1), serving: o}
 	s.running[w] = struct{}{}
-	s.workers.Go(func() { s.work(w) })
+	s.workers.Add(1)
+	go func() {
+		s.mu.Lock()
+		defer s.retire(w)
+		s.work(w)
+	}()
 	return w
 }
 
@@ -112,42 +146,70 @@ func (s *scheduler) popReady() *Object {
 	return o
 }
 
+// work serves objects, or waits as the spare, until w is not needed.
 func (s *scheduler) work(w *worker) {
-	s.mu.Lock()
-	defer s.retire(w)
 	for {
-		if w.serving != nil {
-			s.turn(w)
-			continue
-		}
-		if s.messaging == nil { // cheaper than starting a goroutine later
-			s.messaging = w
-		}
-		if s.messaging != w {
+		s.serve(w, math.MaxInt)
+		if s.spare != nil || s.stopped.Load() {
 			return
 		}
-		if w.serving = s.popReady(); w.serving == nil {
-			if s.stopped.Load() {
-				return
-			}
-			s.parked, s.rested = true, true
-			s.mu.Unlock()
-			<-w.wake
-			s.mu.Lock()
-		}
+		s.spare = w
+		s.mu.Unlock()
+		<-w.wake
+		s.mu.Lock()
 	}
+}
+
+// serve runs turns until w has neither an object nor the role. It gives up the
+// role when nothing is ready, or after the given number of turns. It reports
+// whether it did so freely.
+func (s *scheduler) serve(w *worker, turns int) (freely bool) {
+	for {
+		if w.serving == nil && s.messaging == w && turns > 0 {
+			w.serving = s.popReady()
+			turns--
+		}
+		if w.serving == nil {
+			break
+		}
+		s.turn(w)
+	}
+	if freely = s.messaging == w; freely {
+		w.relieve = nil
+		s.vacateRole()
+	}
+	return freely
+}
+
+// lend makes a link's reader, as worker w, the messaging goroutine if the role
+// is vacant. The caller queues its jobs and then calls serveAsReader.
+func (s *scheduler) lend(w *worker, relieve func()) bool {
+	if s.messaging != nil || s.stopped.Load() {
+		return false
+	}
+	s.messaging, w.relieve = w, relieve
+	s.running[w] = struct{}{}
+	s.workers.Add(1)
+	return true
+}
+
+// serveAsReader unlocks mu, and reports whether the caller is still the reader.
+func (s *scheduler) serveAsReader(w *worker, turns int) bool {
+	defer s.retire(w)
+	return s.serve(w, turns)
 }
 
 // retire ends a worker, which may have been cut short by runtime.Goexit.
 func (s *scheduler) retire(w *worker) {
 	delete(s.running, w)
 	if s.messaging == w {
-		s.replaceMessaging()
+		s.vacateRole()
 	}
 	if w.serving != nil {
 		s.spawn(w.serving)
 	}
 	s.mu.Unlock()
+	s.workers.Done()
 }
 
 // turn runs some of the jobs of w's object. It unlocks mu meanwhile.
@@ -211,16 +273,7 @@ func (s *scheduler) handOver(o *Object) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.messaging != nil && s.messaging.serving == o {
-		s.replaceMessaging()
-	}
-}
-
-func (s *scheduler) replaceMessaging() {
-	s.handled += int(s.messaging.handled.Swap(0))
-	if s.messaging = nil; s.readyHead != nil {
-		s.messaging = s.spawn(nil)
-	} else {
-		s.rested = true
+		s.vacateRole()
 	}
 }
 
@@ -235,7 +288,7 @@ func (s *scheduler) tick() {
 			s.takeOver()
 		}
 	}
-	s.handled, s.rested = 0, s.messaging == nil || s.parked
+	s.handled, s.rested = 0, s.messaging == nil
 	s.spilling = s.spilling && s.exe.now() < s.spillUntil
 	if s.armed = !s.rested || !s.stopped.Load() && (handled > 0 || s.spilling); s.armed {
 		s.timer.Reset(tickPeriod)
@@ -250,7 +303,7 @@ func (s *scheduler) takeOver() {
 	for o := s.popReady(); o != nil; o = s.popReady() {
 		s.spawn(o)
 	}
-	s.messaging = nil
+	s.vacateRole()
 }
 
 func (s *scheduler) idle() bool {
@@ -265,9 +318,9 @@ func (s *scheduler) stop() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stopped.Store(true)
-	if s.parked {
-		s.parked = false
-		s.messaging.wake <- struct{}{}
+	if s.spare != nil {
+		s.spare.wake <- struct{}{}
+		s.spare = nil
 	}
 	if s.busy == 0 {
 		s.timer.Stop()

@@ -129,7 +129,7 @@ func (e *Executable) transmit(ctx context.Context, out outgoing, to *route, from
 	case to.object != nil:
 		return e.localRequest(to.object, text)
 	}
-	return nil, to.link.send(ctx, text)
+	return nil, to.link.send(ctx, text, slot != 0)
 }
 
 // ask sends a question and waits for one answer. A question that found nobody

@@ -33,6 +33,12 @@ type waiter struct {
 	prev, next *waiter
 }
 
+func (w *waiter) countAsked(n int32) {
+	if w.link != nil && (w.slot == nil || w.slot.mode != subscription) {
+		w.link.asked.Add(n)
+	}
+}
+
 // waiting is the table of waiters. Its mutex guards every slot too.
 //
 // Waiters without a deadline of their own all get the same span, so a list in
@@ -95,6 +101,7 @@ func (t *waiting) addLocked(w *waiter, timed bool) error {
 	w.id, w.listed = t.last, true
 	table := t.table(w.link)
 	*table = with(*table, w.id, w)
+	w.countAsked(1)
 	if timed {
 		t.startClock(w)
 	}
@@ -151,6 +158,7 @@ func (t *waiting) removeLocked(w *waiter) bool {
 	w.listed = false
 	t.count--
 	delete(*t.table(w.link), w.id)
+	w.countAsked(-1)
 	t.stopClock(w)
 	return true
 }

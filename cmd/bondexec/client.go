@@ -65,7 +65,7 @@ func checkTimeout(c *cli.Context) error {
 // explain adds the code of a failure, which scripts can look for.
 func explain(err error) error {
 	if failure, ok := errors.AsType[*object.Error](err); ok && failure.Comment != "" {
-		return fmt.Errorf("%w [%s]", err, failure.Code)
+		return fmt.Errorf("%w [%s]", err, string(failure.Code))
 	}
 	return err
 }

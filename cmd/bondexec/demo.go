@@ -61,7 +61,7 @@ alpha is still listening on %s. In another terminal, try:
 
 Ctrl-C stops it.
 `, alpha.URLs()[0], to)
-	<-c.Context.Done()
+	<-c.Done()
 	return nil
 }
 

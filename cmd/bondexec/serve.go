@@ -52,7 +52,7 @@ func serve(c *cli.Context) error {
 	for _, url := range exe.URLs() {
 		fmt.Fprintln(os.Stderr, "listening on", url)
 	}
-	<-c.Context.Done()
+	<-c.Done()
 	if err := exe.Close(); err != nil {
 		config.Logger.Warn("stopped without waiting any longer", "cause", err)
 	}
