@@ -16,7 +16,7 @@ type class struct {
 	subprotocols []kqml.Symbol
 	properties   []fields.Field
 	operations   map[string][]*handler // by folded name
-	direct       map[*member]*handler  // those that take a call without text
+	direct       []*handler            // those that take a call without text
 	events       []*member
 	fallback     *handler
 }
@@ -43,7 +43,6 @@ func newClass(k *Kind, state reflect.Type) (*class, error) {
 		kind:         k,
 		subprotocols: []kqml.Symbol{propertyAccess},
 		operations:   map[string][]*handler{},
-		direct:       map[*member]*handler{},
 	}
 	if c.properties, err = taggedFields(state.Elem()); err != nil {
 		return nil, err
@@ -74,8 +73,18 @@ func (c *class) add(h *handler) {
 	c.operations[name] = append(c.operations[name], h)
 	if h.direct != nil && h.member.sizer != nil {
 		h.anonymous.handler = h
-		c.direct[h.member] = h
+		c.direct = append(c.direct, h)
 	}
+}
+
+// directHandler searches, as kinds have too few operations for a map to pay.
+func (c *class) directHandler(m *member) *handler {
+	for _, h := range c.direct {
+		if h.member == m {
+			return h
+		}
+	}
+	return nil
 }
 
 // receiverIn returns a function that finds a value of type want in a state, or

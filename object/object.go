@@ -11,19 +11,20 @@ import (
 // An Object is the host's handle on a value that it gave to [Executable.Add].
 // While idle it holds no goroutine, channel or timer.
 type Object struct {
-	name   string
-	exe    *Executable
-	class  *class
-	state  any
-	extras atomic.Pointer[extras]
+	name    string
+	exe     *Executable
+	class   *class
+	state   any
+	extras  atomic.Pointer[extras]
+	removed atomic.Bool
 
-	// The queue, guarded by scheduler.mu.
+	// The queue, guarded by scheduler.mu. Senders write it while the handlers read
+	// the fields above, so it has a cache line to itself.
 	head, tail *job
 	nextReady  *Object
 	queued     int // bytes
 	busy       bool
-
-	removed atomic.Bool
+	_          [24]byte
 }
 
 // extras holds what most objects never need.

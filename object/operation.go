@@ -2,6 +2,7 @@ package object
 
 import (
 	"context"
+	"unsafe"
 
 	"github.com/bondkqml/bond/kqml"
 )
@@ -116,11 +117,11 @@ type directCall struct {
 func (c *call[A, R]) parts() (*member, any) { return c.member, &c.args }
 
 func (c *call[A, R]) bypass(o, from *Object, slot uint64) *job {
-	h := o.class.direct[c.member]
+	h := o.class.directHandler(c.member)
 	if h == nil || c.direct != nil {
 		return nil
 	}
-	size := c.member.sizer.size(&c.args)
+	size := c.member.sizer.size(unsafe.Pointer(&c.args))
 	if size > o.exe.limits.MessageSize {
 		return nil // the text form explains
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding"
 	"reflect"
 	"slices"
+	"unsafe"
 
 	"github.com/bondkqml/bond/kqml"
 )
@@ -14,28 +15,28 @@ import (
 // the other's data.
 type sizer struct {
 	fixed   int
-	strings [][]int // the index of each string within the type
+	strings []uintptr // the offset of each string within the type
 }
 
 // newSizer returns nil if t is not plain.
 func newSizer(t reflect.Type) *sizer {
 	s := &sizer{fixed: int(t.Size())}
-	if !s.visit(t, nil) {
+	if !s.visit(t, 0) {
 		return nil
 	}
 	return s
 }
 
-func (s *sizer) visit(t reflect.Type, index []int) bool {
+func (s *sizer) visit(t reflect.Type, offset uintptr) bool {
 	switch kind := t.Kind(); {
 	case marshalsItself(t):
 		return false
 	case kind == reflect.String:
-		s.strings = append(s.strings, index)
+		s.strings = append(s.strings, offset)
 		return true
 	case kind == reflect.Struct:
 		for f := range t.Fields() {
-			if !f.IsExported() || f.Tag.Get("kqml") == "-" || !s.visit(f.Type, slices.Concat(index, f.Index)) {
+			if !f.IsExported() || f.Tag.Get("kqml") == "-" || !s.visit(f.Type, offset+f.Offset) {
 				return false
 			}
 		}
@@ -45,11 +46,11 @@ func (s *sizer) visit(t reflect.Type, index []int) bool {
 	}
 }
 
-// size returns the bytes held by the struct that p points to.
-func (s *sizer) size(p any) int {
-	size, v := s.fixed, reflect.ValueOf(p).Elem()
-	for _, index := range s.strings {
-		size += v.FieldByIndex(index).Len()
+// size returns the bytes held by the value at p, which has the sizer's type.
+func (s *sizer) size(p unsafe.Pointer) int {
+	size := s.fixed
+	for _, offset := range s.strings {
+		size += len(*(*string)(unsafe.Add(p, offset)))
 	}
 	return size
 }

@@ -37,6 +37,7 @@ type scheduler struct {
 	exe     *Executable
 	workers sync.WaitGroup
 	stopped atomic.Bool
+	_       [64]byte // every job reads stopped, and every sender writes mu
 
 	mu                   sync.Mutex
 	readyHead, readyTail *Object
