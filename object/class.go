@@ -19,6 +19,7 @@ type class struct {
 	direct       []*handler            // those that take a call without text
 	events       []*member
 	fallback     *handler
+	router       func(*Request) bool
 }
 
 func (k *Kind) class(state reflect.Type) (*class, error) {
@@ -60,6 +61,13 @@ func newClass(k *Kind, state reflect.Type) (*class, error) {
 			return nil, fmt.Errorf("its handlers take a %v, which a %v neither is nor embeds", h.takes, state)
 		}
 		c.add(&h)
+	}
+	if k.routes {
+		receiver, route := receiverIn(state, k.router.takes), k.router.direct.(func(any, *Request) bool)
+		if receiver == nil {
+			return nil, fmt.Errorf("its router takes a %v, which a %v neither is nor embeds", k.router.takes, state)
+		}
+		c.router = func(r *Request) bool { return route(receiver(r.job.object.state), r) }
 	}
 	return c, nil
 }
@@ -115,11 +123,18 @@ func (c *class) dispatch(r *Request) error {
 	var h *handler
 	var err error
 	switch {
-	case r.verb == verbDiscard && o.exe.conversations.discard(r):
+	case r.verb.steers() && o.exe.conversations.steer(r):
+		return nil
+	case c.router != nil && !r.job.is(jobRouted) && c.router(r):
 		return nil
 	case r.isReply():
 	case r.verb == verbSubscribe:
 		if claimed, err := o.subscribe(r); claimed {
+			return err
+		}
+	case r.verb == verbStandby || r.verb == verbGenerator:
+		name = r.unwrap()
+		if h, err = c.operation(r, name); err != nil {
 			return err
 		}
 	case isPropertyAccess(r, name):
@@ -146,7 +161,7 @@ func (c *class) operation(r *Request, name kqml.Value) (found *handler, err erro
 		named = c.operations[fold(name.String())]
 	}
 	for _, h := range named {
-		if r.verb != h.member.verb && r.verb != verbRequest || !r.within(h.member.subprotocol.name) {
+		if !r.verb.reaches(h.member.verb) || !r.within(h.member.subprotocol.name) {
 			continue
 		}
 		if found != nil {
@@ -181,7 +196,7 @@ func (c *class) explain(r *Request, name kqml.Value) *Error {
 			verbs[fold(h.member.name)], known = h.member.verb, append(known, h.member.name)
 		}
 	}
-	if v, ok := verbs[fold(name.String())]; ok && v != r.verb && r.verb != verbRequest {
+	if v, ok := verbs[fold(name.String())]; ok && !r.verb.reaches(v) {
 		return refuse("%s takes %s as %s or request, not %s", object, name, v, clip(r.message.Verb(), 80))
 	}
 	return refuse("%s has no operation %s; it has %s", object, brief(name), strings.Join(known, ", "))

@@ -33,7 +33,7 @@ func (e *Executable) close() error {
 	e.stop(e.closedError())
 	e.waiting.failAll()
 	e.scheduler.stop()
-	returned := await(closeGrace, e.scheduler.idle)
+	returned := await(closeGrace, func() bool { return e.scheduler.idle() && e.workers.Load() == 0 })
 	e.conversations.endAll(nil)
 
 	for _, l := range e.currentLinks() {
@@ -52,6 +52,9 @@ func (e *Executable) close() error {
 		return fmt.Errorf("%s closed, but a handler of %s has not returned", e.name, clip(strings.Join(stuck, ", "), 200))
 	}
 	e.scheduler.workers.Wait()
+	if !returned && !await(closeGrace, func() bool { return e.workers.Load() == 0 }) {
+		return fmt.Errorf("%s closed, but a goroutine started with Go has not returned", e.name)
+	}
 	return nil
 }
 
@@ -69,12 +72,12 @@ func await(d time.Duration, done func() bool) bool {
 }
 
 func (e *Executable) drained() bool {
-	return e.scheduler.idle() && !slices.ContainsFunc(e.currentLinks(), func(l *link) bool {
+	return e.scheduler.idle() && !slices.ContainsFunc(e.currentLinks(), func(l *Link) bool {
 		return l.owed.Load() > 0 && !isClosed(l.gone) || !l.out.empty()
 	})
 }
 
-func (e *Executable) currentLinks() []*link {
+func (e *Executable) currentLinks() []*Link {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return slices.Collect(maps.Keys(e.links))

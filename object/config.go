@@ -37,6 +37,10 @@ type Config struct {
 	// writes it: "http://localhost:3000".
 	Origins []string
 
+	// Hold keeps the listeners from accepting until [Executable.Accept], so that
+	// early callers wait for the objects instead of finding none.
+	Hold bool
+
 	Limits Limits
 
 	// Logger gets panics, lost links and, at debug level, dead letters. Nil

@@ -17,24 +17,25 @@ const minRedial = 10 * time.Millisecond
 type Connection struct {
 	exe     *Executable
 	address transport.Address
+	onLink  func(*Link)
 	ctx     context.Context
 	stop    context.CancelFunc
 	wanted  chan struct{}
 
 	mu      sync.Mutex
-	link    *link
+	link    *Link
 	attempt *attempt // the next dial
 }
 
 type attempt struct {
 	done chan struct{}
-	link *link
+	link *Link
 	err  error
 }
 
 // Connect is like an entry in Config.Connect, but fails if the first dial does.
 func (e *Executable) Connect(ctx context.Context, url string) (*Connection, error) {
-	c, err := e.keepConnected(url)
+	c, err := e.Maintain(url, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -45,12 +46,15 @@ func (e *Executable) Connect(ctx context.Context, url string) (*Connection, erro
 	return c, nil
 }
 
-func (e *Executable) keepConnected(url string) (*Connection, error) {
+// Maintain is like [Executable.Connect], but the other end need not be up yet.
+// If onLink is not nil, it is called with each new link before any shadow uses
+// that. It may send, but not wait for an answer.
+func (e *Executable) Maintain(url string, onLink func(*Link)) (*Connection, error) {
 	address, err := transport.Parse(url)
 	if err != nil {
 		return nil, err
 	}
-	c := &Connection{exe: e, address: address, wanted: make(chan struct{}, 1), attempt: newAttempt()}
+	c := &Connection{exe: e, address: address, onLink: onLink, wanted: make(chan struct{}, 1), attempt: newAttempt()}
 	c.ctx, c.stop = context.WithCancel(e.ctx)
 	e.mu.Lock()
 	e.connections[c] = struct{}{}
@@ -115,7 +119,7 @@ func (c *Connection) maintain() {
 }
 
 // hold waits for the link to break, and reports whether to dial again.
-func (c *Connection) hold(l *link) bool {
+func (c *Connection) hold(l *Link) bool {
 	select {
 	case <-l.gone:
 		if !c.exe.closing.Load() {
@@ -125,27 +129,17 @@ func (c *Connection) hold(l *link) bool {
 	case <-c.ctx.Done():
 	}
 	if c.exe.ctx.Err() == nil { // else Close sees to the link
-		l.finish()
-		select {
-		case <-l.closed:
-		case <-time.After(c.exe.limits.Drain):
-			l.abort(c.closedError())
-		}
+		l.Close()
 	}
 	return false
 }
 
-func (c *Connection) dial() *link {
+func (c *Connection) dial() *Link {
 	a := c.renewAttempt()
-	if refusal := c.exe.admit(); refusal != nil {
-		a.err = refusal
-	} else if conn, err := transport.Dial(c.ctx, c.exe.network, c.address); err != nil {
-		c.exe.dismiss(nil)
-		a.err = ErrUnreachable.errorf("%v", err)
-	} else {
-		a.link, a.err = c.exe.startLink(conn, c.address.String(), true)
-	}
-	if a.link != nil {
+	if a.link, a.err = c.exe.dial(c.ctx, c.address); a.link != nil {
+		if c.onLink != nil {
+			c.onLink(a.link)
+		}
 		c.mu.Lock()
 		c.link = a.link
 		c.mu.Unlock()
@@ -166,7 +160,7 @@ func (c *Connection) renewAttempt() *attempt {
 }
 
 // current returns the link, or the result of the next dial if there is none.
-func (c *Connection) current(ctx context.Context) (*link, error) {
+func (c *Connection) current(ctx context.Context) (*Link, error) {
 	c.mu.Lock()
 	l, a := c.link, c.attempt
 	c.mu.Unlock()
@@ -190,7 +184,7 @@ func (c *Connection) closedError() error {
 }
 
 // peer returns the link if a Bond executable is at its other end.
-func (c *Connection) peer(ctx context.Context) (*link, error) {
+func (c *Connection) peer(ctx context.Context) (*Link, error) {
 	l, err := c.current(ctx)
 	if err != nil || isClosed(l.peer.known) {
 		return l, err

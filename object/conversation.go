@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"github.com/bondkqml/bond/kqml"
 )
 
 // A conversation is a request that stays open for many replies.
@@ -15,13 +17,14 @@ type conversation struct {
 	request *Request
 	label   string // folded
 	onEnd   func()
+	steer   atomic.Pointer[func(kqml.Message)]
 	ended   atomic.Bool
 }
 
 // conversations is the table of open conversations.
 type conversations struct {
 	mu     sync.Mutex
-	byLink map[*link]*linkConversations // nil is the executable itself
+	byLink map[*Link]*linkConversations // nil is the executable itself
 }
 
 type linkConversations struct {
@@ -45,12 +48,29 @@ func (r *Request) Keep() (context.Context, error) {
 	return ctx, nil
 }
 
+// Release ends a kept request without another reply.
+func (r *Request) Release() {
+	if c := r.conversation.Load(); c != nil {
+		r.job.object.exe.conversations.end(c)
+	}
+}
+
+// OnSteer has f called with each next or rest that quotes the label of a kept
+// request. f runs as a handler of the object.
+func (r *Request) OnSteer(f func(kqml.Message)) {
+	if c := r.conversation.Load(); c != nil {
+		c.steer.Store(&f)
+	}
+}
+
 // begin opens a conversation for r. onEnd is called once, and must not block.
 func (t *conversations) begin(r *Request, onEnd func()) error {
 	o := r.job.object
 	c := &conversation{request: r, label: fold(r.label.String()), onEnd: onEnd}
 	if !r.label.IsZero() {
-		t.discardLabel(r, c.label, false) // asking again replaces
+		for _, old := range t.labelled(r, c.label, false) { // asking again replaces
+			t.end(old)
+		}
 	}
 	x := o.extra()
 	t.mu.Lock()
@@ -111,31 +131,40 @@ func (t *conversations) end(c *conversation) {
 	c.onEnd()
 }
 
-// discard ends the conversations that a discard message names, if any.
-func (t *conversations) discard(r *Request) bool {
-	return t.discardLabel(r, fold(r.inReplyTo.String()), r.sender.IsZero())
+// steer applies a discard, next or rest to the conversations that it names, and
+// reports whether there were any.
+func (t *conversations) steer(r *Request) (found bool) {
+	for _, c := range t.labelled(r, fold(r.inReplyTo.String()), r.sender.IsZero()) {
+		if r.verb == verbDiscard {
+			t.end(c)
+		} else if f := c.steer.Load(); f != nil {
+			(*f)(r.message)
+		} else {
+			continue
+		}
+		found = true
+	}
+	return found
 }
 
-func (t *conversations) discardLabel(r *Request, label string, anySender bool) (found bool) {
-	var labelled []*conversation
+// labelled returns the conversations with that label between r's two ends.
+func (t *conversations) labelled(r *Request, label string, anySender bool) (found []*conversation) {
 	t.mu.Lock()
+	defer t.mu.Unlock()
 	if held := t.byLink[r.link]; held != nil {
-		labelled = slices.Clone(held.byLabel[label])
-	}
-	t.mu.Unlock()
-	for _, c := range labelled {
-		asked := c.request
-		if asked.job.object == r.job.object &&
-			(anySender || asked.sender.IsZero() || strings.EqualFold(asked.sender.String(), r.sender.String())) {
-			t.end(c)
-			found = true
+		for _, c := range held.byLabel[label] {
+			asked := c.request
+			if asked.job.object == r.job.object &&
+				(anySender || asked.sender.IsZero() || strings.EqualFold(asked.sender.String(), r.sender.String())) {
+				found = append(found, c)
+			}
 		}
 	}
 	return found
 }
 
 // endAll ends the conversations that came by l.
-func (t *conversations) endAll(l *link) {
+func (t *conversations) endAll(l *Link) {
 	var all []*conversation
 	t.mu.Lock()
 	if held := t.byLink[l]; held != nil {

@@ -28,11 +28,14 @@ const (
 	verbEOS
 	verbNext
 	verbRest
+	verbStandby
+	verbGenerator
 )
 
 var verbNames = [...]string{
 	"", kqml.Tell, kqml.AskOne, kqml.Achieve, kqml.Request, kqml.Reply, kqml.Error, kqml.Sorry, kqml.Deny,
 	kqml.AskAll, kqml.AskIf, kqml.StreamAll, kqml.Subscribe, kqml.Discard, kqml.Ready, kqml.EOS, kqml.Next, kqml.Rest,
+	kqml.Standby, kqml.Generator,
 }
 
 func verbOf(word string) verb {
@@ -54,11 +57,19 @@ func (v verb) isFailure() bool { return v == verbError || v == verbSorry || v ==
 
 // isQuestion reports whether v makes no sense without an answer.
 func (v verb) isQuestion() bool {
-	return v == verbAskOne || v == verbAskAll || v == verbAskIf || v == verbStreamAll || v == verbSubscribe
+	return v == verbAskOne || v == verbAskAll || v == verbAskIf || v == verbSubscribe || v.isStream()
 }
+
+// isStream reports whether v asks for answers that end with eos.
+func (v verb) isStream() bool { return v == verbStreamAll || v == verbStandby || v == verbGenerator }
 
 // isDemand reports whether v asks for something, whatever label it quotes.
 func (v verb) isDemand() bool { return v.isQuestion() || v == verbAchieve || v == verbRequest }
+
+// reaches reports whether v may call an operation that was declared with another.
+func (v verb) reaches(declared verb) bool {
+	return v == declared || v == verbRequest || v.isStream() && declared.isStream()
+}
 
 // steers reports whether v's :in-reply-to names a conversation of the
 // receiver's, rather than a question that the receiver asked.

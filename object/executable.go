@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/bondkqml/bond/internal/fields"
 	"github.com/bondkqml/bond/internal/transport"
 )
 
@@ -32,23 +30,28 @@ type Executable struct {
 	scheduler     scheduler
 	waiting       waiting
 	conversations conversations
+	errands       errands
 	scratch       sync.Pool // *[]byte, to compose one message in
 	chunks        sync.Pool // *chunk, for link queues
 
 	listeners  []*transport.Listener
 	procedures *Object // answers to the executable's own name
+	detourKind *Kind
 
 	closing     atomic.Bool
+	acceptOnce  sync.Once
 	closeOnce   sync.Once
 	closeErr    error
 	deadLetters atomic.Int64
 	lastWarning atomic.Int64
 
-	objectsMu sync.RWMutex
-	objects   map[string]*Object // the local directory, by folded name
+	names       names
+	facilitator atomic.Pointer[Object]
+	taps        atomic.Pointer[[]*tap]
+	workers     atomic.Int32 // goroutines started with Go
 
 	mu          sync.Mutex
-	links       map[*link]struct{}
+	links       map[*Link]struct{}
 	connections map[*Connection]struct{}
 	admitted    int // links, and connections that are about to become links
 	joining     bool
@@ -66,8 +69,7 @@ func Start(config Config) (*Executable, error) {
 		limits:      limits,
 		network:     cmp.Or[Network](config.Network, transport.System{}),
 		started:     time.Now(),
-		objects:     map[string]*Object{},
-		links:       map[*link]struct{}{},
+		links:       map[*Link]struct{}{},
 		connections: map[*Connection]struct{}{},
 	}
 	if err := checkName("an executable", e.name); err != nil {
@@ -80,6 +82,7 @@ func Start(config Config) (*Executable, error) {
 	e.chunks.New = func() any { return new(chunk) }
 	e.scheduler.init(e)
 	e.waiting.init(e)
+	e.errands.exe = e
 	if err := e.open(config); err != nil {
 		_ = e.Close() // err says more
 		return nil, err
@@ -95,6 +98,9 @@ func (e *Executable) open(config Config) error {
 	if e.procedures, err = e.newObject(e.name, kind, nil); err != nil {
 		return err
 	}
+	if e.detourKind, err = NewKind("detour", OwnGoroutine(), Routes((*detour).relay)); err != nil {
+		return err
+	}
 	if err := e.addResident(); err != nil {
 		return err
 	}
@@ -103,8 +109,11 @@ func (e *Executable) open(config Config) error {
 			return err
 		}
 	}
+	if !config.Hold {
+		e.Accept()
+	}
 	for _, url := range config.Connect {
-		if _, err := e.keepConnected(url); err != nil {
+		if _, err := e.Maintain(url, nil); err != nil {
 			return err
 		}
 	}
@@ -124,59 +133,24 @@ func (e *Executable) URLs() []string {
 	return urls
 }
 
-// Add hosts an object. The state is a pointer to a struct that the kind's
-// handlers take, or nil if they take none. From now on it belongs to the
-// object: touch it only in handlers and in [Object.Do].
-//
-// A name is an ASCII letter, then letters, digits and punctuation such as - _
-// and the dot. Case is ignored.
-func (e *Executable) Add(name string, kind *Kind, state any) (*Object, error) {
-	if err := checkName("an object", name); err != nil {
-		return nil, err
-	}
-	o, err := e.newObject(name, kind, state)
-	if err != nil {
-		return nil, err
-	}
-	key := fold(name)
-	e.objectsMu.Lock()
-	defer e.objectsMu.Unlock()
-	switch {
-	case e.closing.Load():
-		return nil, e.closedError()
-	case e.objects[key] != nil:
-		return nil, ErrNameTaken.errorf("%s already has an object named %s", e.name, name)
-	}
-	e.objects[key] = o
-	return o, nil
-}
-
-// lookup returns the object that name or name@executable means here, or nil.
-func (e *Executable) lookup(name string) *Object {
-	name, host, qualified := strings.Cut(name, "@")
-	if qualified && !strings.EqualFold(host, e.name) {
-		return nil
-	}
-	e.objectsMu.RLock()
-	o := e.objects[fold(name)]
-	e.objectsMu.RUnlock()
-	if o == nil && strings.EqualFold(name, e.name) {
-		return e.procedures
-	}
-	return o
-}
-
-func fold(name string) string { return strings.ToLower(name) }
-
-func checkName(what, name string) error {
-	if !fields.IsName(name) || len(name) > 255 {
-		return fmt.Errorf("%q cannot name %s: %s, 255 at most", clip(name, 80), what, fields.NameRule)
-	}
-	return nil
-}
-
 // now reads the executable's monotonic clock.
 func (e *Executable) now() time.Duration { return time.Since(e.started) }
+
+// Logger returns the logger that the executable writes to.
+func (e *Executable) Logger() *slog.Logger { return e.log }
+
+// Limits returns the limits in force.
+func (e *Executable) Limits() Limits { return e.limits }
+
+// Go runs f on a goroutine that belongs to the executable. Close ends its
+// context, after draining, and then waits for it as for a handler.
+func (e *Executable) Go(f func(ctx context.Context)) {
+	e.workers.Add(1)
+	go func() {
+		defer e.workers.Add(-1)
+		f(e.ctx)
+	}()
+}
 
 // spawn runs f on a goroutine that Close joins. It refuses once Close does.
 func (e *Executable) spawn(f func()) bool {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"sync"
 
 	"github.com/bondkqml/bond/kqml"
 )
@@ -45,19 +46,23 @@ func HandleNotice[S, A any](n Notice[A], method func(S, context.Context, A) erro
 }
 
 func (op Operation[A, R]) handler(takes reflect.Type, f func(any, context.Context, A) (R, error)) handler {
+	type frame struct {
+		args   A
+		result R
+	}
+	frames := sync.Pool{New: func() any { return new(frame) }}
 	return handler{member: op.member, takes: takes, direct: f, serve: func(state any, r *Request) error {
-		var frame struct { // one allocation for both
-			args   A
-			result R
-		}
-		err := op.member.readArgs(r, &frame.args)
+		fr := frames.Get().(*frame)
+		err := op.member.readArgs(r, &fr.args)
 		if err == nil {
-			frame.result, err = f(state, &r.job, frame.args)
+			fr.result, err = f(state, &r.job, fr.args)
 		}
-		if err != nil {
-			return err
+		if err == nil {
+			err = r.answer(&fr.result)
 		}
-		return r.answer(&frame.result)
+		*fr = frame{}
+		frames.Put(fr)
+		return err
 	}}
 }
 
@@ -72,12 +77,20 @@ func (m *member) readArgs(r *Request, args any) error {
 // which it may keep and use after it has returned. If the method returns an
 // error, that is the answer.
 func HandleLater[S, A, R any](op Operation[A, R], method func(S, context.Context, A, Reply[R]) error) Option {
+	return HandleRequest(op, func(state S, ctx context.Context, args A, r *Request) error {
+		return method(state, ctx, args, Reply[R]{r})
+	})
+}
+
+// HandleRequest binds an operation to a method that answers through the
+// [Request], as a [Default] handler does. It is for building message patterns.
+func HandleRequest[S, A, R any](op Operation[A, R], method func(S, context.Context, A, *Request) error) Option {
 	return handler{member: op.member, takes: reflect.TypeFor[S](), serve: func(state any, r *Request) error {
 		var args A
 		if err := op.member.readArgs(r, &args); err != nil {
 			return err
 		}
-		return method(state.(S), &r.job, args, Reply[R]{r})
+		return method(state.(S), &r.job, args, r)
 	}}.option()
 }
 

@@ -7,12 +7,12 @@ import (
 	"github.com/bondkqml/bond/kqml"
 )
 
-// This file decides where a message goes: to a slot, to an object's queue, or
-// back to its sender as an error.
+// This file hands messages to slots and to objects' queues, and refuses those
+// that neither takes.
 
 // takeReply gives a reply to the slot that waits for it on l. It reports
 // whether the message needs nothing more.
-func (e *Executable) takeReply(l *link, env *envelope) bool {
+func (e *Executable) takeReply(l *Link, env *envelope) bool {
 	id, ours := parseLabel(env.inReplyTo)
 	if !ours || env.verb.steers() {
 		return false
@@ -42,20 +42,25 @@ func (e *Executable) receiverOf(receiver kqml.Value) *Object {
 	return e.lookup(receiver.String())
 }
 
-func newRequest(o *Object, l *link, env *envelope) *Request {
-	r := &Request{envelope: *env, link: l}
-	r.job.init(o, r, len(env.message.String()))
+func newRequest(o *Object, l *Link, env *envelope) *Request {
+	r := new(Request)
+	r.init(o, l, env)
 	return r
 }
 
+func (r *Request) init(o *Object, l *Link, env *envelope) {
+	r.envelope, r.link = *env, l
+	r.job.init(o, r, len(env.message.String()))
+}
+
 // refuse answers a message from l that reaches no object.
-func (e *Executable) refuse(l *link, env *envelope, receiver kqml.Value, reason *Error) {
+func (e *Executable) refuse(l *Link, env *envelope, receiver kqml.Value, reason *Error) {
 	e.deadLetter(receiver.String(), reason)
-	newRequest(e.procedures, l, env).fail(reason)
+	newRequest(e.spokesman(), l, env).fail(reason)
 }
 
 func (e *Executable) unknownReceiver(name string) *Error {
-	return ErrUnknownReceiver.errorf("unknown receiver %s: %s has no object of that name", clip(name, 80), e.name)
+	return ErrUnknownReceiver.errorf("unknown receiver: %s (%s has no object or agent of that name)", clip(name, 80), e.name)
 }
 
 // unclaimed deals with a request that its object has no handler for.

@@ -29,6 +29,7 @@ const (
 	jobAnswered                    // a reply to it is on its way
 	jobFailed                      // that reply was a failure, so no more may follow
 	jobReleased                    // it no longer counts in its link's backlog
+	jobRouted                      // its object's router has seen it
 )
 
 // jobOverhead is roughly what a queued job costs beyond its message.

@@ -3,6 +3,7 @@ package object
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -16,6 +17,9 @@ type Kind struct {
 	handlers     []handler // its own first, so that they override inherited ones
 	inherited    []handler
 	ownGoroutine bool
+	unlisted     bool
+	routes       bool
+	router       handler
 
 	classes sync.Map // the reflect.Type of a state, to its *class
 }
@@ -57,6 +61,9 @@ func Extends(base *Kind) Option {
 		}
 		k.inherited = append(k.inherited, base.handlers...)
 		k.ownGoroutine = k.ownGoroutine || base.ownGoroutine
+		if k.unlisted = k.unlisted || base.unlisted; !k.routes {
+			k.routes, k.router = base.routes, base.router
+		}
 		var errs []error
 		for _, s := range base.subprotocols {
 			errs = append(errs, k.speak(s))
@@ -75,6 +82,29 @@ func Speaks(s *Subprotocol) Option { return Option{func(k *Kind) error { return 
 func OwnGoroutine() Option {
 	return Option{func(k *Kind) error {
 		k.ownGoroutine = true
+		return nil
+	}}
+}
+
+// Unlisted keeps a kind's objects out of directories, and of a broker's choice.
+// From elsewhere, they are reached as name@executable.
+func Unlisted() Option {
+	return Option{func(k *Kind) error {
+		k.unlisted = true
+		return nil
+	}}
+}
+
+// Routes gives a kind a method that sees each message before any handler, and
+// reports whether it has dealt with it, typically through [Request.Forward].
+//
+// Unlike a handler, it runs on the reader of the link that the message came by.
+// So while it waits only that link does, and several calls run at once: the
+// state needs a lock. An object of such a kind that is named facilitator also
+// gets the messages that agents send with no :receiver.
+func Routes[S any](method func(S, *Request) (taken bool)) Option {
+	return Option{func(k *Kind) error {
+		k.routes, k.router = true, handler{takes: reflect.TypeFor[S](), direct: func(state any, r *Request) bool { return method(state.(S), r) }}
 		return nil
 	}}
 }

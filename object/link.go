@@ -9,25 +9,31 @@ import (
 	"time"
 
 	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/kqml"
 )
 
-// A link is one connection, with a goroutine that reads and one that writes.
+// A Link is one connection to an agent or another executable. Most programs
+// never touch one; facilitators and directories do. Its methods are safe for
+// concurrent use.
 //
 // It ends in two steps. It breaks when nothing more can come in: its slots fail
 // and no question leaves by it. It closes when nothing more can go out. Between
 // the two, a client that has shut down only its sending side gets its answers.
-type link struct {
+type Link struct {
 	exe     *Executable
 	conn    transport.Conn
 	address string
+	host    string
 	dialled bool
 	out     outbox
 	peer    peer
 
 	broken    atomic.Bool
 	breakOnce sync.Once
-	cause     error // set before broken
-	gone      chan struct{}
+	cause     error           // set before broken
+	ctx       context.Context // ends when it breaks
+	cancel    context.CancelFunc
+	gone      <-chan struct{} // ctx.Done
 	closeOnce sync.Once
 	closed    chan struct{}
 
@@ -35,6 +41,13 @@ type link struct {
 	owed     atomic.Int64  // its questions that are not yet answered
 	caughtUp chan struct{} // nudges the reader when either has fallen
 	misses   atomic.Uint32 // unknown-receiver errors: routes found before one are in doubt
+
+	names     []string // guarded by names.mu, as token is
+	token     string
+	signature atomic.Pointer[kqml.Value] // the :sender of messages that have none
+	adopts    atomic.Pointer[string]     // the host whose nameless links may speak for it
+	fallback  atomic.Pointer[Object]
+	errands   atomic.Int32 // relayed questions that it has yet to answer
 
 	waiters map[uint64]*waiter // guarded by waiting.mu
 	asked   atomic.Int32       // how many of them are not subscriptions
@@ -52,7 +65,7 @@ func (e *Executable) admit() *Error {
 	return nil
 }
 
-func (e *Executable) dismiss(l *link) {
+func (e *Executable) dismiss(l *Link) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.admitted--
@@ -60,11 +73,13 @@ func (e *Executable) dismiss(l *link) {
 }
 
 // startLink takes over conn and an admitted place.
-func (e *Executable) startLink(conn transport.Conn, address string, dialled bool) (*link, error) {
-	l := &link{
-		exe: e, conn: conn, address: address, dialled: dialled,
-		gone: make(chan struct{}), closed: make(chan struct{}), caughtUp: make(chan struct{}, 1),
+func (e *Executable) startLink(conn transport.Conn, address, host string, dialled bool) (*Link, error) {
+	l := &Link{
+		exe: e, conn: conn, address: address, host: host, dialled: dialled,
+		closed: make(chan struct{}), caughtUp: make(chan struct{}, 1),
 	}
+	l.ctx, l.cancel = context.WithCancel(context.Background())
+	l.gone = l.ctx.Done()
 	l.out.init(l)
 	l.peer.known = make(chan struct{})
 	l.peer.since = e.now()
@@ -85,7 +100,7 @@ func (e *Executable) startLink(conn transport.Conn, address string, dialled bool
 	return l, nil
 }
 
-func (l *link) endReading(err error) {
+func (l *Link) endReading(err error) {
 	defer l.exe.goroutines.Done()
 	defer l.exe.dismiss(l)
 	if errors.Is(err, io.EOF) {
@@ -96,10 +111,10 @@ func (l *link) endReading(err error) {
 }
 
 // linger answers what a client asked before it stopped sending.
-func (l *link) linger() {
+func (l *Link) linger() {
 	limit := time.NewTimer(l.exe.limits.Wait)
 	defer limit.Stop()
-	for l.peerName() == "" && (l.backlog.Load() > 0 || l.owed.Load() > 0) {
+	for l.Peer() == "" && (l.backlog.Load() > 0 || l.owed.Load() > 0) {
 		select {
 		case <-l.caughtUp:
 		case <-limit.C:
@@ -116,28 +131,34 @@ func (l *link) linger() {
 	}
 }
 
-func (l *link) breakOff(cause error) {
+func (l *Link) breakOff(cause error) {
 	l.breakOnce.Do(func() {
 		l.cause = cause
 		l.broken.Store(true)
-		close(l.gone)
+		l.exe.report(Traffic{Link: l, Kind: Broken, Err: cause})
+		l.freeNames()
+		l.cancel()
 		l.exe.waiting.failLink(l, l.brokenError())
+		l.exe.errands.failTo(l)
 	})
 }
 
-func (l *link) brokenError() *Error {
+func (l *Link) brokenError() *Error {
 	return ErrUnreachable.errorf("the link to %s is broken: %v", l.describe(), l.cause)
 }
 
-func (l *link) describe() string {
-	if name := l.peerName(); name != "" {
+func (l *Link) describe() string {
+	if name := l.Peer(); name != "" {
 		return name + " at " + l.address
+	}
+	if name := l.signature.Load(); name != nil {
+		return name.String() + " at " + l.address
 	}
 	return l.address
 }
 
 // abort closes the link at once, dropping what is queued.
-func (l *link) abort(cause error) {
+func (l *Link) abort(cause error) {
 	l.breakOff(cause)
 	l.closeOnce.Do(func() {
 		close(l.closed)
@@ -145,20 +166,21 @@ func (l *link) abort(cause error) {
 		l.out.drop()
 		l.peer.stop()
 		l.exe.conversations.endAll(l)
+		l.exe.errands.discardFrom(l)
 		l.exe.log.Debug("link closed", "link", l.describe(), "cause", l.cause)
 	})
 }
 
 // finish sends what is queued and then says goodbye. The link closes when the
 // other end does: closing first could destroy replies that it has not read.
-func (l *link) finish() {
+func (l *Link) finish() {
 	l.breakOff(l.exe.closedError())
 	l.out.seal()
 }
 
 // send queues a message for a caller, who waits while the queue is full.
-func (l *link) send(ctx context.Context, text []byte, question bool) error {
-	if question && l.asked.Load() == 1 && l.out.writeNow(text) {
+func (l *Link) send(ctx context.Context, text []byte, question bool) error {
+	if l.reportSent(text); question && l.asked.Load() == 1 && l.out.writeNow(text) {
 		return nil
 	}
 	room, err := l.out.put(text, l.exe.limits.Queue)
@@ -181,12 +203,12 @@ const replyPatience = 50 * time.Millisecond
 
 // reply queues an answer. Answers may fill a queue to twice its limit, since
 // the questions were accepted before it was full; failures always fit.
-func (l *link) reply(j *job, text []byte, failure bool) error {
+func (l *Link) reply(j *job, text []byte, failure bool) error {
 	if failure {
 		l.force(text)
 		return nil
 	}
-	if l.owed.Load() == 1 && l.backlog.Load() == int64(j.size) && l.out.writeNow(text) {
+	if l.reportSent(text); l.owed.Load() == 1 && l.backlog.Load() == int64(j.size) && l.out.writeNow(text) {
 		return nil
 	}
 	limit := 2 * l.exe.limits.Queue
@@ -210,10 +232,14 @@ func (l *link) reply(j *job, text []byte, failure bool) error {
 }
 
 // force queues a short message past the limits, if the link is still open.
-func (l *link) force(text []byte) { _, _ = l.out.put(text, unlimited) }
+func (l *Link) force(text []byte) {
+	l.reportSent(text)
+	_, _ = l.out.put(text, unlimited)
+}
 
-// bound returns a shadow that stays with this link.
-func (l *link) bound(name string) *Shadow {
+// Shadow returns a shadow of whatever has that name at the other end, which
+// stays with this link. An empty name leaves :receiver as it is in each message.
+func (l *Link) Shadow(name string) *Shadow {
 	s := &Shadow{exe: l.exe, name: name}
 	if s.route.Store(l.route(name)); name == "" {
 		s.name = l.describe()
@@ -221,12 +247,12 @@ func (l *link) bound(name string) *Shadow {
 	return s
 }
 
-// shadow returns a shadow of a sender on this link. A peer's objects can be
+// senderShadow returns a shadow of a sender on this link. A peer's objects can be
 // found again by another link; other agents cannot.
-func (l *link) shadow(sender string) *Shadow {
-	peer := l.peerName()
+func (l *Link) senderShadow(sender string) *Shadow {
+	peer := l.Peer()
 	if peer == "" {
-		return l.bound(sender)
+		return l.Shadow(sender)
 	}
 	if sender == "" {
 		sender = peer

@@ -21,7 +21,7 @@ const (
 
 // A linkReader is the state of the goroutine that reads a link.
 type linkReader struct {
-	*link
+	*Link
 	in        io.Reader
 	messages  *kqml.Reader
 	buffered  int // what the kqml.Reader has from the budget
@@ -32,12 +32,13 @@ type linkReader struct {
 	batchBytes int
 	unpaced    int
 
-	lastReceiver kqml.Value // most links talk to one object for a while
-	lastObject   *Object
+	last   destination
+	detour *Object
+	spare  []Request
 }
 
-func newLinkReader(l *link) *linkReader {
-	r := &linkReader{link: l, in: transport.RefuseWeb(l.conn)}
+func newLinkReader(l *Link) *linkReader {
+	r := &linkReader{Link: l, in: transport.RefuseWeb(l.conn)}
 	r.messages = kqml.NewReader(r)
 	r.messages.MaxSize, r.messages.MaxDepth = l.exe.limits.MessageSize, l.exe.limits.Nesting
 	r.messages.Reserve = func(n int) error {
@@ -85,7 +86,7 @@ func (r *linkReader) Read(p []byte) (int, error) {
 	}
 	r.flush()
 	r.pace()
-	if limit := r.exe.limits.Queue; r.peerName() == "" {
+	if limit := r.exe.limits.Queue; r.Peer() == "" {
 		r.out.awaitRoom(limit)
 	} else {
 		// Two peers that both stopped reading would wait for each other. Only
@@ -95,7 +96,9 @@ func (r *linkReader) Read(p []byte) (int, error) {
 	r.peer.reads.Add(1)
 	defer r.peer.reads.Add(1)
 	n, err := r.in.Read(p)
-	r.streaming = n == len(p)
+	if r.streaming = n == len(p); !r.streaming {
+		r.spare = nil
+	}
 	return n, err
 }
 
@@ -110,28 +113,45 @@ func (r *linkReader) receive(m kqml.Message) {
 	if env.verb == verbError && m.Get(kqml.Code).Is(string(ErrUnknownReceiver)) {
 		r.misses.Add(1)
 	}
-	if !env.inReplyTo.IsZero() {
-		if r.flush(); r.exe.takeReply(r.link, &env) {
-			return
+	by := r
+	if !env.sender.IsZero() && r.Peer() == "" && r.signature.Load() == nil {
+		if owner := r.adopter(env.sender); owner != nil {
+			by = &linkReader{Link: owner}
+			defer by.flush()
 		}
 	}
-	if receiver != r.lastReceiver || r.lastObject == nil || r.lastObject.removed.Load() || r.lastObject == r.exe.procedures {
-		r.lastReceiver, r.lastObject = receiver.Clone(), r.exe.receiverOf(receiver)
+	if r.exe.tapped() {
+		r.exe.report(Traffic{Link: by.Link, Kind: Received, Message: m})
 	}
-	switch {
-	case r.lastObject == nil:
-		r.exe.refuse(r.link, &env, receiver, r.exe.unknownReceiver(receiver.String()))
-	case r.exe.closing.Load() && !env.isReply():
-		r.exe.refuse(r.link, &env, receiver, r.exe.closedError())
-	default:
-		r.queue(newRequest(r.lastObject, r.link, &env))
+	by.deliver(&env, receiver)
+}
+
+// newRequest allocates in bulk during a burst. That suits only requests that no
+// handler can keep, as one would hold on to all the others.
+func (r *linkReader) newRequest(o *Object, env *envelope) *Request {
+	if !r.streaming || env.verb != verbTell || o.class.fallback != nil || o.class.router != nil {
+		return newRequest(o, r.Link, env)
+	}
+	if len(r.spare) == 0 {
+		r.spare = make([]Request, 32)
+	}
+	request := &r.spare[0]
+	r.spare = r.spare[1:]
+	request.init(o, r.Link, env)
+	return request
+}
+
+// owe notes that the link should stay open until the request has its answer.
+func (l *Link) owe(r *Request) {
+	if r.verb.isDemand() && r.wantsReply() {
+		r.owed.Store(true)
+		l.owed.Add(1)
 	}
 }
 
 func (r *linkReader) queue(request *Request) {
-	if request.verb.isDemand() && request.wantsReply() {
-		request.owed.Store(true)
-		r.owed.Add(1)
+	if request.job.object != r.detour {
+		r.owe(request)
 	}
 	r.batchBytes += int(request.job.size)
 	if r.batch = append(r.batch, &request.job); len(r.batch) == batchJobs || r.batchBytes > r.paceMark()/2 {
@@ -155,7 +175,7 @@ func (r *linkReader) takeBatch() (jobs []*job, backlog int) {
 	return jobs, backlog
 }
 
-func (l *link) paceMark() int { return min(paceBytes, l.exe.limits.Queue/4) }
+func (l *Link) paceMark() int { return min(paceBytes, l.exe.limits.Queue/4) }
 
 func (r *linkReader) pace() {
 	mark := int64(r.paceMark())
@@ -178,7 +198,7 @@ func (r *linkReader) pace() {
 }
 
 // handled notes that one of the link's requests has left its object's queue.
-func (l *link) handled(size int) {
+func (l *Link) handled(size int) {
 	left := int(l.backlog.Add(int64(-size)))
 	if low := l.paceMark() / 2; left < low && left+size >= low || left == 0 && l.broken.Load() {
 		nudge(l.caughtUp)
@@ -197,10 +217,11 @@ func (r *linkReader) malformed(fault *kqml.SyntaxError) {
 		code = ErrMalformed
 	}
 	reason := code.errorf("line %d, column %d: %v", fault.Line, fault.Column, fault.Err)
+	r.exe.report(Traffic{Link: r.Link, Kind: Malformed, Err: reason})
 	var head envelope
 	receiver := head.open(fault.Partial)
 	if id, ours := parseLabel(head.inReplyTo); ours && !head.verb.steers() {
-		r.exe.waiting.deliver(r.link, id, answer{err: code.errorf("the reply could not be read: %v", fault.Err)})
+		r.exe.waiting.deliver(r.Link, id, answer{err: code.errorf("the reply could not be read: %v", fault.Err)})
 	}
-	r.exe.refuse(r.link, &envelope{sender: head.sender, label: head.label}, receiver, reason)
+	r.exe.refuse(r.Link, &envelope{sender: head.sender, label: head.label}, receiver, reason)
 }

@@ -28,8 +28,16 @@ func (e *Executable) listen(url string, config Config) error {
 		return err
 	}
 	e.listeners = append(e.listeners, l)
-	e.spawn(func() { e.accept(l) })
 	return nil
+}
+
+// Accept lets in the connections that Config.Hold has kept waiting.
+func (e *Executable) Accept() {
+	e.acceptOnce.Do(func() {
+		for _, l := range e.listeners {
+			e.spawn(func() { e.accept(l) })
+		}
+	})
 }
 
 func (e *Executable) accept(l *transport.Listener) {
@@ -70,7 +78,7 @@ func (e *Executable) welcome(l *transport.Listener, raw net.Conn, refusal *Error
 	conn, err := l.Handshake(raw)
 	switch {
 	case err == nil && refusal == nil:
-		_, _ = e.startLink(conn, raw.RemoteAddr().String(), false) // fails only when closing
+		_, _ = e.startLink(conn, raw.RemoteAddr().String(), hostOf(raw.RemoteAddr()), false) // fails only when closing
 		return
 	case err == nil:
 		_ = raw.SetDeadline(time.Now().Add(time.Second))

@@ -5,7 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
+	"strings"
 	"sync/atomic"
+
+	"github.com/bondkqml/bond/kqml"
 )
 
 // An Object is the host's handle on a value that it gave to [Executable.Add].
@@ -70,6 +74,36 @@ func (o *Object) Name() string { return o.name }
 // Executable returns the executable that hosts the object.
 func (o *Object) Executable() *Executable { return o.exe }
 
+// Speaks reports whether the object implements the named subprotocol.
+func (o *Object) Speaks(subprotocol string) bool {
+	return slices.ContainsFunc(o.class.subprotocols, func(s kqml.Symbol) bool { return strings.EqualFold(string(s), subprotocol) })
+}
+
+// Backlog returns roughly the bytes of the messages that the object is handling
+// or has queued. It is 0 while the object is idle.
+func (o *Object) Backlog() int {
+	o.exe.scheduler.mu.Lock()
+	defer o.exe.scheduler.mu.Unlock()
+	return o.queued
+}
+
+// Idle returns a channel that is closed when the object next has no handler
+// running and nothing queued. After [Object.Remove], that is for good.
+func (o *Object) Idle() <-chan struct{} {
+	s := &o.exe.scheduler
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !o.busy {
+		done := make(chan struct{})
+		close(done)
+		return done
+	}
+	if s.idlers[o] == nil {
+		s.idlers = with(s.idlers, o, new(signal))
+	}
+	return s.idlers[o].next()
+}
+
 // Shadow returns a shadow through which to send the object messages.
 func (o *Object) Shadow() *Shadow { return o.exe.shadowByName(o.name, &route{object: o}) }
 
@@ -89,11 +123,7 @@ func (o *Object) Remove() {
 	if o.removed.Swap(true) {
 		return
 	}
-	o.exe.objectsMu.Lock()
-	if key := fold(o.name); o.exe.objects[key] == o {
-		delete(o.exe.objects, key)
-	}
-	o.exe.objectsMu.Unlock()
+	o.exe.forget(o)
 	if x := o.extras.Load(); x != nil {
 		o.exe.conversations.failAll(o)
 		o.exe.waiting.closeSubscriptions(x)

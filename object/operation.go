@@ -22,6 +22,21 @@ func Achieve[A, R any](s *Subprotocol, name string) Operation[A, R] {
 	return Operation[A, R]{declare[A, R](s, name, verbAchieve)}
 }
 
+// StreamAll declares an operation whose results come one by one. It is the raw
+// material of package patterns' streams: serve it with [HandleRequest].
+func StreamAll[A, R any](s *Subprotocol, name string) Operation[A, R] {
+	return Operation[A, R]{declare[A, R](s, name, verbStreamAll)}
+}
+
+// Message returns the question as a plain message, without addresses or label.
+func (op Operation[A, R]) Message(args A) (kqml.Message, error) {
+	content, err := op.member.content(&args)
+	if err != nil {
+		return kqml.Message{}, err
+	}
+	return kqml.NewMessage(op.member.verb.String(), content).With(kqml.Ontology, kqml.Word(op.member.subprotocol.name)), nil
+}
+
 // Call asks the object and waits for its answer.
 func (op Operation[A, R]) Call(ctx context.Context, to *Shadow, args A) (result R, err error) {
 	if op.member.err != nil {
@@ -42,11 +57,10 @@ func (op Operation[A, R]) Call(ctx context.Context, to *Shadow, args A) (result 
 // Start asks the object and returns a slot for the answer. The slot fails if
 // ctx ends first.
 func (op Operation[A, R]) Start(ctx context.Context, to *Shadow, args A) (*Slot[R], error) {
-	content, err := op.member.content(&args)
+	question, err := op.Message(args)
 	if err != nil {
 		return nil, err
 	}
-	question := kqml.NewMessage(op.member.verb.String(), content).With(kqml.Ontology, kqml.Word(op.member.subprotocol.name))
 	return openSlot(ctx, to, question, oneReply, func(a answer) (result R, err error) {
 		err = op.member.readResult(a, &result)
 		return result, err
@@ -171,6 +185,17 @@ func Caller(ctx context.Context) *Shadow {
 	if j := jobOf(ctx); j != nil {
 		if w, ok := j.work.(interface{ caller() *Shadow }); ok {
 			return w.caller()
+		}
+	}
+	return nil
+}
+
+// LinkOf returns the link by which a handler's message came, or nil if its
+// sender is local.
+func LinkOf(ctx context.Context) *Link {
+	if j := jobOf(ctx); j != nil {
+		if r, ok := j.work.(*Request); ok {
+			return r.link
 		}
 	}
 	return nil

@@ -30,7 +30,7 @@ const (
 // An outbox is the queue of a link. Anyone may put; the link's writer sends
 // whatever has gathered in one write.
 type outbox struct {
-	link    *link
+	link    *Link
 	wake    chan struct{}
 	flushed chan struct{} // closed when the writer has ended
 	lagging atomic.Bool   // a reply gave up waiting for room
@@ -46,7 +46,7 @@ type outbox struct {
 	stall  *time.Timer // runs while the queue is full
 }
 
-func (o *outbox) init(l *link) {
+func (o *outbox) init(l *Link) {
 	o.link, o.wake, o.flushed = l, make(chan struct{}, 1), make(chan struct{})
 	o.noWait = transport.NoWait(l.conn)
 }
@@ -161,18 +161,27 @@ func (o *outbox) full(limit int) bool {
 
 // awaitRoom blocks while the queue is full. A stall closes the link and so ends
 // the wait.
-func (o *outbox) awaitRoom(limit int) {
+func (o *outbox) awaitRoom(limit int) { _ = o.awaitRoomUntil(context.Background(), limit) }
+
+func (o *outbox) awaitRoomUntil(ctx context.Context, limit int) error {
 	for o.full(limit) {
 		o.mu.Lock()
 		if o.sealed || !o.full(limit) {
 			o.mu.Unlock()
-			return
+			break
 		}
-		o.watchForStall()
+		if o.full(o.link.exe.limits.Queue) {
+			o.watchForStall()
+		}
 		room := o.room.next()
 		o.mu.Unlock()
-		<-room
+		select {
+		case <-room:
+		case <-ctx.Done():
+			return waitError(ctx, "room on the link to "+o.link.describe())
+		}
 	}
+	return nil
 }
 
 func (o *outbox) watchForStall() {

@@ -45,7 +45,7 @@ func (e *Executable) compose(dst []byte, out outgoing, to *route, from *Object, 
 // appendAddress writes the label before any content, so that a receiver that
 // gives up on a message midway can still quote it.
 func (e *Executable) appendAddress(dst []byte, to *route, from *Object, slot uint64, sign bool) []byte {
-	toPeer := to.link != nil && to.link.peerName() != ""
+	toPeer := to.link != nil && to.link.Peer() != ""
 	if from == e.procedures {
 		from = nil
 	}

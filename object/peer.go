@@ -42,22 +42,23 @@ type peer struct {
 	lastHeard time.Duration
 }
 
-// peerName is empty unless the other end has introduced itself as Bond.
-func (l *link) peerName() string {
+// Peer returns the name of the Bond executable at the other end. It is empty
+// for any other agent, and until the executable has introduced itself.
+func (l *Link) Peer() string {
 	if name := l.peer.name.Load(); name != nil {
 		return *name
 	}
 	return ""
 }
 
-func (l *link) greet() {
-	l.force(fmt.Appendf(nil, "(register :name %s %s %d %s %d)\n",
-		l.exe.name, versionKey, wireVersion, heartbeatKey, max(1, l.exe.limits.Heartbeat.Milliseconds())))
+func (l *Link) greet() {
+	_, _ = l.out.put(fmt.Appendf(nil, "(register :name %s %s %d %s %d)\n",
+		l.exe.name, versionKey, wireVersion, heartbeatKey, max(1, l.exe.limits.Heartbeat.Milliseconds())), unlimited)
 }
 
 // peerTalk takes m if it is a greeting or a heartbeat.
-func (l *link) peerTalk(m kqml.Message, first bool) bool {
-	if l.peerName() != "" {
+func (l *Link) peerTalk(m kqml.Message, first bool) bool {
+	if l.Peer() != "" {
 		return m.Is(heartbeat)
 	}
 	name := m.Get(kqml.Name).Clone().String()
@@ -73,6 +74,7 @@ func (l *link) peerTalk(m kqml.Message, first bool) bool {
 	}
 	p := &l.peer
 	p.name.Store(&name)
+	l.exe.names.addPeer(l)
 	close(p.known)
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -85,7 +87,7 @@ func (l *link) peerTalk(m kqml.Message, first bool) bool {
 
 // beat sends a heartbeat, and closes a link on which nothing has arrived for
 // too long. Time in which this end was not reading does not count.
-func (l *link) beat() {
+func (l *Link) beat() {
 	p, now := &l.peer, l.exe.now()
 	p.mu.Lock()
 	if reads := p.reads.Load(); reads != p.lastReads || reads%2 == 0 {
@@ -99,7 +101,7 @@ func (l *link) beat() {
 	if silent {
 		l.abort(fmt.Errorf("no heartbeat for %v", p.patience))
 	} else if l.out.empty() {
-		l.force([]byte("(" + heartbeat + ")\n"))
+		_, _ = l.out.put([]byte("("+heartbeat+")\n"), unlimited)
 	}
 }
 

@@ -67,7 +67,7 @@ func (s *slot) renew(pause time.Duration) {
 	switch {
 	case err != nil && (closedHere || !s.renewAfter(err)):
 		s.finish(err)
-	case err == nil && s.listed && !s.hidesReady && to.link != nil && to.link.peerName() == "":
+	case err == nil && s.listed && !s.hidesReady && to.link != nil && to.link.Peer() == "":
 		s.confirm() // another kind of agent may never say so
 	}
 }

@@ -1,6 +1,9 @@
 package object
 
 import (
+	"cmp"
+	"context"
+	"crypto/rand"
 	"errors"
 	"strings"
 	"sync/atomic"
@@ -14,7 +17,7 @@ import (
 type Request struct {
 	job job
 	envelope
-	link         *link // nil if the sender is local
+	link         *Link // nil if the sender is local
 	conversation atomic.Pointer[conversation]
 	owed         atomic.Bool // counted in link.owed
 }
@@ -22,8 +25,17 @@ type Request struct {
 // Message returns what was received.
 func (r *Request) Message() kqml.Message { return r.message }
 
-// Reply sends m back the way that the request came, and fills in its :sender,
-// :receiver and :in-reply-to. It does not wait for a slow asker: if the link's
+// Link returns the link that the request came by, or nil if it is local.
+func (r *Request) Link() *Link { return r.link }
+
+// Label returns the :reply-with that replies will quote, if any.
+func (r *Request) Label() kqml.Value { return r.label }
+
+// Sender returns the :sender that the request claims, if any.
+func (r *Request) Sender() kqml.Value { return r.sender }
+
+// Reply sends m back the way that the request came. It sets :sender, :receiver
+// and, if m has none, :in-reply-to. It does not wait for a slow asker: if the link's
 // queue stays full, the asker and the caller both get [ErrBusy].
 func (r *Request) Reply(m kqml.Message) error {
 	if m.IsZero() {
@@ -34,6 +46,33 @@ func (r *Request) Reply(m kqml.Message) error {
 		r.Fail(err)
 	}
 	return err
+}
+
+// streamAhead is how far a stream may run ahead of its link.
+const streamAhead = 1 << 20
+
+// Stream is [Request.Reply] for a goroutine that has many replies to send: it
+// first waits, until ctx ends, while the asker's link is behind.
+func (r *Request) Stream(ctx context.Context, m kqml.Message) error {
+	if l := r.link; l != nil {
+		if err := l.out.awaitRoomUntil(ctx, min(streamAhead, l.exe.limits.Queue)); err != nil {
+			return err
+		}
+	}
+	return r.Reply(m)
+}
+
+// unwrap makes a standby stand for the query inside it, and returns the name of
+// its operation. The label, which will be the handle, is never left empty.
+func (r *Request) unwrap() kqml.Value {
+	if query, err := r.content.Message(); err == nil && r.verb == verbStandby && query.Is(kqml.StreamAll) {
+		r.content, r.ontology = query.Content(), cmp.Or(query.Get(kqml.Ontology), r.ontology)
+		r.label = cmp.Or(r.label, query.Get(kqml.ReplyWith))
+	}
+	if r.label.IsZero() {
+		r.label = kqml.Word("stream-" + fold(rand.Text()[:8]))
+	}
+	return r.content.At(0)
 }
 
 // Fail answers with err, as if the handler had returned it. A request that is
@@ -102,7 +141,11 @@ func (r *Request) compose(dst []byte, v verb, m kqml.Message, content any) (_ []
 	}
 	dst = appendParam(dst, kqml.Sender, r.job.object.name)
 	dst = appendParam(dst, kqml.Receiver, r.sender.String())
-	dst = appendParam(dst, kqml.InReplyTo, r.label.String())
+	label := r.label
+	if !m.IsZero() {
+		label = cmp.Or(m.Get(kqml.InReplyTo), label)
+	}
+	dst = appendParam(dst, kqml.InReplyTo, label.String())
 	for key, value := range m.Params() {
 		if !isAnyOf(key, kqml.Sender, kqml.Receiver, kqml.InReplyTo) {
 			dst = appendParam(dst, key, value.String())
@@ -164,5 +207,5 @@ func (r *Request) caller() *Shadow {
 	if r.link == nil {
 		return e.shadowByName(name, nil)
 	}
-	return r.link.shadow(name)
+	return r.link.senderShadow(name)
 }

@@ -37,7 +37,7 @@ type Status struct {
 }
 
 func (e *Executable) addResident() error {
-	kind, err := NewKind(residentName,
+	kind, err := NewKind(residentName, Unlisted(),
 		HandleFunc(findObject, e.findObject),
 		HandleFunc(AskStatus, func(context.Context, struct{}) (Status, error) { return e.status(), nil }))
 	if err == nil {
@@ -47,11 +47,11 @@ func (e *Executable) addResident() error {
 }
 
 func (e *Executable) findObject(_ context.Context, args findArgs) (kqml.Symbol, error) {
-	o := e.lookup(args.Name)
-	if o == nil {
+	r := e.locateHere(args.Name)
+	if r == nil {
 		return "", ErrSorry.errorf("%s has no object named %s", e.name, clip(args.Name, 80))
 	}
-	return kqml.Symbol(o.name + "@" + e.name), nil
+	return kqml.Symbol(r.name() + "@" + e.name), nil
 }
 
 func (e *Executable) status() Status {
@@ -62,9 +62,9 @@ func (e *Executable) status() Status {
 		Buffered:    e.memory.used.Load(),
 		DeadLetters: e.deadLetters.Load(),
 	}
-	e.objectsMu.RLock()
-	s.Objects = len(e.objects)
-	e.objectsMu.RUnlock()
+	e.names.mu.RLock()
+	s.Objects = len(e.names.objects)
+	e.names.mu.RUnlock()
 	e.waiting.mu.Lock()
 	s.Slots = e.waiting.count
 	e.waiting.mu.Unlock()

@@ -56,6 +56,7 @@ type scheduler struct {
 
 	queued, reserved int                 // bytes in all queues, and taken from the budget for them
 	room             map[*Object]*signal // for local senders that wait
+	idlers           map[*Object]*signal // for those who wait in Idle
 	waits            map[*Object][]*wait // by the object whose handler waits
 }
 
@@ -243,10 +244,14 @@ func (e *Executable) handlerDied(j *job, cause any) {
 	if cause == nil {
 		cause = "runtime.Goexit"
 	}
-	e.log.Error("handler panicked", "object", j.object.name, "panic", cause, "stack", string(debug.Stack()))
-	j.work.abandon(ErrPanic.errorf("the handler of %s panicked: %v", j.object.name, cause))
+	j.work.abandon(e.reportPanic(j.object, cause))
 	j.flags.Or(jobFinished)
 	j.object.announceChanges()
+}
+
+func (e *Executable) reportPanic(o *Object, cause any) *Error {
+	e.log.Error("handler panicked", "object", o.name, "panic", cause, "stack", string(debug.Stack()))
+	return ErrPanic.errorf("the handler of %s panicked: %v", o.name, cause)
 }
 
 // endTurn puts back the jobs from rest to last and decides who runs them.
@@ -262,7 +267,10 @@ func (s *scheduler) endTurn(w *worker, rest, last *job, done int) {
 	switch {
 	case o.head == nil:
 		o.busy, w.serving = false, nil
-		s.busy--
+		if s.busy--; len(s.idlers) > 0 && s.idlers[o] != nil {
+			s.idlers[o].raise()
+			delete(s.idlers, o)
+		}
 	case s.messaging == w:
 		s.pushReady(o)
 		w.serving = nil

@@ -22,14 +22,15 @@ type Shadow struct {
 
 // A route says where a shadow's messages go: to a local object or down a link.
 type route struct {
-	object *Object
+	object   *Object
+	provider string // if a broker chose it
 
-	link     *link
+	link     *Link
 	receiver string // as KQML text; empty for none
 	misses   uint32 // link.misses when the route was found
 }
 
-func (l *link) route(name string) *route {
+func (l *Link) route(name string) *route {
 	r := &route{link: l, misses: l.misses.Load()}
 	if name != "" {
 		r.receiver = kqml.Word(name).String()
@@ -51,8 +52,23 @@ func (r *route) good() bool {
 	return !r.link.broken.Load() && r.misses == r.link.misses.Load()
 }
 
-// Name returns the name that the shadow was made for.
-func (s *Shadow) Name() string { return s.name }
+// Name returns the name that the shadow was made for. For a service, it is that
+// of the provider in use.
+func (s *Shadow) Name() string {
+	if r := s.route.Load(); r != nil && r.provider != "" {
+		return r.provider
+	}
+	return s.name
+}
+
+// Beside returns a shadow of another name, reached the way that s was last
+// reached. It does not look again when that link breaks.
+func (s *Shadow) Beside(name string) *Shadow {
+	if r := s.route.Load(); r != nil && r.link != nil {
+		return r.link.Shadow(name)
+	}
+	return s.exe.shadowByName(name, nil)
+}
 
 func (s *Shadow) resolve(ctx context.Context) (*route, error) {
 	if err := s.exe.accepting(ctx); err != nil {
@@ -84,9 +100,15 @@ func (s *Shadow) Ask(ctx context.Context, m kqml.Message) (kqml.Message, error) 
 	return a.message, err
 }
 
+// Start sends m like [Shadow.Ask], and returns a slot for the first reply.
+func (s *Shadow) Start(ctx context.Context, m kqml.Message) (*Slot[kqml.Message], error) {
+	return openSlot(ctx, s, m, oneReply, wholeMessage)
+}
+
 // Open sends m like [Shadow.Ask], and returns a slot that stays for all the
 // replies, until eos or a failure, or until ctx ends. If ctx has no deadline,
-// each reply must come within [Limits].Wait.
+// each reply must come within [Limits].Wait; after a ready, that holds only while
+// [Slot.Next] waits.
 func (s *Shadow) Open(ctx context.Context, m kqml.Message) (*Slot[kqml.Message], error) {
 	return openSlot(ctx, s, m, manyReplies, wholeMessage)
 }
@@ -141,7 +163,7 @@ func (s *Shadow) ask(ctx context.Context, out outgoing) (answer, error) {
 	}
 	a := s.askAlong(ctx, out, to)
 	if a.err != nil && s.find != nil && errors.Is(a.err, ErrUnknownReceiver) {
-		if now, err := s.resolve(ctx); err == nil && (now.link != to.link || now.object != to.object) {
+		if now, err := s.resolve(ctx); err == nil && (now.link != to.link || now.object != to.object || now.receiver != to.receiver) {
 			a = s.askAlong(ctx, out, now)
 		}
 	}

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -31,6 +32,7 @@ type slot struct {
 	route   *route // by which the question last went
 	label   kqml.Value
 	request *job // the question, if it went to a local object
+	held    bool // the other side has said ready
 	asking  bool // the other side may still send replies
 
 	queue   []answer
@@ -114,7 +116,7 @@ func (s *slot) ask(ctx context.Context, to *route, timed bool) error {
 	if err != nil {
 		return err
 	}
-	j, err := s.exe.transmit(ctx, outgoing{message: s.question}, to, s.owner, id)
+	j, err := s.exe.transmit(ctx, outgoing{message: labelInside(s.question, id)}, to, s.owner, id)
 	if j != nil {
 		err = s.exe.enqueue(ctx, j)
 	}
@@ -132,6 +134,19 @@ func (s *slot) ask(ctx context.Context, to *route, timed bool) error {
 		return err
 	}
 	return nil
+}
+
+// labelInside gives the query in a standby the slot's label, as the answers
+// will carry that query's.
+func labelInside(m kqml.Message, slot uint64) kqml.Message {
+	if !m.Is(kqml.Standby) {
+		return m
+	}
+	query, err := m.Content().Message()
+	if err != nil {
+		return m
+	}
+	return m.With(kqml.Content, query.With(kqml.ReplyWith, kqml.Word(string(appendLabel(nil, slot)))).Value())
 }
 
 // take receives an answer. The slot is listed.
@@ -152,6 +167,11 @@ func (s *slot) take(a answer) {
 		t.stopClock(&s.waiter)
 		if s.confirm(); a.verb == verbReady && s.hidesReady {
 			return
+		}
+	case a.verb == verbReady: // the other side now waits for this one
+		t.stopClock(&s.waiter)
+		if s.held = true; s.mode == manyReplies {
+			s.label = cmp.Or(a.message.Get(kqml.ReplyWith).Clone(), s.label) // the handle
 		}
 	case s.timed:
 		t.stopClock(&s.waiter)
@@ -269,15 +289,20 @@ func (s *slot) await(ctx context.Context, done func() bool) error {
 			mu.Unlock()
 			return err
 		}
-		changed, request := s.changed.next(), s.request
+		changed, request, held := s.changed.next(), s.request, s.held
 		mu.Unlock()
-		if err := s.block(ctx, changed, request); err != nil {
+		if err := s.block(ctx, changed, request, held); err != nil {
 			return err
 		}
 	}
 }
 
-func (s *slot) block(ctx context.Context, changed <-chan struct{}, request *job) error {
+func (s *slot) block(ctx context.Context, changed <-chan struct{}, request *job, bounded bool) error {
+	if bounded {
+		var cancel context.CancelFunc
+		ctx, cancel = s.exe.bounded(ctx)
+		defer cancel()
+	}
 	if request == nil {
 		handOver(ctx)
 	} else {

@@ -2,6 +2,7 @@ package object
 
 import (
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,12 +21,14 @@ type answer struct {
 // A waiter is an entry in the table of those who wait for replies.
 type waiter struct {
 	id    uint64
-	link  *link // the only one that may answer; nil for a local object
+	link  *Link // the only one that may answer; nil for a local object
 	owner *Object
 	to    *Shadow
 
 	reply chan answer // for a blocking call; it has room for the one answer
 	slot  *slot       // for anything else
+
+	delegates []*Link // that a local object passed the question to, and that may answer too
 
 	listed     bool
 	timed      bool
@@ -73,7 +76,7 @@ func (t *waiting) recycle(w *waiter) {
 	t.blocking.Put(w)
 }
 
-func (t *waiting) table(l *link) *map[uint64]*waiter {
+func (t *waiting) table(l *Link) *map[uint64]*waiter {
 	if l == nil {
 		return &t.local
 	}
@@ -163,10 +166,22 @@ func (t *waiting) removeLocked(w *waiter) bool {
 	return true
 }
 
+// delegate lets l answer a question that was put to a local object.
+func (t *waiting) delegate(label kqml.Value, l *Link) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if id, ours := parseLabel(label); ours && t.local[id] != nil {
+		t.local[id].delegates = append(t.local[id].delegates, l)
+	}
+}
+
 // deliver hands an answer that came by l to its waiter, if there is one.
-func (t *waiting) deliver(l *link, id uint64, a answer) bool {
+func (t *waiting) deliver(l *Link, id uint64, a answer) bool {
 	t.mu.Lock()
 	w := (*t.table(l))[id]
+	if w == nil && t.local[id] != nil && slices.Contains(t.local[id].delegates, l) {
+		w = t.local[id]
+	}
 	if w == nil || w.slot != nil {
 		defer t.mu.Unlock()
 		if w != nil {
@@ -201,7 +216,7 @@ func (t *waiting) expire() {
 }
 
 // failLink fails all who wait on l, which is marked as broken.
-func (t *waiting) failLink(l *link, err error) {
+func (t *waiting) failLink(l *Link, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, w := range *t.table(l) {

@@ -15,8 +15,8 @@ func main() {
 		Usage:       "host Bond objects, and talk to them in KQML",
 		Description: "Example:\n  bondexec serve --demo &\n  bondexec get counter value",
 		Commands: []*cli.Command{
-			demoCommand(), serveCommand(), sendCommand(), askCommand(), getCommand(), setCommand(),
-			watchCommand(), shellCommand(), fmtCommand(),
+			demoCommand(), serveCommand(), facilitatorCommand(), sendCommand(), askCommand(), getCommand(), setCommand(),
+			watchCommand(), findCommand(), shellCommand(), fmtCommand(),
 		},
 		Action: func(c *cli.Context) error {
 			if c.Args().Present() {

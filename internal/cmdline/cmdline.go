@@ -24,6 +24,11 @@ const DefaultURL = "tcp://127.0.0.1:6200"
 // ErrReported ends a command with exit code 1 when it has already said why.
 var ErrReported = errors.New("failed")
 
+// An ExitCode ends a command with that code, and prints nothing.
+type ExitCode int
+
+func (c ExitCode) Error() string { return "exit code " + strconv.Itoa(int(c)) }
+
 type usageError struct{ error }
 
 // Usagef returns an error that ends the command with exit code 2.
@@ -46,9 +51,10 @@ func Run(app *cli.App, args []string) int {
 	err := app.RunContext(ctx, args)
 	_, misused := errors.AsType[usageError](err)
 	_, unknownTopic := errors.AsType[cli.ExitCoder](err)
+	code, chosen := errors.AsType[ExitCode](err)
 	switch {
-	case err == nil:
-		return 0
+	case err == nil || chosen:
+		return int(code)
 	case misused || unknownTopic:
 		fmt.Fprintf(os.Stderr, "%s: %s (see %s --help)\n", app.Name, OneLine(err.Error()), name)
 		return 2

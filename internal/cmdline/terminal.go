@@ -37,13 +37,16 @@ func escape(text, except string) string {
 	return b.String()
 }
 
-// Stdout returns standard output, through Printable if it is a terminal. Pipes
-// and files get the exact bytes. Each write must hold whole characters.
-func Stdout() io.Writer {
-	if IsTerminal(os.Stdout) {
-		return printableWriter{os.Stdout}
+// Stdout returns standard output, made [Safe].
+func Stdout() io.Writer { return Safe(os.Stdout) }
+
+// Safe returns f, through Printable if it is a terminal. Pipes and files get
+// the exact bytes. Each write must hold whole characters.
+func Safe(f *os.File) io.Writer {
+	if IsTerminal(f) {
+		return printableWriter{f}
 	}
-	return os.Stdout
+	return f
 }
 
 type printableWriter struct{ out io.Writer }

@@ -48,7 +48,7 @@ func Dial(ctx context.Context, network Network, a Address) (Conn, error) {
 	var conn Conn
 	raw, err := network.Dial(ctx, a.HostPort())
 	if err == nil {
-		if conn = stream(raw); a.Scheme == "ws" {
+		if conn = Stream(raw); a.Scheme == "ws" {
 			conn, err = dialWebSocket(ctx, raw, a)
 		}
 	}
@@ -83,17 +83,19 @@ func (l *Listener) Handshake(raw net.Conn) (Conn, error) {
 	if l.Address.Scheme == "ws" {
 		return l.acceptWebSocket(raw)
 	}
-	return stream(raw), nil
+	return Stream(raw), nil
 }
 
-func stream(raw net.Conn) Conn {
+// Stream makes a Conn of anything. If that cannot close just its sending side,
+// CloseWrite closes it all.
+func Stream(raw io.ReadWriteCloser) Conn {
 	if conn, ok := raw.(Conn); ok {
 		return conn
 	}
 	return fullClose{raw}
 }
 
-type fullClose struct{ net.Conn }
+type fullClose struct{ io.ReadWriteCloser }
 
 func (c fullClose) CloseWrite() error { return c.Close() }
 

@@ -67,20 +67,29 @@ func NewNetwork(t testing.TB, seed uint64) *Network {
 	}
 }
 
-// Start runs an executable on the host config.Name until the test ends. Unless
-// config says otherwise, it listens at tcp://NAME:6200 and logs to the test.
-func (n *Network) Start(config object.Config) *object.Executable {
+// Config puts an executable on the host config.Name. Unless config says
+// otherwise, it listens at tcp://NAME:6200 and logs to the test.
+func (n *Network) Config(config object.Config) object.Config {
 	n.t.Helper()
 	if config.Name == "" {
 		n.t.Fatal("objecttest: an executable needs a Name, which is also its host")
 	}
-	if config.Network = n.Host(config.Name); config.Listen == nil {
+	if config.Network == nil {
+		config.Network = n.Host(config.Name)
+	}
+	if config.Listen == nil {
 		config.Listen = []string{"tcp://" + config.Name + ":6200"}
 	}
 	if config.Logger == nil {
 		config.Logger = slog.New(slog.NewTextHandler(n.t.Output(), nil))
 	}
-	exe, err := object.Start(config)
+	return config
+}
+
+// Start runs an executable, as [Network.Config] sets it up, until the test ends.
+func (n *Network) Start(config object.Config) *object.Executable {
+	n.t.Helper()
+	exe, err := object.Start(n.Config(config))
 	if err != nil {
 		n.t.Fatal(err)
 	}

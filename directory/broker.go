@@ -1,0 +1,117 @@
+package directory
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/object"
+)
+
+// An Offer is a provider's answer to the broker.
+type Offer struct {
+	Entry
+	// Load is the provider's [object.Object.Backlog].
+	Load int
+	// Properties holds, by lower-case name, those that the constraints are about.
+	Properties map[string]kqml.Value `kqml:",omitempty"`
+}
+
+// A Policy returns the index of the offer to take. There is at least one, and
+// they are in order of name. Turn counts the earlier queries for that service.
+// Several calls may run at once.
+type Policy func(offers []Offer, turn int) int
+
+// The policies that every broker has. RoundRobin is the default.
+const (
+	First       = "first"
+	RoundRobin  = "round-robin"
+	LeastLoaded = "least-loaded" // equals take turns
+)
+
+type broker struct {
+	policies map[string]Policy
+
+	mu    sync.Mutex
+	turns *lru.Cache[string, int] // by query
+}
+
+func (b *broker) init(own map[string]Policy) {
+	roundRobin := func(offers []Offer, turn int) int { return turn % len(offers) }
+	b.policies = map[string]Policy{
+		"default": roundRobin, RoundRobin: roundRobin, LeastLoaded: leastLoaded,
+		First: func([]Offer, int) int { return 0 },
+	}
+	for name, policy := range own {
+		b.policies[fold(name)] = policy
+	}
+	b.turns, _ = lru.New[string, int](cacheSize) // fails only for a bad size
+}
+
+func leastLoaded(offers []Offer, turn int) int {
+	least := slices.MinFunc(offers, func(a, b Offer) int { return cmp.Compare(a.Load, b.Load) }).Load
+	var equals []int
+	for i, o := range offers {
+		if o.Load == least {
+			equals = append(equals, i)
+		}
+	}
+	return equals[turn%len(equals)]
+}
+
+func (b *broker) nextTurn(q Query) int {
+	key := q.Name + kqml.List(q.Constraints...).String()
+	key = strings.Clone(key[:min(len(key), 512)])
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	turn, _ := b.turns.Get(key)
+	b.turns.Add(key, turn+1)
+	return turn
+}
+
+// gather asks every member for its offers.
+func (c *central) gather(ctx context.Context, q Query) ([]Offer, Policy, error) {
+	s, err := parseService(q.Constraints)
+	if err != nil {
+		return nil, nil, err
+	}
+	policy := c.broker.policies[cmp.Or(s.policy, "default")]
+	if policy == nil {
+		return nil, nil, object.ErrBadArgument.Errorf("the broker has no policy %.80s; it has %s",
+			s.policy, strings.Join(slices.Sorted(maps.Keys(c.broker.policies)), ", "))
+	}
+	offers := slices.Concat(slices.Collect(askAll(ctx, c.currentMembers(), func(ctx context.Context, m *member) (offers []Offer, err error) {
+		if m.link == nil {
+			offers, err = c.d.offer(ctx, q)
+		} else {
+			offers, err = offer.Call(ctx, m.link.Shadow(Name), q)
+		}
+		for i := range offers {
+			offers[i].Member = m.Member
+		}
+		return offers, err
+	}))...)
+	slices.SortFunc(offers, func(a, b Offer) int { return byName(a.Entry, b.Entry) })
+	return offers, policy, nil
+}
+
+func (c *central) choose(ctx context.Context, q Query) (chosen Entry, err error) {
+	offers, policy, err := c.gather(ctx, q)
+	if err != nil {
+		return chosen, err
+	} else if len(offers) == 0 {
+		return chosen, object.ErrSorry.Errorf("no provider meets %.200s", kqml.List(q.Constraints...))
+	}
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = object.ErrPanic.Errorf("the broker's policy failed: %v", cause)
+		}
+	}()
+	return offers[policy(offers, c.broker.nextTurn(q))].Entry, nil
+}

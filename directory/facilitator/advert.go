@@ -1,0 +1,211 @@
+package facilitator
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/object"
+)
+
+// An advert says that a party handles messages like a template.
+type advert struct {
+	party
+	to        *object.Shadow
+	name      kqml.Value
+	template  kqml.Message
+	companion bool // it says ask-all and means ask-one
+	request   *object.Request
+}
+
+func (f *Facilitator) advertise(r *object.Request) error {
+	template, err := embedded(r)
+	if err != nil {
+		return err
+	}
+	if _, err := kqml.CompilePattern(template.Value()); err != nil { // bounds the cost of covers
+		return object.ErrBadArgument.Errorf("%v", err)
+	}
+	who, to, err := f.partyOf(r)
+	if err != nil {
+		return err
+	}
+	f.withdraw(who, template)
+	kept, err := r.Keep()
+	if err != nil {
+		return err
+	}
+	a := &advert{who, to, r.Sender(), template, f.describe(r.Link()).port != 0, r}
+	if r.Link() != nil && who.object == "" && !a.name.IsZero() {
+		a.to = r.Link().Shadow(a.name.Text())
+	}
+	f.mu.Lock()
+	f.adverts = append(f.adverts, a)
+	f.mu.Unlock()
+	context.AfterFunc(kept, func() { f.dropAdverts(func(other *advert) bool { return other == a }) })
+	return nil
+}
+
+func (f *Facilitator) unadvertise(r *object.Request) error {
+	template, err := embedded(r)
+	if err != nil {
+		return err
+	}
+	who, _, err := f.partyOf(r)
+	if err == nil && !f.withdraw(who, template) {
+		err = object.ErrBadArgument.Errorf("cannot unadvertise: there is no advertisement of %.200s", template)
+	}
+	return err
+}
+
+func (f *Facilitator) withdraw(who party, template kqml.Message) bool {
+	return f.dropAdverts(func(a *advert) bool {
+		return a.party == who && a.template.Is(template.Verb()) && sameValue(a.template.Content(), template.Content()) &&
+			sameValue(a.template.Get(kqml.Ontology), template.Get(kqml.Ontology)) && sameValue(a.template.Get(kqml.Language), template.Get(kqml.Language))
+	})
+}
+
+func (f *Facilitator) dropAdverts(pick func(*advert) bool) (found bool) {
+	var dropped []*advert
+	f.mu.Lock()
+	for _, a := range f.adverts {
+		if pick(a) {
+			dropped = append(dropped, a)
+		}
+	}
+	if found = len(dropped) > 0; found { // a copy, as providers reads the old one unlocked
+		f.adverts = slices.DeleteFunc(slices.Clone(f.adverts), pick)
+	}
+	f.mu.Unlock()
+	for _, a := range dropped {
+		a.request.Release()
+	}
+	return found
+}
+
+// providers returns one advert of each party that handles the query, or of just
+// one party. Those take turns.
+func (f *Facilitator) providers(query kqml.Message, all bool) (found []*advert) {
+	f.mu.Lock()
+	adverts, turn := f.adverts, f.turn
+	f.turn++
+	f.mu.Unlock()
+	seen := map[party]bool{}
+	for _, a := range adverts {
+		gone := a.link == nil && f.exe.Local(a.object) == nil || a.link != nil && a.link.Context().Err() != nil
+		if !gone && !seen[a.party] && a.covers(a.template, query) {
+			seen[a.party], found = true, append(found, a)
+		}
+	}
+	if all || len(found) == 0 {
+		return found
+	}
+	return found[turn%len(found):][:1]
+}
+
+// covers reports whether the query is like the template. Addresses and labels
+// do not count, and nor does a parameter other than :content that either omits.
+func (a *advert) covers(template, query kqml.Message) bool {
+	if verb := a.verbOf(template); verb != a.verbOf(query) && verb != "*" {
+		return false
+	}
+	for key, want := range template.Params() {
+		got := query.Get(key)
+		switch fold(key) {
+		case kqml.Sender, kqml.Receiver, kqml.ReplyWith, kqml.InReplyTo, kqml.From, kqml.To:
+		case kqml.Content:
+			inner, notMessage := want.Message()
+			if asked, err := got.Message(); notMessage == nil && err == nil && !inner.Content().IsZero() {
+				if !a.covers(inner, asked) {
+					return false
+				}
+			} else if !unifies(want, got) {
+				return false
+			}
+		default:
+			if !got.IsZero() && !unifies(want, got) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func (a *advert) verbOf(m kqml.Message) string {
+	if m.Is("ask") || a.companion && m.Is(kqml.AskAll) {
+		return kqml.AskOne
+	}
+	return fold(m.Verb())
+}
+
+// unifies is Pattern.Match, with ?variables on either side matching anything.
+func unifies(want, got kqml.Value) bool {
+	if strings.HasPrefix(want.String(), "?") || strings.HasPrefix(got.String(), "?") {
+		return !got.IsZero()
+	}
+	wanted := slices.Collect(want.Items())
+	if want.Kind() != kqml.KindList || slices.ContainsFunc(wanted, func(v kqml.Value) bool { return v.Is(".") || v.Is("&key") }) {
+		p, _ := kqml.CompilePattern(want)
+		return p.Match(got)
+	}
+	for item := range got.Items() {
+		if len(wanted) == 0 || !unifies(wanted[0], item) {
+			return false
+		}
+		wanted = wanted[1:]
+	}
+	return got.Kind() == kqml.KindList && len(wanted) == 0
+}
+
+// matchmake serves recommend, recruit and broker, each as -one and -all.
+func (f *Facilitator) matchmake(r *object.Request, verb string) error {
+	query, err := embedded(r)
+	if err != nil {
+		return err
+	}
+	service, how, _ := strings.Cut(verb, "-")
+	providers := f.providers(query, how == "all")
+	if len(providers) == 0 {
+		return object.ErrSorry.Errorf("nobody has advertised %.200s", query)
+	}
+	var questions []question
+	for _, a := range providers {
+		q := question{a.name, a.to, query}
+		if a.companion && query.Is(kqml.AskAll) {
+			q.message = kqml.MustParseMessage("(ask-one" + query.String()[len("(ask-all"):])
+		}
+		questions = append(questions, q)
+	}
+	switch service {
+	case "broker":
+		return f.askFor(r, questions, how == "all")
+	case "recruit":
+		return recruit(r, questions)
+	}
+	for _, a := range providers {
+		advertised := kqml.NewMessage(kqml.Advertise, a.template.Value()).With(kqml.Sender, a.name)
+		if err := r.Reply(wrap(r, a.name, advertised)); err != nil {
+			return err
+		}
+	}
+	if how == "all" {
+		return r.Reply(eos)
+	}
+	return nil
+}
+
+// recruit has the providers answer the asker themselves.
+func recruit(r *object.Request, questions []question) (err error) {
+	reached := false
+	for _, q := range questions {
+		label := cmp.Or(q.message.Get(kqml.ReplyWith), r.Message().Get(kqml.ReplyWith))
+		err = r.Forward(q.to, q.message.With(kqml.Sender, kqml.Value{}).With(kqml.ReplyWith, label))
+		reached = reached || err == nil
+	}
+	if reached {
+		return nil
+	}
+	return err
+}

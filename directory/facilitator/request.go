@@ -1,0 +1,137 @@
+package facilitator
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/object"
+)
+
+// maxStatus bounds what a client can have the facilitator remember.
+const maxStatus = 4 << 10
+
+// tell notes status reports. It complains of other tells only if they were
+// addressed to the facilitator.
+func (f *Facilitator) tell(r *object.Request, content kqml.Value, addressed bool) error {
+	switch head := content.At(0); {
+	case head.Is("module-status"):
+		return f.setStatus(r.Link(), kqml.Value{}, content.At(1))
+	case head.Is("component-status"):
+		if content.Get("who").Kind() != kqml.KindWord {
+			return object.ErrBadArgument.Errorf("component-status needs a name as :who")
+		}
+		return f.setStatus(r.Link(), content.Get("who"), content.Get("what"))
+	case !addressed, head.Is("start-conversation"), head.Is("end-conversation"), content.Is(":ok"):
+		return nil
+	}
+	return object.ErrUnknownOperation.Errorf("unknown tell: %.80s", cmp.Or(content.At(0), content))
+}
+
+// setStatus records the status of who, or of l if who is the zero Value.
+func (f *Facilitator) setStatus(l *object.Link, who, status kqml.Value) error {
+	if status.IsZero() || len(status.String()) > maxStatus {
+		return object.ErrBadArgument.Errorf("the report needs a status, of %d bytes at most", maxStatus)
+	}
+	var names []string
+	if l != nil {
+		names = l.Names()
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch {
+	case who.Is("system"):
+		f.systemStatus = status.Clone()
+	case who.IsZero() && len(names) == 0:
+		return object.ErrBadArgument.Errorf("register a name before reporting its status")
+	case who.IsZero() || slices.ContainsFunc(names, who.Is):
+		f.client(l).status = status.Clone()
+	}
+	return nil
+}
+
+func (f *Facilitator) status() kqml.Value {
+	agents := f.agents()
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	report := []kqml.Value{kqml.Word("STATUS")}
+	if !f.systemStatus.IsZero() {
+		report = append(report, kqml.List(kqml.Word("SYSTEM"), f.systemStatus))
+	}
+	for _, a := range agents {
+		status := kqml.Word("CONNECTED")
+		if c := f.clients[a.link]; c != nil {
+			status = cmp.Or(c.status, status)
+		}
+		report = append(report, kqml.List(upper(a.name), status))
+	}
+	return kqml.List(append(report, kqml.List(kqml.Word(Name), kqml.Word("READY")))...)
+}
+
+func (f *Facilitator) request(r *object.Request, content kqml.Value) error {
+	switch head := fold(content.At(0).String()); head {
+	case "get-status":
+		return r.Reply(kqml.NewMessage(kqml.Tell, f.status()))
+	case "define-group":
+		return f.defineGroup(content)
+	case "hide-window", "show-window":
+		return nil
+	case "dump-registry", "dump-subscriptions":
+		_, err := fmt.Fprint(f.config.Output, f.dump(head == "dump-registry"))
+		return err
+	case "start-module", "chdir", "exit":
+		return f.control(r, head, content)
+	case "stop-module":
+		return object.ErrUnknownOperation.Errorf("stop-module is not supported: ask the module itself to (exit)")
+	case "":
+		return object.ErrBadArgument.Errorf("a request needs a :content such as (get-status)")
+	}
+	return object.ErrUnknownOperation.Errorf("unknown request: %.80s", content.At(0))
+}
+
+func (f *Facilitator) dump(registry bool) string {
+	var lines []string
+	if registry {
+		for _, a := range f.agents() {
+			lines = append(lines, fmt.Sprintf("%q at %s\n", a.name, a.link.Address()))
+		}
+		return strings.Join(lines, "")
+	}
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	for _, filed := range f.subscriptions.filed {
+		for _, s := range filed {
+			lines = append(lines, fmt.Sprintf("%q subscribes to %q\n", s.to.Name(), s.pattern))
+		}
+	}
+	slices.Sort(lines)
+	return strings.Join(lines, "")
+}
+
+// control serves the requests that reach beyond routing.
+func (f *Facilitator) control(r *object.Request, head string, content kqml.Value) error {
+	if !f.config.AllowControl && !f.describe(r.Link()).trusted {
+		return object.ErrFailed.Errorf("%s is obeyed only from standard input, unless the facilitator runs with --allow-control", head)
+	}
+	switch head {
+	case "start-module":
+		return f.startModule(content)
+	case "chdir":
+		if content.Len() != 2 || content.At(1).Kind() == kqml.KindList {
+			return object.ErrBadArgument.Errorf(`write (chdir "FOLDER")`)
+		}
+		return f.log.move(content.At(1).Text())
+	}
+	code := cmp.Or(content.Get("status"), content.At(1), kqml.Int(0))
+	n, ok := code.Int()
+	if !ok || n < 0 || n > 255 {
+		return object.ErrBadArgument.Errorf("an exit code is a number from 0 to 255, not %.80s", code)
+	}
+	if f.config.Exit == nil {
+		return object.ErrFailed.Errorf("this facilitator cannot be told to exit")
+	}
+	f.config.Exit(int(n))
+	return nil
+}

@@ -1,0 +1,206 @@
+package facilitator
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/object"
+)
+
+type subscription struct {
+	party
+	to       *object.Shadow
+	pattern  kqml.Pattern
+	end      func() // frees what it holds, apart from its place in the index
+	bySender bool   // the pattern has a :sender, which may name a group
+}
+
+// An index files subscriptions under the verb and the head of the :content that
+// their patterns demand, so that a message meets only those that might match.
+type index struct {
+	filed map[indexKey][]*subscription
+	// vague counts the subscriptions that leave the verb or head open, to save
+	// looking for them.
+	vague int
+}
+
+// An indexKey holds folded words. An empty one stands for any.
+type indexKey struct{ verb, head string }
+
+func keyOf(p kqml.Pattern) indexKey {
+	return indexKey{fold(p.Head()), fold(p.Param(kqml.Content).Head())}
+}
+
+func (k indexKey) vagueness() int {
+	if k.verb == "" || k.head == "" {
+		return 1
+	}
+	return 0
+}
+
+func (x *index) add(s *subscription) {
+	if x.filed == nil {
+		x.filed = map[indexKey][]*subscription{}
+	}
+	key := keyOf(s.pattern)
+	x.filed[key] = append(x.filed[key], s)
+	x.vague += key.vagueness()
+}
+
+func (x *index) remove(s *subscription) {
+	key := keyOf(s.pattern)
+	if i := slices.Index(x.filed[key], s); i >= 0 {
+		x.vague -= key.vagueness()
+		if x.filed[key] = slices.Delete(x.filed[key], i, i+1); len(x.filed[key]) == 0 {
+			delete(x.filed, key)
+		}
+	}
+}
+
+// candidates appends the subscriptions that might match.
+func (x *index) candidates(dst []*subscription, verb, head string) []*subscription {
+	if head != "" {
+		dst = append(dst, x.filed[indexKey{verb, head}]...)
+	}
+	if x.vague == 0 {
+		return dst
+	}
+	if head != "" {
+		dst = append(dst, x.filed[indexKey{"", head}]...)
+	}
+	return append(append(dst, x.filed[indexKey{verb, ""}]...), x.filed[indexKey{}]...)
+}
+
+func compilePattern(content kqml.Value) (kqml.Pattern, error) {
+	if content.Kind() != kqml.KindList || content.At(0).IsZero() {
+		return kqml.Pattern{}, object.ErrBadArgument.Errorf("a subscription needs a pattern as its :content, such as (tell &key :content (news . *))")
+	}
+	p, err := kqml.CompilePattern(content)
+	if err != nil {
+		return p, object.ErrBadArgument.Errorf("%v", err)
+	}
+	return p, nil
+}
+
+func (f *Facilitator) subscribe(r *object.Request, content kqml.Value) error {
+	pattern, err := compilePattern(content)
+	if err != nil {
+		return err
+	}
+	who, to, err := f.partyOf(r)
+	if err != nil {
+		return err
+	}
+	kept, err := r.Keep()
+	if err != nil {
+		return err
+	}
+	s := f.addSubscription(who, to, pattern, r.Release)
+	context.AfterFunc(kept, func() { f.dropSubscription(s) })
+	return nil
+}
+
+func (f *Facilitator) addSubscription(who party, to *object.Shadow, pattern kqml.Pattern, end func()) *subscription {
+	s := &subscription{who, to, pattern, end, !pattern.Param(kqml.Sender).Value().IsZero()}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.subscriptions.add(s)
+	return s
+}
+
+func (f *Facilitator) dropSubscription(s *subscription) {
+	f.mu.Lock()
+	f.subscriptions.remove(s)
+	f.mu.Unlock()
+	s.end()
+}
+
+func (f *Facilitator) unsubscribe(r *object.Request, content kqml.Value) error {
+	pattern, err := compilePattern(content)
+	if err != nil {
+		return err
+	}
+	who, _, err := f.partyOf(r)
+	if err != nil {
+		return err
+	}
+	f.mu.RLock()
+	same := slices.DeleteFunc(slices.Clone(f.subscriptions.filed[keyOf(pattern)]), func(s *subscription) bool {
+		return s.party != who || !sameValue(s.pattern.Value(), content)
+	})
+	f.mu.RUnlock()
+	for _, s := range same {
+		f.dropSubscription(s)
+	}
+	if len(same) == 0 {
+		return object.ErrBadArgument.Errorf("cannot unsubscribe: there is no subscription to %.200s", content)
+	}
+	return nil
+}
+
+// sameValue compares words ignoring case, and strings exactly.
+func sameValue(a, b kqml.Value) bool {
+	if a.Kind() == kqml.KindList && b.Kind() == kqml.KindList && strings.EqualFold(a.String(), b.String()) {
+		return slices.EqualFunc(slices.Collect(a.Items()), slices.Collect(b.Items()), sameValue)
+	}
+	return a == b || a.Is(b.String())
+}
+
+// Serve has the messages that match the pattern, and name no receiver, go to an
+// object of this executable too, for as long as it exists. Its replies go to
+// their senders.
+func (f *Facilitator) Serve(o *object.Object, pattern kqml.Pattern) error {
+	if _, err := compilePattern(pattern.Value()); err != nil {
+		return err
+	}
+	if o.Executable() != f.exe {
+		return errors.New("the object belongs to another executable: use Join")
+	}
+	f.addSubscription(party{nil, fold(o.Name())}, o.Shadow(), pattern, func() {})
+	return nil
+}
+
+// Subscribers returns a shadow of whoever has subscribed to a pattern that a
+// message matches. If nobody has, a question gets [object.ErrSorry].
+func (f *Facilitator) Subscribers() *object.Shadow { return f.exe.Local(subscribersName) }
+
+func (f *Facilitator) routeToSubscribers(r *object.Request) (taken bool) {
+	m := r.Message().With(kqml.Receiver, kqml.Value{})
+	if f.publish(r, m, fold(m.Verb()), m.Content()) == 0 && !m.Get(kqml.ReplyWith).IsZero() {
+		r.Fail(object.ErrSorry.Errorf("nobody has subscribed to such a message"))
+	}
+	return true
+}
+
+// publish sends one copy of m for each subscription that it matches.
+func (f *Facilitator) publish(r *object.Request, m kqml.Message, verb string, content kqml.Value) (copies int) {
+	var few [8]*subscription
+	f.mu.RLock()
+	candidates := f.subscriptions.candidates(few[:0], verb, fold(content.At(0).String()))
+	f.mu.RUnlock()
+	for _, s := range candidates {
+		if !s.pattern.Match(m.Value()) && (!s.bySender || !f.matchesAsGroup(r, m, s.pattern)) {
+			continue
+		}
+		if err := r.Forward(s.to, m); err == nil {
+			copies++
+		} else if errors.Is(err, object.ErrUnknownReceiver) {
+			f.dropSubscription(s)
+		}
+	}
+	return copies
+}
+
+// matchesAsGroup tries m again if the pattern names a group of its sender, or
+// the sender without its executable.
+func (f *Facilitator) matchesAsGroup(r *object.Request, m kqml.Message, p kqml.Pattern) bool {
+	wanted := p.Param(kqml.Sender).Value()
+	name, _, _ := strings.Cut(r.Sender().String(), "@")
+	f.mu.RLock()
+	member := wanted.Is(name) || slices.ContainsFunc(f.groupsOf(r), func(g *group) bool { return wanted.Is(g.name) })
+	f.mu.RUnlock()
+	return member && p.Match(m.With(kqml.Sender, wanted).Value())
+}

@@ -1,0 +1,276 @@
+package object
+
+import (
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/bondkqml/bond/internal/fields"
+	"github.com/bondkqml/bond/kqml"
+)
+
+const maxName = 255
+
+// names is the local directory. All keys are folded.
+type names struct {
+	version atomic.Uint64 // changes whenever a name comes to mean another link, or none
+
+	mu        sync.RWMutex
+	objects   map[string]*Object
+	agents    map[string]*Link
+	peers     map[string][]*Link // the oldest first
+	tokens    map[string]*Link   // for return addresses
+	directory Directory
+}
+
+// Add hosts an object. The state is a pointer to a struct that the kind's
+// handlers take, or nil if they take none. From now on it belongs to the
+// object: touch it only in handlers and in [Object.Do].
+//
+// A name is an ASCII letter, then letters, digits and punctuation such as - _
+// and the dot. Case is ignored.
+func (e *Executable) Add(name string, kind *Kind, state any) (*Object, error) {
+	if err := checkName("an object", name); err != nil {
+		return nil, err
+	}
+	o, err := e.newObject(name, kind, state)
+	if err != nil {
+		return nil, err
+	}
+	e.names.mu.Lock()
+	defer e.names.mu.Unlock()
+	if err := e.checkFree(name); err != nil {
+		return nil, err
+	}
+	e.names.objects = with(e.names.objects, fold(name), o)
+	if kind.routes && strings.EqualFold(name, facilitatorName) {
+		e.facilitator.Store(o)
+	}
+	if !kind.unlisted {
+		e.names.announce(name, true)
+	}
+	return o, nil
+}
+
+func (e *Executable) checkFree(name string) error {
+	switch key := fold(name); {
+	case e.closing.Load():
+		return e.closedError()
+	case e.names.objects[key] != nil:
+		return ErrNameTaken.errorf("%s already has an object named %s", e.name, name)
+	case e.names.agents[key] != nil:
+		return ErrNameTaken.errorf("%s already has an agent named %s", e.name, name)
+	}
+	return nil
+}
+
+func (e *Executable) forget(o *Object) {
+	e.names.mu.Lock()
+	defer e.names.mu.Unlock()
+	e.facilitator.CompareAndSwap(o, nil)
+	if key := fold(o.name); e.names.objects[key] == o {
+		if delete(e.names.objects, key); !o.class.kind.unlisted {
+			e.names.announce(o.name, false)
+		}
+	}
+}
+
+func (n *names) announce(name string, present bool) {
+	if n.directory != nil {
+		n.directory.NameChanged(name, present)
+	}
+}
+
+// splitName splits name@executable. The name itself may hold an @ if it is a
+// return address.
+func splitName(full string) (name, host string) {
+	if i := strings.LastIndexByte(full, '@'); i >= 0 {
+		return full[:i], full[i+1:]
+	}
+	return full, ""
+}
+
+// isHere reports whether the host part of a name leaves room for e.
+func (e *Executable) isHere(host string) bool { return host == "" || strings.EqualFold(host, e.name) }
+
+// lookup returns the object that name or name@executable means here, or nil.
+func (e *Executable) lookup(full string) *Object {
+	name, host := splitName(full)
+	if !e.isHere(host) {
+		return nil
+	}
+	key := fold(name)
+	e.names.mu.RLock()
+	o, agent := e.names.objects[key], e.names.agents[key]
+	e.names.mu.RUnlock()
+	if o == nil && agent == nil && strings.EqualFold(name, e.name) {
+		return e.procedures
+	}
+	return o
+}
+
+// locateHere returns the route to an object or registered agent here, or nil.
+func (e *Executable) locateHere(full string) *route {
+	if o := e.lookup(full); o != nil {
+		return &route{object: o}
+	}
+	name, host := splitName(full)
+	e.names.mu.RLock()
+	defer e.names.mu.RUnlock()
+	if l := e.names.agents[fold(name)]; l != nil && e.isHere(host) {
+		return l.route(name)
+	}
+	return nil
+}
+
+// Local returns a shadow of the object or registered agent that has the name
+// here, or nil. Unlike [Executable.Find] it asks nobody else.
+func (e *Executable) Local(name string) *Shadow {
+	if r := e.locateHere(name); r != nil {
+		return e.shadowByName(name, r)
+	}
+	return nil
+}
+
+// Objects yields the objects here, in no order, apart from [Unlisted] ones.
+func (e *Executable) Objects() iter.Seq[*Object] {
+	return func(yield func(*Object) bool) {
+		for _, o := range e.currentObjects() {
+			if !o.class.kind.unlisted && !yield(o) {
+				return
+			}
+		}
+	}
+}
+
+func (e *Executable) currentObjects() []*Object {
+	e.names.mu.RLock()
+	defer e.names.mu.RUnlock()
+	return slices.AppendSeq(make([]*Object, 0, len(e.names.objects)), maps.Values(e.names.objects))
+}
+
+// Peer returns a link to the Bond executable with that name, or nil.
+func (e *Executable) Peer(name string) *Link {
+	e.names.mu.RLock()
+	defer e.names.mu.RUnlock()
+	return e.names.peer(name)
+}
+
+func (n *names) peer(name string) *Link {
+	if links := n.peers[fold(name)]; len(links) > 0 {
+		return links[0]
+	}
+	return nil
+}
+
+func (n *names) addPeer(l *Link) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if key := fold(l.Peer()); !l.broken.Load() {
+		n.peers = with(n.peers, key, append(n.peers[key], l))
+		n.version.Add(1)
+	}
+}
+
+// Register gives the agent at the other end a name, which may be any word
+// without an @, until the link breaks. Messages to that name then go down the
+// link. Its oldest name becomes, in upper case, the :sender of its messages
+// that have none. Registering a name that the link holds does nothing.
+func (l *Link) Register(name string) error {
+	e := l.exe
+	if kqml.Word(name).Kind() != kqml.KindWord || strings.Contains(name, "@") || len(name) > maxName {
+		return ErrBadArgument.errorf("%q cannot name an agent: use a word without @, of %d bytes at most", clip(name, 80), maxName)
+	}
+	name = strings.Clone(name)
+	e.names.mu.Lock()
+	defer e.names.mu.Unlock()
+	switch {
+	case e.names.agents[fold(name)] == l:
+		return nil
+	case l.broken.Load():
+		return l.brokenError()
+	case len(l.names) >= e.limits.Subscriptions:
+		return ErrLimit.errorf("too many names: the limit for one link is %d", e.limits.Subscriptions)
+	}
+	if err := e.checkFree(name); err != nil {
+		return err
+	}
+	if !e.memory.reserve(nameCost) {
+		return e.memory.refusal()
+	}
+	e.names.agents = with(e.names.agents, fold(name), l)
+	l.setNames(append(l.names, name))
+	e.names.announce(name, true)
+	return nil
+}
+
+// nameCost is roughly the memory that a registered name holds.
+const nameCost = 2 * maxName
+
+// Unregister frees one of the link's names, and reports whether it had it.
+func (l *Link) Unregister(name string) bool {
+	n := &l.exe.names
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	i := slices.IndexFunc(l.names, func(held string) bool { return fold(held) == fold(name) })
+	if i >= 0 {
+		l.free(l.names[i])
+		l.setNames(slices.Delete(l.names, i, i+1))
+		l.misses.Add(1) // shadows look again
+	}
+	return i >= 0
+}
+
+func (l *Link) free(name string) {
+	delete(l.exe.names.agents, fold(name))
+	l.exe.memory.release(nameCost)
+	l.exe.names.announce(name, false)
+}
+
+func (l *Link) setNames(names []string) {
+	l.exe.names.version.Add(1)
+	if l.names = names; len(names) == 0 {
+		l.signature.Store(nil)
+	} else {
+		l.signature.Store(new(kqml.Word(strings.ToUpper(names[0]))))
+	}
+}
+
+// Names returns the link's registered names, oldest first.
+func (l *Link) Names() []string {
+	l.exe.names.mu.RLock()
+	defer l.exe.names.mu.RUnlock()
+	return slices.Clone(l.names)
+}
+
+// freeNames is called once the link is marked as broken.
+func (l *Link) freeNames() {
+	n := &l.exe.names
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, name := range l.names {
+		l.free(name)
+	}
+	l.names = nil
+	delete(n.tokens, l.token)
+	key := fold(l.Peer())
+	if links := slices.DeleteFunc(n.peers[key], func(other *Link) bool { return other == l }); len(links) > 0 {
+		n.peers[key] = links
+	} else {
+		delete(n.peers, key)
+	}
+	n.version.Add(1)
+}
+
+func fold(name string) string { return strings.ToLower(name) }
+
+func checkName(what, name string) error {
+	if !fields.IsName(name) || len(name) > maxName {
+		return fmt.Errorf("%q cannot name %s: %s, %d at most", clip(name, 80), what, fields.NameRule, maxName)
+	}
+	return nil
+}

@@ -1,0 +1,73 @@
+package object
+
+import (
+	"slices"
+
+	"github.com/bondkqml/bond/kqml"
+)
+
+// Traffic is one thing that happened on a link.
+type Traffic struct {
+	Link    *Link
+	Kind    TrafficKind
+	Message kqml.Message // if one was received or sent
+	Err     error        // otherwise, what was malformed or why the link broke
+}
+
+// A TrafficKind says what [Traffic] reports.
+type TrafficKind uint8
+
+// The kinds of traffic.
+const (
+	Received TrafficKind = iota // as it came, before any :sender is added
+	Sent                        // it has been handed to the link's queue
+	Malformed
+	Broken
+)
+
+// Tap has f called for all traffic but greetings and heartbeats, until stop is
+// called. f runs on the goroutines that carry the messages, several at once. It
+// holds them up, and must not use the executable, except to ask a link who is
+// at its other end.
+func (e *Executable) Tap(f func(Traffic)) (stop func()) {
+	change := func(edit func([]*tap) []*tap) {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		var taps []*tap
+		if old := e.taps.Load(); old != nil {
+			taps = slices.Clone(*old)
+		}
+		if taps = edit(taps); len(taps) == 0 {
+			e.taps.Store(nil)
+		} else {
+			e.taps.Store(&taps)
+		}
+	}
+	t := &tap{f}
+	change(func(taps []*tap) []*tap { return append(taps, t) })
+	return func() {
+		change(func(taps []*tap) []*tap { return slices.DeleteFunc(taps, func(other *tap) bool { return other == t }) })
+	}
+}
+
+type tap struct{ f func(Traffic) }
+
+func (e *Executable) tapped() bool { return e.taps.Load() != nil }
+
+func (e *Executable) report(t Traffic) {
+	if taps := e.taps.Load(); taps != nil {
+		for _, tap := range *taps {
+			tap.f(t)
+		}
+	}
+}
+
+// reportSent comes before the message is queued, so that it precedes its reply.
+func (l *Link) reportSent(text []byte) {
+	if !l.exe.tapped() {
+		return
+	}
+	if m, err := kqml.ParseMessage(string(text)); err == nil {
+		l.exe.report(Traffic{Link: l, Kind: Sent, Message: m})
+	}
+}
