@@ -65,6 +65,9 @@ func (e *Executable) unknownReceiver(name string) *Error {
 
 // unclaimed deals with a request that its object has no handler for.
 func (e *Executable) unclaimed(r *Request, reason *Error) {
+	if r.verb == verbTell && r.label.IsZero() && r.content.Is(":ok") {
+		return // a Companions agent acknowledges every tell so, answers too
+	}
 	if r.verb.isFailure() {
 		e.warn("a one-way message failed", "receiver", brief(r.sender), "error", ErrorOf(r.message))
 	}

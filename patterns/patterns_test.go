@@ -164,7 +164,7 @@ func TestStandbyWithAnAgentThatIsNotBond(t *testing.T) {
 	inWorld(t, false, func(t *testing.T, w *world) {
 		listener := is.Must(w.Host("old").Listen("old:1"))
 		defer listener.Close()
-		to := is.Must(w.alpha.Connect(ctx, "old:1")).Shadow("old")
+		to := is.Must(w.alpha.Maintain("old:1", nil)).Shadow("old")
 		old := objecttest.NewAgent(t, is.Must(listener.Accept()))
 		got := make(chan string, 9)
 		go func() {
