@@ -20,6 +20,10 @@ var payload = strings.Repeat("0123456789", 10)
 // is told.
 type client interface {
 	ask() string
+	teller
+}
+
+type teller interface {
 	tell()
 	told() int64
 }
@@ -38,6 +42,8 @@ var systems = map[string]system{
 	"nats":       {serve: serveNATS, dial: dialNATS},
 	"protoactor": {serveProtoactor, dialProtoactor, localProtoactor},
 	"tcp":        {serve: serveTCP, dial: dialTCP},
+
+	"facilitator": {serve: serveFacilitator},
 }
 
 // serve runs a server until its parent closes standard input.
@@ -60,7 +66,7 @@ func startServer(name string) (address string, stop func()) {
 
 type load func(c client, span time.Duration) float64
 
-func warmed(measure load, c client) float64 {
+func warmed[C any](measure func(C, time.Duration) float64, c C) float64 {
 	measure(c, *span/4)
 	return measure(c, *span)
 }
@@ -122,7 +128,7 @@ func askLatency(c client, span time.Duration) float64 {
 }
 
 // tellRate stops the clock when the receiver has counted every message.
-func tellRate(c client, span time.Duration) float64 {
+func tellRate[C teller](c C, span time.Duration) float64 {
 	before, sent, start := c.told(), int64(0), time.Now()
 	rate(1, span, func(int) {
 		c.tell()

@@ -34,6 +34,9 @@ var rows = []row{
 	{"idle-object", "bytes", actorSystems, idleObject, []target{{"protoactor", 0.35}}},
 	{"parse", "ns", []string{"bond", "json"}, parseTime, []target{{"json", 0.5}}},
 	{"sleepers", "per_s", []string{"bond", "serial"}, sleeperRate, []target{{"serial", 50}}},
+	{"relay", "per_s", []string{"bond", "nats"}, relayRate, []target{{"nats", 0.5}}},
+	{"relay-patterns", "per_s", []string{"bond", "by-name"}, patternRate, []target{{"by-name", 0.5}}},
+	{"lookup-million", "ns", []string{"bond", "thousand"}, lookupTime, []target{{"thousand", 2}}},
 }
 
 func (r row) isRate() bool { return r.unit == "per_s" }

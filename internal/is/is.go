@@ -3,6 +3,8 @@ package is
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -65,4 +67,25 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}
+}
+
+// Missing skips a test that lacks something which Go alone does not provide.
+// CI provides it all and sets BOND_NO_SKIP, which makes that a failure.
+func Missing(t testing.TB, what string) {
+	t.Helper()
+	if os.Getenv("BOND_NO_SKIP") != "" {
+		t.Fatal("this test needs " + what)
+	}
+	t.Skip("this test needs " + what)
+}
+
+// Printed returns what f writes to standard output.
+func Printed(t testing.TB, f func()) string {
+	t.Helper()
+	file, was := Must(os.Create(filepath.Join(t.TempDir(), "stdout"))), os.Stdout
+	defer file.Close()
+	defer func() { os.Stdout = was }()
+	os.Stdout = file
+	f()
+	return string(Must(os.ReadFile(file.Name())))
 }
