@@ -77,6 +77,9 @@ func (m Message) With(key string, value Value) Message {
 		return m
 	}
 	key = keyword(key)
+	if text := m.list.text; !value.IsZero() && m.Get(key).IsZero() {
+		return Message{Value{text[:len(text)-1] + " " + key + " " + value.text + ")"}}
+	}
 	var b strings.Builder
 	b.Grow(len(m.list.text) + len(key) + len(value.text) + 2)
 	add := func(key string, value Value) {
@@ -102,7 +105,7 @@ func (m Message) With(key string, value Value) Message {
 
 // keyword spells key as a word that starts with a colon.
 func keyword(key string) string {
-	if isWord(key) && key[0] == ':' {
+	if key == Content || key == Sender || key == Receiver || isWord(key) && key[0] == ':' {
 		return key
 	}
 	return ":" + asWord(strings.TrimPrefix(key, ":"))

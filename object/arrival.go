@@ -55,9 +55,7 @@ func (r *linkReader) deliver(env *envelope, receiver kqml.Value) {
 	if d.object == nil && !receiver.IsZero() && r.passOn(env, was, d) {
 		return
 	}
-	if was.sender == "" && !env.sender.IsZero() {
-		env.message = env.message.With(kqml.Sender, env.sender)
-	}
+	env.unsigned = was.sender == "" && !env.sender.IsZero()
 	if !env.inReplyTo.IsZero() {
 		if r.flush(); e.takeReply(r.Link, env) {
 			return

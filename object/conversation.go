@@ -138,7 +138,7 @@ func (t *conversations) steer(r *Request) (found bool) {
 		if r.verb == verbDiscard {
 			t.end(c)
 		} else if f := c.steer.Load(); f != nil {
-			(*f)(r.message)
+			(*f)(r.signed())
 		} else {
 			continue
 		}

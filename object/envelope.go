@@ -81,6 +81,16 @@ type envelope struct {
 	sender, label, inReplyTo, ontology, content kqml.Value
 	verb                                        verb
 	noReply                                     bool // it says :reply-with nil
+	addressed                                   bool // it has a :receiver
+	unsigned                                    bool // sender is its link's name, and has yet to be written into message
+}
+
+// signed returns the message with its :sender.
+func (e *envelope) signed() kqml.Message {
+	if e.unsigned {
+		return e.message.With(kqml.Sender, e.sender)
+	}
+	return e.message
 }
 
 // open fills the envelope from m in one pass, and returns the :receiver.
@@ -88,7 +98,7 @@ func (e *envelope) open(m kqml.Message) (receiver kqml.Value) {
 	for key, value := range m.Params() {
 		e.set(key, value, &receiver)
 	}
-	e.seal(m)
+	e.seal(m, receiver)
 	return receiver
 }
 
@@ -97,7 +107,7 @@ func (e *envelope) openRead(m kqml.Message, r *kqml.Reader) (receiver kqml.Value
 	for key, value := range r.Params() {
 		e.set(key, value, &receiver)
 	}
-	e.seal(m)
+	e.seal(m, receiver)
 	return receiver
 }
 
@@ -111,8 +121,8 @@ func (e *envelope) set(key string, value kqml.Value, receiver *kqml.Value) {
 	}
 }
 
-func (e *envelope) seal(m kqml.Message) {
-	e.message, e.verb = m, verbOf(m.Verb())
+func (e *envelope) seal(m kqml.Message, receiver kqml.Value) {
+	e.message, e.verb, e.addressed = m, verbOf(m.Verb()), !receiver.IsZero()
 	if e.noReply = isNil(e.label); e.noReply {
 		e.label = kqml.Value{}
 	}

@@ -17,7 +17,7 @@ func (e *Executable) takeReply(l *Link, env *envelope) bool {
 	if !ours || env.verb.steers() {
 		return false
 	}
-	a := answer{message: env.message, content: env.content, verb: env.verb}
+	a := answer{message: env.signed(), content: env.content, verb: env.verb}
 	if env.verb.isFailure() {
 		a.err = ErrorOf(env.message)
 	}

@@ -134,8 +134,9 @@ func (l *Link) sendReaddressed(ctx context.Context, m kqml.Message, was, now add
 }
 
 // Forward passes m on in the name of the request's sender, so that replies go
-// there. Its labels are kept, and so is its :sender if it has one. It waits
-// while the queue of the receiver's link is full.
+// there. Its labels are kept, and so is its :sender if it has one. The zero
+// Message stands for the request's own. Forward waits while the queue of the
+// receiver's link is full.
 func (r *Request) Forward(to *Shadow, m kqml.Message) error {
 	e, ctx := r.job.object.exe, &r.job
 	route := to.route.Load()
@@ -148,6 +149,12 @@ func (r *Request) Forward(to *Shadow, m kqml.Message) error {
 		if route, err = to.resolve(ctx); err != nil {
 			return err
 		}
+	}
+	if m.IsZero() {
+		if r.unsigned && route.link != nil && route.receiver == "" && route.link.Peer() == "" { // the usual case between agents
+			return route.link.sendReaddressed(ctx, r.message, address{}, address{sender: r.sender.String()})
+		}
+		m = r.signed()
 	}
 	var env envelope
 	was := address{receiver: env.open(m).String()}
@@ -207,7 +214,7 @@ func (d *detour) relay(r *Request) (taken bool) {
 	case route.object != nil:
 		r.link.offer(newRequest(route.object, r.link, &r.envelope))
 	default:
-		r.link.relay(ctx, &r.envelope, address{r.sender.String(), receiver.String()}, route.link, route.receiver)
+		r.link.relay(ctx, &r.envelope, address{r.message.Get(kqml.Sender).String(), receiver.String()}, route.link, route.receiver)
 	}
 	return true
 }

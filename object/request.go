@@ -23,7 +23,16 @@ type Request struct {
 }
 
 // Message returns what was received.
-func (r *Request) Message() kqml.Message { return r.message }
+func (r *Request) Message() kqml.Message { return r.signed() }
+
+// Verb returns the message's performative, as it was spelled.
+func (r *Request) Verb() string { return r.message.Verb() }
+
+// Content returns the message's :content, without looking for it again.
+func (r *Request) Content() kqml.Value { return r.content }
+
+// Addressed reports whether the message has a :receiver.
+func (r *Request) Addressed() bool { return r.addressed }
 
 // Link returns the link that the request came by, or nil if it is local.
 func (r *Request) Link() *Link { return r.link }

@@ -67,6 +67,7 @@ type Facilitator struct {
 // A client is what the facilitator knows of a link, beyond its names.
 type client struct {
 	status      kqml.Value
+	shadow      *object.Shadow      // of the link as a whole, once it has subscribed
 	trusted     bool                // it may use the control requests
 	port        int                 // where a Companions agent listens; 0 for any other
 	groups      map[string][]*group // by its folded names
@@ -169,8 +170,7 @@ func (f *Facilitator) describe(l *object.Link) (c client) {
 // route takes the messages for the facilitator, and those with no receiver. Of
 // the latter, subscribers also see the ones that it acts on.
 func (f *Facilitator) route(r *object.Request) (taken bool) {
-	m := r.Message()
-	verb, content, addressed := fold(m.Verb()), m.Content(), !m.Get(kqml.Receiver).IsZero()
+	verb, content, addressed := fold(r.Verb()), r.Content(), r.Addressed()
 	if addressed && isPropertyAccess(verb, content) {
 		return false
 	}
@@ -178,7 +178,7 @@ func (f *Facilitator) route(r *object.Request) (taken bool) {
 		r.Fail(err)
 	}
 	if !addressed {
-		f.publish(r, m, verb, content)
+		f.publish(r, kqml.Message{}, verb, content)
 	}
 	return true
 }

@@ -1,6 +1,7 @@
 package facilitator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -11,11 +12,12 @@ import (
 )
 
 type subscription struct {
-	party
 	to       *object.Shadow
-	pattern  kqml.Pattern
-	end      func() // frees what it holds, apart from its place in the index
-	bySender bool   // the pattern has a :sender, which may name a group
+	bySender bool // the pattern has a :sender, which may name a group
+	usual    bool // the pattern asks no more than its indexKey does
+	party
+	pattern kqml.Pattern
+	end     func() // frees what it holds, apart from its place in the index
 }
 
 // An index files subscriptions under the verb and the head of the :content that
@@ -104,9 +106,19 @@ func (f *Facilitator) subscribe(r *object.Request, content kqml.Value) error {
 }
 
 func (f *Facilitator) addSubscription(who party, to *object.Shadow, pattern kqml.Pattern, end func()) *subscription {
-	s := &subscription{who, to, pattern, end, !pattern.Param(kqml.Sender).Value().IsZero()}
+	key := keyOf(pattern)
+	s := &subscription{
+		party: who, to: to, pattern: pattern, end: end,
+		bySender: !pattern.Param(kqml.Sender).Value().IsZero(),
+		usual:    fold(pattern.String()) == "("+key.verb+" &key :content ("+key.head+" . *))",
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if who.link != nil && who.object == "" { // one shadow for them all stays in the processor's cache
+		c := f.client(who.link)
+		c.shadow = cmp.Or(c.shadow, to)
+		s.to = c.shadow
+	}
 	f.subscriptions.add(s)
 	return s
 }
@@ -175,14 +187,18 @@ func (f *Facilitator) routeToSubscribers(r *object.Request) (taken bool) {
 	return true
 }
 
-// publish sends one copy of m for each subscription that it matches.
+// publish sends one copy of m for each subscription that it matches. The zero
+// Message stands for r's own, which the usual patterns need not look at.
 func (f *Facilitator) publish(r *object.Request, m kqml.Message, verb string, content kqml.Value) (copies int) {
 	var few [8]*subscription
 	f.mu.RLock()
 	candidates := f.subscriptions.candidates(few[:0], verb, fold(content.At(0).String()))
 	f.mu.RUnlock()
 	for _, s := range candidates {
-		if !s.pattern.Match(m.Value()) && (!s.bySender || !f.matchesAsGroup(r, m, s.pattern)) {
+		if !s.usual && m.IsZero() {
+			m = r.Message()
+		}
+		if !s.usual && !s.pattern.Match(m.Value()) && (!s.bySender || !f.matchesAsGroup(r, m, s.pattern)) {
 			continue
 		}
 		if err := r.Forward(s.to, m); err == nil {
