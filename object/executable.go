@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/bondkqml/bond/internal/observe"
 	"github.com/bondkqml/bond/internal/transport"
 )
 
@@ -36,13 +37,13 @@ type Executable struct {
 
 	listeners  []*transport.Listener
 	procedures *Object // answers to the executable's own name
+	resident   *Object
 	detourKind *Kind
 
 	closing     atomic.Bool
 	acceptOnce  sync.Once
 	closeOnce   sync.Once
 	closeErr    error
-	deadLetters atomic.Int64
 	lastWarning atomic.Int64
 
 	names       names
@@ -50,10 +51,16 @@ type Executable struct {
 	taps        atomic.Pointer[[]*tap]
 	workers     atomic.Int32 // goroutines started with Go
 
+	traces      feed[sighting]
+	events      feed[observe.Event]
+	deadLetters deadLetters
+
 	mu          sync.Mutex
 	links       map[*Link]struct{}
 	connections map[*Connection]struct{}
 	admitted    int // links, and connections that are about to become links
+	lastLinkID  uint64
+	pastTraffic traffic // of links that have closed
 	joining     bool
 	goroutines  sync.WaitGroup
 }
@@ -192,10 +199,4 @@ func (e *Executable) warn(message string, args ...any) {
 		level = slog.LevelWarn
 	}
 	e.log.Log(e.ctx, level, message, args...)
-}
-
-// deadLetter records a message that reached no handler and no slot.
-func (e *Executable) deadLetter(receiver string, reason error) {
-	e.deadLetters.Add(1)
-	e.log.Debug("dead letter", "receiver", clip(receiver, 80), "reason", reason)
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/bondkqml/bond/internal/observe"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -199,7 +200,7 @@ func (e *Executable) askPeers(ctx context.Context, name string) (*route, error) 
 // form and names another executable, the question is relayed there. The error
 // is [ErrSorry] if there is no such thing.
 func (l *Link) Find(ctx context.Context, name string) (string, error) {
-	resident := residentName
+	resident := observe.Resident
 	if _, host := splitName(name); host != "" {
 		resident += "@" + host
 	}

@@ -3,9 +3,11 @@ package object
 import (
 	"context"
 	"errors"
+	"fmt"
 	"reflect"
 	"sync"
 
+	"github.com/bondkqml/bond/internal/observe"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -68,9 +70,17 @@ func (op Operation[A, R]) handler(takes reflect.Type, f func(any, context.Contex
 
 func (m *member) readArgs(r *Request, args any) error {
 	if err := kqml.UnmarshalStrict(r.content, args); err != nil {
-		return ErrBadArgument.errorf("%s: %v", m.name, err)
+		return ErrBadArgument.errorf("%s: %v", m.name, discreet(err))
 	}
 	return nil
+}
+
+// discreet keeps a decoding error from quoting a credential.
+func discreet(err error) error {
+	if field, ok := errors.AsType[*kqml.FieldError](err); ok && observe.IsCredential(field.Path) {
+		return fmt.Errorf("%s is missing or has the wrong form", field.Path)
+	}
+	return err
 }
 
 // HandleLater binds an operation to a method that answers through a [Reply],

@@ -2,8 +2,8 @@ package object
 
 import (
 	"context"
-	"errors"
 
+	"github.com/bondkqml/bond/internal/observe"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -25,13 +25,13 @@ func (e *Executable) takeReply(l *Link, env *envelope) bool {
 		return true
 	}
 	if env.isReply() && e.waiting.issued(id) {
-		e.deadLetter(env.message.Get(kqml.Receiver).String(), errLateReply)
+		e.deadLetter(env.message.Get(kqml.Receiver).String(), env.message, errLateReply)
 		return true
 	}
 	return false
 }
 
-var errLateReply = errors.New("no slot waits for this reply on this link")
+var errLateReply = Code("late-reply").errorf("no slot waits for this reply on this link")
 
 // receiverOf returns the local object that a message is for, or nil. One with
 // no :receiver is for the executable itself.
@@ -55,7 +55,7 @@ func (r *Request) init(o *Object, l *Link, env *envelope) {
 
 // refuse answers a message from l that reaches no object.
 func (e *Executable) refuse(l *Link, env *envelope, receiver kqml.Value, reason *Error) {
-	e.deadLetter(receiver.String(), reason)
+	e.deadLetter(receiver.String(), env.message, reason)
 	newRequest(e.spokesman(), l, env).fail(reason)
 }
 
@@ -71,7 +71,7 @@ func (e *Executable) unclaimed(r *Request, reason *Error) {
 	if r.verb.isFailure() {
 		e.warn("a one-way message failed", "receiver", brief(r.sender), "error", ErrorOf(r.message))
 	}
-	e.deadLetter(r.job.object.name, reason)
+	e.deadLetter(r.job.object.name, r.message, reason)
 	r.fail(reason)
 }
 
@@ -79,6 +79,7 @@ func (e *Executable) unclaimed(r *Request, reason *Error) {
 func (e *Executable) bounce(failed, sender *Object, reason *Error) {
 	var env envelope
 	env.open(reason.Message().With(kqml.Sender, kqml.Word(failed.name)).With(kqml.Receiver, kqml.Word(sender.name)))
+	e.trace(observe.Local, nil, env.message)
 	e.offerLocally(sender, &env)
 }
 
@@ -93,6 +94,7 @@ func (e *Executable) replyLocally(text []byte) error {
 	if err != nil {
 		return ErrLimit.errorf("%v", err)
 	}
+	e.trace(observe.Local, nil, m)
 	var env envelope
 	receiver := env.open(m)
 	if e.takeReply(nil, &env) {
@@ -100,7 +102,7 @@ func (e *Executable) replyLocally(text []byte) error {
 	}
 	o := e.receiverOf(receiver)
 	if o == nil {
-		e.deadLetter(receiver.String(), e.unknownReceiver(receiver.String()))
+		e.deadLetter(receiver.String(), m, e.unknownReceiver(receiver.String()))
 		return ErrUnreachable.errorf("the asker, %s, is gone", brief(receiver))
 	}
 	e.offerLocally(o, &env)
@@ -114,6 +116,7 @@ func (e *Executable) localRequest(o *Object, text []byte) (*job, error) {
 	if err != nil {
 		return nil, ErrLimit.errorf("%v", err)
 	}
+	e.trace(observe.Local, nil, m)
 	var env envelope
 	if env.open(m); e.takeReply(nil, &env) {
 		return nil, nil

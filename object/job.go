@@ -24,12 +24,13 @@ type work interface {
 }
 
 const (
-	jobRunning  uint32 = 1 << iota // its handler has begun and not returned
-	jobFinished                    // its handler has returned, or will never run
-	jobAnswered                    // a reply to it is on its way
-	jobFailed                      // that reply was a failure, so no more may follow
-	jobReleased                    // it no longer counts in its link's backlog
-	jobRouted                      // its object's router has seen it
+	jobRunning   uint32 = 1 << iota // its handler has begun and not returned
+	jobFinished                     // its handler has returned, or will never run
+	jobAnswered                     // a reply to it is on its way
+	jobFailed                       // that reply was a failure, so no more may follow
+	jobReleased                     // it no longer counts in its link's backlog
+	jobRouted                       // its object's router has seen it
+	jobUncounted                    // it is monitoring's own, and no part of the figures
 )
 
 // jobOverhead is roughly what a queued job costs beyond its message.

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/bondkqml/bond/internal/observe"
 	"github.com/bondkqml/bond/internal/transport"
 	"github.com/bondkqml/bond/kqml"
 )
@@ -21,6 +22,7 @@ import (
 // the two, a client that has shut down only its sending side gets its answers.
 type Link struct {
 	exe     *Executable
+	id      uint64
 	conn    transport.Conn
 	address string
 	host    string
@@ -36,6 +38,8 @@ type Link struct {
 	gone      <-chan struct{} // ctx.Done
 	closeOnce sync.Once
 	closed    chan struct{}
+
+	messagesIn, bytesIn atomic.Int64
 
 	backlog  atomic.Int64  // bytes that it has in objects' queues
 	owed     atomic.Int64  // its questions that are not yet answered
@@ -68,8 +72,10 @@ func (e *Executable) admit() *Error {
 func (e *Executable) dismiss(l *Link) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.admitted--
-	delete(e.links, l)
+	if e.admitted--; l != nil {
+		e.pastTraffic.add(l)
+		delete(e.links, l)
+	}
 }
 
 // startLink takes over conn and an admitted place.
@@ -93,7 +99,9 @@ func (e *Executable) startLink(conn transport.Conn, address, host string, dialle
 		_ = conn.Close()
 		return nil, e.closedError()
 	}
-	e.links[l] = struct{}{}
+	e.lastLinkID++
+	l.id, e.links[l] = e.lastLinkID, struct{}{}
+	e.announce(observe.LinkOpened, address, "")
 	e.goroutines.Go(l.out.write)
 	e.goroutines.Add(1) // done in endReading, as readers may take turns
 	go newLinkReader(l).run()
@@ -136,6 +144,7 @@ func (l *Link) breakOff(cause error) {
 		l.cause = cause
 		l.broken.Store(true)
 		l.exe.report(Traffic{Link: l, Kind: Broken, Err: cause})
+		l.exe.announce(observe.LinkBroken, l.describe(), cause.Error())
 		l.freeNames()
 		l.cancel()
 		l.exe.waiting.failLink(l, l.brokenError())
@@ -191,7 +200,7 @@ func (l *Link) send(ctx context.Context, text []byte, question bool) error {
 		err = l.out.putWhenRoom(ctx, text, l.exe.limits.Queue)
 	}
 	if err != nil {
-		l.exe.deadLetter(l.describe(), err)
+		l.undelivered(text, err)
 	}
 	return err
 }
@@ -226,9 +235,14 @@ func (l *Link) reply(j *job, text []byte, failure bool) error {
 		err = ErrBusy.errorf("replies are not being read: the link's queue limit is %d bytes", l.exe.limits.Queue)
 	}
 	if err != nil {
-		l.exe.deadLetter(l.describe(), err)
+		l.undelivered(text, err)
 	}
 	return err
+}
+
+func (l *Link) undelivered(text []byte, reason error) {
+	m, _ := kqml.ParseMessage(string(text)) // if it cannot be read, the reason will do
+	l.exe.deadLetter(l.describe(), m, reason)
 }
 
 // force queues a short message past the limits, if the link is still open.

@@ -5,6 +5,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/bondkqml/bond/internal/observe"
 	"github.com/bondkqml/bond/internal/transport"
 	"github.com/bondkqml/bond/kqml"
 )
@@ -31,6 +32,7 @@ type linkReader struct {
 	batch      []*job // handed to the scheduler together
 	batchBytes int
 	unpaced    int
+	uncounted  int64 // messages not yet in messagesIn
 
 	last   destination
 	detour *Object
@@ -81,6 +83,10 @@ var errLull = errors.New("the messages in hand are used up")
 // Read is called when the messages in hand are used up. It is where the link
 // waits, for its handlers and for its own replies to leave.
 func (r *linkReader) Read(p []byte) (int, error) {
+	if r.uncounted > 0 {
+		r.messagesIn.Add(r.uncounted)
+		r.uncounted = 0
+	}
 	if len(r.batch) > 0 && !r.streaming {
 		return 0, errLull
 	}
@@ -96,6 +102,7 @@ func (r *linkReader) Read(p []byte) (int, error) {
 	r.peer.reads.Add(1)
 	defer r.peer.reads.Add(1)
 	n, err := r.in.Read(p)
+	r.bytesIn.Add(int64(n))
 	if r.streaming = n == len(p); !r.streaming {
 		r.spare = nil
 	}
@@ -123,6 +130,8 @@ func (r *linkReader) receive(m kqml.Message) {
 	if r.exe.tapped() {
 		r.exe.report(Traffic{Link: by.Link, Kind: Received, Message: m})
 	}
+	r.uncounted++
+	r.exe.trace(observe.In, by.Link, m)
 	by.deliver(&env, receiver)
 }
 

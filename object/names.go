@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/bondkqml/bond/internal/fields"
+	"github.com/bondkqml/bond/internal/observe"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -50,7 +51,7 @@ func (e *Executable) Add(name string, kind *Kind, state any) (*Object, error) {
 	if kind.routes && strings.EqualFold(name, facilitatorName) {
 		e.facilitator.Store(o)
 	}
-	if !kind.unlisted {
+	if e.announce(observe.ObjectAdded, name, kind.name); !kind.unlisted {
 		e.names.announce(name, true)
 	}
 	return o, nil
@@ -73,6 +74,7 @@ func (e *Executable) forget(o *Object) {
 	defer e.names.mu.Unlock()
 	e.facilitator.CompareAndSwap(o, nil)
 	if key := fold(o.name); e.names.objects[key] == o {
+		e.announce(observe.ObjectRemoved, o.name, o.class.kind.name)
 		if delete(e.names.objects, key); !o.class.kind.unlisted {
 			e.names.announce(o.name, false)
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/bondkqml/bond/kqml"
 )
@@ -28,7 +29,11 @@ type Object struct {
 	nextReady  *Object
 	queued     int // bytes
 	busy       bool
-	_          [24]byte
+
+	takeOvers   uint32
+	handled     int64
+	handlerTime time.Duration
+	_           [8]byte
 }
 
 // extras holds what most objects never need.
@@ -174,7 +179,7 @@ func (o *Object) run(j *job) {
 
 func (o *Object) drop(j *job, reason *Error) {
 	if _, isChore := j.work.(*chore); !isChore {
-		o.exe.deadLetter(o.name, reason)
+		o.exe.deadLetter(o.name, letterOf(j), reason)
 	}
 	j.work.abandon(reason)
 }

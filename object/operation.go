@@ -168,8 +168,11 @@ func (c *call[A, R]) abandon(reason *Error) {
 }
 
 func (c *call[A, R]) answer(a answer) {
-	c.job.flags.Or(jobAnswered)
-	c.job.object.exe.waiting.deliver(nil, c.direct.slot, a)
+	e := c.job.object.exe
+	if c.job.flags.Or(jobAnswered); e.traces.watched() {
+		e.traceAnswer(c.job.object, c.direct, &c.result, a.err)
+	}
+	e.waiting.deliver(nil, c.direct.slot, a)
 }
 
 func (c *call[A, R]) caller() *Shadow {

@@ -44,6 +44,8 @@ type outbox struct {
 	room   signal
 	writes uint64
 	stall  *time.Timer // runs while the queue is full
+
+	messages, bytes int64 // ever accepted
 }
 
 func (o *outbox) init(l *Link) {
@@ -71,11 +73,33 @@ func (o *outbox) put(text []byte, limit int) (room <-chan struct{}, err error) {
 		return o.room.next(), nil
 	}
 	o.append(text)
+	o.count(text)
 	if size+len(text) >= e.limits.Queue {
 		o.watchForStall()
 	}
 	o.wakeWriter()
 	return nil, nil
+}
+
+// chat queues a greeting or heartbeat, which does not count as a message.
+func (o *outbox) chat(text []byte) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.sealed {
+		o.bytes += int64(len(text))
+		o.queuePastLimits(text)
+	}
+}
+
+func (o *outbox) queuePastLimits(text []byte) {
+	o.reserve(len(text), true)
+	o.append(text)
+	o.wakeWriter()
+}
+
+func (o *outbox) count(text []byte) {
+	o.messages++
+	o.bytes += int64(len(text))
 }
 
 func (o *outbox) append(text []byte) {
@@ -103,10 +127,9 @@ func (o *outbox) writeNow(text []byte) bool {
 	if !o.parked || o.sealed {
 		return false
 	}
+	o.count(text)
 	if rest := text[o.noWait(text):]; len(rest) > 0 {
-		o.reserve(len(rest), true)
-		o.append(rest)
-		o.wakeWriter()
+		o.queuePastLimits(rest)
 	}
 	return true
 }

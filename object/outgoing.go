@@ -13,6 +13,18 @@ type outgoing struct {
 	call    typedCall
 }
 
+// outline returns the verb and the operation, as in "achieve add".
+func (out outgoing) outline() string {
+	if out.call != nil {
+		m, _ := out.call.parts()
+		return m.verb.String() + " " + m.name
+	}
+	if head := out.message.Content().At(0); head.Kind() == kqml.KindWord {
+		return shownText(out.message.Verb() + " " + head.String())
+	}
+	return shownText(out.message.Verb())
+}
+
 // compose appends the message as it is sent along a route. A slot other than 0
 // becomes its label.
 func (e *Executable) compose(dst []byte, out outgoing, to *route, from *Object, slot uint64) (_ []byte, err error) {

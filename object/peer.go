@@ -52,8 +52,8 @@ func (l *Link) Peer() string {
 }
 
 func (l *Link) greet() {
-	_, _ = l.out.put(fmt.Appendf(nil, "(register :name %s %s %d %s %d)\n",
-		l.exe.name, versionKey, wireVersion, heartbeatKey, max(1, l.exe.limits.Heartbeat.Milliseconds())), unlimited)
+	l.out.chat(fmt.Appendf(nil, "(register :name %s %s %d %s %d)\n",
+		l.exe.name, versionKey, wireVersion, heartbeatKey, max(1, l.exe.limits.Heartbeat.Milliseconds())))
 }
 
 // peerTalk takes m if it is a greeting or a heartbeat.
@@ -101,7 +101,7 @@ func (l *Link) beat() {
 	if silent {
 		l.abort(fmt.Errorf("no heartbeat for %v", p.patience))
 	} else if l.out.empty() {
-		_, _ = l.out.put([]byte("("+heartbeat+")\n"), unlimited)
+		l.out.chat([]byte("(" + heartbeat + ")\n"))
 	}
 }
 

@@ -8,29 +8,33 @@ import (
 	"strings"
 
 	"github.com/bondkqml/bond/internal/fields"
+	"github.com/bondkqml/bond/internal/observe"
 	"github.com/bondkqml/bond/kqml"
 )
 
 const (
 	propertyAccess       = "property-access"
 	subprotocolsProperty = "subprotocols"
+	secretOption         = "secret"
 )
 
-// Access says what others may do with a property. A struct field is read-only
-// if its tag says so: `kqml:"total,readonly"`.
+// Access says what others may do with a property. A struct field is writable
+// unless its tag says otherwise: `kqml:"total,readonly"`, `kqml:"pin,secret"`.
 type Access uint8
 
 // The levels of access.
 const (
 	ReadOnly Access = iota
 	Writable
+	Secret // it can be set, and no message reads it
 )
 
 // A property is a named variable of an object.
 type property struct {
 	name     string
 	variable reflect.Value
-	access   Access
+	writable bool
+	secret   bool
 }
 
 func taggedFields(state reflect.Type) ([]fields.Field, error) {
@@ -57,7 +61,7 @@ func (o *Object) AddProperty(ctx context.Context, name string, pointer any, acce
 		if _, err := o.property(kqml.Word(name)); err == nil {
 			return ErrNameTaken.errorf("%s already has a property named %s", o.name, name)
 		}
-		added := property{name, p.Elem(), access}
+		added := property{name, p.Elem(), access != ReadOnly, access == Secret}
 		if _, err := added.read(); err != nil {
 			return err
 		}
@@ -70,10 +74,7 @@ func (o *Object) AddProperty(ctx context.Context, name string, pointer any, acce
 func (o *Object) properties(yield func(property) bool) {
 	state := reflect.ValueOf(o.state).Elem()
 	for _, f := range o.class.properties {
-		p := property{f.Name, fields.Reach(state, f.Index, false), Writable}
-		if f.Has("readonly") {
-			p.access = ReadOnly
-		}
+		p := property{f.Name, fields.Reach(state, f.Index, false), !f.Has("readonly"), f.Has(secretOption)}
 		if p.variable.IsValid() && !yield(p) {
 			return
 		}
@@ -85,7 +86,7 @@ func (o *Object) properties(yield func(property) bool) {
 			}
 		}
 	}
-	yield(property{subprotocolsProperty, reflect.ValueOf(&o.class.subprotocols).Elem(), ReadOnly})
+	yield(property{subprotocolsProperty, reflect.ValueOf(&o.class.subprotocols).Elem(), false, false})
 }
 
 func (o *Object) property(name kqml.Value) (property, error) {
@@ -94,7 +95,9 @@ func (o *Object) property(name kqml.Value) (property, error) {
 		if strings.EqualFold(p.name, name.Text()) {
 			return p, nil
 		}
-		names = append(names, p.name)
+		if !p.secret {
+			names = append(names, p.name)
+		}
 	}
 	return property{}, ErrUnknownProperty.errorf("%s has no property %s; it has %s", o.name, brief(name), strings.Join(names, ", "))
 }
@@ -110,12 +113,15 @@ func (p property) read() (kqml.Value, error) {
 
 // write changes the variable wholly or not at all.
 func (p property) write(value kqml.Value) error {
-	if p.access == ReadOnly {
+	if !p.writable {
 		return ErrReadOnly.errorf("property %s is read-only", p.name)
 	}
 	fresh := reflect.New(p.variable.Type())
 	if err := kqml.UnmarshalStrict(value, fresh.Interface()); err != nil {
-		return ErrBadArgument.errorf("property %s: %v", p.name, err)
+		if p.secret || observe.IsCredential(p.name) { // err quotes the value
+			return ErrBadArgument.errorf("property %s: the value is not a %v", p.name, p.variable.Type())
+		}
+		return ErrBadArgument.errorf("property %s: %v", p.name, discreet(err))
 	}
 	p.variable.Set(fresh.Elem())
 	return nil
@@ -128,10 +134,16 @@ func (o *Object) get(name kqml.Value) (kqml.Value, error) {
 		if err != nil {
 			return kqml.Value{}, err
 		}
+		if p.secret {
+			return kqml.Value{}, ErrDenied.errorf("property %s is secret", p.name)
+		}
 		return p.read()
 	}
 	var pairs []kqml.Value
 	for p := range o.properties {
+		if p.secret {
+			continue
+		}
 		pair, err := p.read()
 		if err != nil {
 			return pair, err
@@ -157,7 +169,7 @@ func isPropertyAccess(r *Request, operation kqml.Value) bool {
 func (o *Object) accessProperty(r *Request, operation kqml.Value) error {
 	name, set := r.content.At(1), operation.Is("set")
 	if n := r.content.Len(); set && n != 3 || !set && n > 2 {
-		return ErrBadArgument.errorf("write (get), (get NAME) or (set NAME VALUE), not %s", brief(r.content))
+		return ErrBadArgument.errorf("write (get), (get NAME) or (set NAME VALUE), not %s with %d arguments", operation, n-1)
 	}
 	if set {
 		p, err := o.property(name)
@@ -166,6 +178,9 @@ func (o *Object) accessProperty(r *Request, operation kqml.Value) error {
 		}
 		if err != nil {
 			return err
+		}
+		if p.secret {
+			return r.answer(new(kqml.List(kqml.Word(p.name), observe.Hidden)))
 		}
 	}
 	content, err := o.get(name)

@@ -91,7 +91,7 @@ func (s *scheduler) admitLocal(j *job) error {
 		terms = pastBudget
 	}
 	if err := s.admit(j, terms); err != nil {
-		s.exe.deadLetter(j.object.name, err)
+		s.exe.deadLetter(j.object.name, letterOf(j), err)
 		return err
 	}
 	return nil

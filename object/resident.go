@@ -2,13 +2,10 @@ package object
 
 import (
 	"context"
-	"time"
 
+	"github.com/bondkqml/bond/internal/observe"
 	"github.com/bondkqml/bond/kqml"
 )
-
-// residentName is the object that speaks for each executable.
-const residentName = "resident"
 
 var (
 	localDirectory = NewSubprotocol("local-directory")
@@ -17,59 +14,59 @@ var (
 	monitoring = NewSubprotocol("monitoring")
 	// AskStatus asks an executable's resident, such as resident@alpha, how the
 	// executable is doing.
-	AskStatus = Ask[struct{}, Status](monitoring, "status")
+	AskStatus      = Ask[struct{}, Status](monitoring, "status")
+	askObjects     = Ask[observe.ObjectQuery, observe.Page[observe.Object]](monitoring, "objects")
+	askInspection  = Ask[observe.ObjectName, observe.Inspection](monitoring, "inspect")
+	askLinks       = Ask[observe.Range, observe.Page[observe.Link]](monitoring, "links")
+	askSlots       = Ask[observe.Range, observe.Page[observe.Slot]](monitoring, "slots")
+	askDeadLetters = Ask[struct{}, observe.DeadLetters](monitoring, "dead-letters")
 )
+
+// The resident is the state of the object that speaks for an executable.
+type resident struct {
+	exe         *Executable
+	samples     samples
+	inspections inspections
+}
+
+func (e *Executable) addResident() error {
+	kind, err := NewKind(observe.Resident, Unlisted(),
+		Handle(findObject, (*resident).find),
+		Handle(AskStatus, (*resident).status),
+		Handle(askObjects, (*resident).objects),
+		HandleLater(askInspection, (*resident).inspect),
+		Handle(askLinks, (*resident).links),
+		Handle(askSlots, (*resident).slots),
+		Handle(askDeadLetters, (*resident).deadLetters),
+		Default((*resident).stream))
+	if err == nil {
+		e.resident, err = e.Add(observe.Resident, kind, &resident{exe: e})
+	}
+	return err
+}
 
 type findArgs struct {
 	Name string `kqml:",required"`
 }
 
-// Status describes an executable at one moment.
-type Status struct {
-	Name        kqml.Symbol
-	Uptime      time.Duration
-	Objects     int
-	Links       int
-	Slots       int   // waiting slots that are open
-	Buffered    int64 // bytes counted toward Limits.Memory
-	DeadLetters int64 // messages that reached no handler and no slot
-	TakeOvers   int64 // times that a slow handler lost the messaging goroutine
+func (r *resident) find(_ context.Context, args findArgs) (kqml.Symbol, error) {
+	found := r.exe.locateHere(args.Name)
+	if found == nil {
+		return "", ErrSorry.errorf("%s has no object named %s", r.exe.name, clip(args.Name, 80))
+	}
+	return kqml.Symbol(found.name() + "@" + r.exe.name), nil
 }
 
-func (e *Executable) addResident() error {
-	kind, err := NewKind(residentName, Unlisted(),
-		HandleFunc(findObject, e.findObject),
-		HandleFunc(AskStatus, func(context.Context, struct{}) (Status, error) { return e.status(), nil }))
-	if err == nil {
-		_, err = e.Add(residentName, kind, nil)
+// stream serves the two subscriptions, which unlike declared events have a queue
+// for each subscriber.
+func (r *resident) stream(_ context.Context, request *Request) error {
+	name := request.content.At(0)
+	switch subscribes := request.verb == verbSubscribe && request.within(monitoring.name); {
+	case subscribes && name.Is("trace"):
+		return r.exe.startTrace(request)
+	case subscribes && name.Is("events"):
+		return r.exe.startEvents(request)
 	}
-	return err
-}
-
-func (e *Executable) findObject(_ context.Context, args findArgs) (kqml.Symbol, error) {
-	r := e.locateHere(args.Name)
-	if r == nil {
-		return "", ErrSorry.errorf("%s has no object named %s", e.name, clip(args.Name, 80))
-	}
-	return kqml.Symbol(r.name() + "@" + e.name), nil
-}
-
-func (e *Executable) status() Status {
-	s := Status{
-		Name:        kqml.Symbol(e.name),
-		Uptime:      e.now(),
-		Links:       len(e.currentLinks()),
-		Buffered:    e.memory.used.Load(),
-		DeadLetters: e.deadLetters.Load(),
-	}
-	e.names.mu.RLock()
-	s.Objects = len(e.names.objects)
-	e.names.mu.RUnlock()
-	e.waiting.mu.Lock()
-	s.Slots = e.waiting.count
-	e.waiting.mu.Unlock()
-	e.scheduler.mu.Lock()
-	s.TakeOvers = e.scheduler.takeOvers
-	e.scheduler.mu.Unlock()
-	return s
+	r.exe.unclaimed(request, request.job.object.class.explain(request, name))
+	return nil
 }

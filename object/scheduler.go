@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/bondkqml/bond/internal/observe"
 )
 
 const (
@@ -34,10 +36,11 @@ const (
 // A link's reader may then take the role itself for what it has just read,
 // which saves waking a thread.
 type scheduler struct {
-	exe     *Executable
-	workers sync.WaitGroup
-	stopped atomic.Bool
-	_       [64]byte // every job reads stopped, and every sender writes mu
+	exe       *Executable
+	workers   sync.WaitGroup
+	stopped   atomic.Bool
+	stopwatch stopwatch
+	_         [64]byte // every job reads stopped, and every sender writes mu
 
 	mu                   sync.Mutex
 	readyHead, readyTail *Object
@@ -53,6 +56,7 @@ type scheduler struct {
 	spilling   bool
 	spillUntil time.Duration
 	takeOvers  int64
+	total      int64 // jobs handled
 
 	queued, reserved int                 // bytes in all queues, and taken from the budget for them
 	room             map[*Object]*signal // for local senders that wait
@@ -71,7 +75,7 @@ type worker struct {
 }
 
 func (s *scheduler) init(e *Executable) {
-	s.exe = e
+	s.exe, s.stopwatch.exe = e, e
 	s.running = map[*worker]struct{}{}
 	s.room = map[*Object]*signal{}
 	s.waits = map[*Object][]*wait{}
@@ -222,12 +226,16 @@ func (s *scheduler) turn(w *worker) {
 	s.mu.Unlock()
 
 	var current *job
+	var handled int64
 	done, most := 0, min(turnBytes, s.exe.limits.Queue/16)
+	began, timed := s.stopwatch.start(o)
+	now := began
 	defer func() {
 		if current != nil {
 			s.exe.handlerDied(current, recover())
 		}
 		s.mu.Lock()
+		o.handled, o.handlerTime, s.total = o.handled+handled, o.handlerTime+now-began, s.total+handled
 		s.endTurn(w, rest, last, done)
 	}()
 	for rest != nil && done <= most {
@@ -235,7 +243,12 @@ func (s *scheduler) turn(w *worker) {
 		current.next = nil
 		done += int(current.size)
 		o.run(current)
-		w.handled.Add(1)
+		if w.handled.Add(1); current.is(jobUncounted) {
+			continue
+		}
+		if handled++; timed {
+			now += s.stopwatch.lap(now)
+		}
 	}
 	current = nil
 }
@@ -251,6 +264,7 @@ func (e *Executable) handlerDied(j *job, cause any) {
 
 func (e *Executable) reportPanic(o *Object, cause any) *Error {
 	e.log.Error("handler panicked", "object", o.name, "panic", cause, "stack", string(debug.Stack()))
+	e.announce(observe.Panicked, o.name, "")
 	return ErrPanic.errorf("the handler of %s panicked: %v", o.name, cause)
 }
 
@@ -306,6 +320,8 @@ func (s *scheduler) tick() {
 
 func (s *scheduler) takeOver() {
 	s.takeOvers++
+	s.messaging.serving.takeOvers++
+	s.exe.announce(observe.TakenOver, s.messaging.serving.name, "")
 	if s.readyHead != nil {
 		s.spilling, s.spillUntil = true, s.exe.now()+spillPeriod
 	}

@@ -80,7 +80,7 @@ func (s *Shadow) resolve(ctx context.Context) (*route, error) {
 	}
 	r, err := s.find(ctx)
 	if err != nil {
-		s.exe.deadLetter(s.name, err)
+		s.exe.deadLetter(s.name, kqml.Message{}, err)
 		return nil, err
 	}
 	s.route.Store(r)
@@ -139,6 +139,9 @@ func (s *Shadow) send(ctx context.Context, out outgoing) error {
 func (e *Executable) transmit(ctx context.Context, out outgoing, to *route, from *Object, slot uint64) (*job, error) {
 	if to.object != nil && out.call != nil {
 		if j := out.call.bypass(to.object, from, slot); j != nil {
+			if e.traces.watched() {
+				e.traceText(e.compose(nil, out, to, from, slot))
+			}
 			return j, nil
 		}
 	}
@@ -177,6 +180,7 @@ func (s *Shadow) askAlong(ctx context.Context, out outgoing, to *route) answer {
 	if w.owner, w.to, w.link = e.sender(ctx), s, to.link; w.owner.slotsOff(oneReply) {
 		return answer{err: errSlotsOff}
 	}
+	w.route, w.about, w.handler = to, out, jobOf(ctx)
 	if err := e.waiting.add(w, !hasDeadline(ctx)); err != nil {
 		return answer{err: err}
 	}

@@ -29,7 +29,6 @@ type slot struct {
 	cancel  context.CancelFunc
 	unwatch func() bool
 
-	route   *route // by which the question last went
 	label   kqml.Value
 	request *job // the question, if it went to a local object
 	held    bool // the other side has said ready
@@ -48,7 +47,7 @@ type slot struct {
 
 func newSlot(ctx context.Context, to *Shadow, m kqml.Message, mode slotMode) *slot {
 	s := &slot{exe: to.exe, question: m, mode: mode}
-	s.waiter = waiter{owner: to.exe.sender(ctx), to: to, slot: s}
+	s.waiter = waiter{owner: to.exe.sender(ctx), to: to, about: outgoing{message: m}, slot: s}
 	return s
 }
 
@@ -175,7 +174,7 @@ func (s *slot) take(a answer) {
 		}
 	case s.timed:
 		t.stopClock(&s.waiter)
-		t.startClock(&s.waiter)
+		t.startClock(&s.waiter, s.exe.now())
 	}
 	if full := s.makeRoom(a); full != nil {
 		t.removeLocked(&s.waiter)
@@ -290,8 +289,12 @@ func (s *slot) await(ctx context.Context, done func() bool) error {
 			return err
 		}
 		changed, request, held := s.changed.next(), s.request, s.held
+		s.handler = jobOf(ctx)
 		mu.Unlock()
-		if err := s.block(ctx, changed, request, held); err != nil {
+		err := s.block(ctx, changed, request, held)
+		mu.Lock()
+		s.handler = nil
+		if mu.Unlock(); err != nil {
 			return err
 		}
 	}

@@ -1,8 +1,10 @@
 package object
 
 import (
+	"bytes"
 	"slices"
 
+	"github.com/bondkqml/bond/internal/observe"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -62,12 +64,16 @@ func (e *Executable) report(t Traffic) {
 	}
 }
 
+// residentTells begins a trace's own batches, which are not worth parsing.
+var residentTells = []byte("(tell :sender " + observe.Resident + " ")
+
 // reportSent comes before the message is queued, so that it precedes its reply.
 func (l *Link) reportSent(text []byte) {
-	if !l.exe.tapped() {
+	if !l.exe.tapped() && (!l.exe.traces.watched() || bytes.HasPrefix(text, residentTells)) {
 		return
 	}
 	if m, err := kqml.ParseMessage(string(text)); err == nil {
 		l.exe.report(Traffic{Link: l, Kind: Sent, Message: m})
+		l.exe.trace(observe.Out, l, m)
 	}
 }

@@ -25,6 +25,11 @@ type waiter struct {
 	owner *Object
 	to    *Shadow
 
+	route   *route // by which the question last went
+	about   outgoing
+	since   time.Duration
+	handler *job // that of the context which is blocked on it, if any
+
 	reply chan answer // for a blocking call; it has room for the one answer
 	slot  *slot       // for anything else
 
@@ -101,12 +106,12 @@ func (t *waiting) addLocked(w *waiter, timed bool) error {
 	}
 	t.last++
 	t.count++
-	w.id, w.listed = t.last, true
+	w.id, w.listed, w.since = t.last, true, t.exe.now()
 	table := t.table(w.link)
 	*table = with(*table, w.id, w)
 	w.countAsked(1)
 	if timed {
-		t.startClock(w)
+		t.startClock(w, w.since)
 	}
 	return nil
 }
@@ -117,8 +122,8 @@ func (t *waiting) issued(id uint64) bool {
 	return t.first < id && id <= t.last
 }
 
-func (t *waiting) startClock(w *waiter) {
-	w.timed, w.expires, w.prev = true, t.exe.now()+t.exe.limits.Wait, t.newest
+func (t *waiting) startClock(w *waiter, now time.Duration) {
+	w.timed, w.expires, w.prev = true, now+t.exe.limits.Wait, t.newest
 	if t.newest == nil {
 		t.oldest = w
 	} else {

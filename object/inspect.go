@@ -1,0 +1,101 @@
+package object
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/bondkqml/bond/internal/observe"
+	"github.com/bondkqml/bond/kqml"
+)
+
+// inspectPatience is how long an inspection waits for an object's handlers.
+const inspectPatience = 300 * time.Millisecond
+
+// inspections are the inspect questions that wait for their objects' turns. A
+// stuck object has one chore in its queue however often it is asked about.
+type inspections struct {
+	mu      sync.Mutex
+	waiting map[*Object][]Reply[observe.Inspection]
+}
+
+func (r *resident) inspect(_ context.Context, args observe.ObjectName, reply Reply[observe.Inspection]) error {
+	o, t := r.exe.lookup(string(args.Object)), &r.inspections
+	if o == nil {
+		return ErrSorry.errorf("%s has no object named %s", r.exe.name, clip(string(args.Object), 80))
+	}
+	t.mu.Lock()
+	others, queued := t.waiting[o]
+	t.waiting = with(t.waiting, o, append(others, reply))
+	t.mu.Unlock()
+	time.AfterFunc(inspectPatience, func() { t.giveUp(o, reply) })
+	if queued {
+		return nil
+	}
+	gone := func() {
+		for _, reply := range t.take(o) {
+			reply.Fail(ErrSorry.errorf("%s has been removed", o.name))
+		}
+	}
+	look := &chore{do: func(context.Context) { t.answer(o) }, dropped: gone}
+	if look.job.flags.Store(jobUncounted); !o.later(look) {
+		gone()
+	}
+	return nil
+}
+
+func (t *inspections) take(o *Object) []Reply[observe.Inspection] {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer delete(t.waiting, o)
+	return t.waiting[o]
+}
+
+// answer runs as a handler of o.
+func (t *inspections) answer(o *Object) {
+	replies, found := t.take(o), o.inspection()
+	for p := range o.properties {
+		if p.secret || p.name == subprotocolsProperty {
+			continue
+		}
+		shown := observe.Property{Name: kqml.Symbol(p.name), Writable: p.writable}
+		if pair, err := p.read(); err != nil {
+			shown.Value = kqml.String("[" + err.Error() + "]")
+		} else {
+			shown.Value = observe.RedactValue(p.name, pair.At(1))
+		}
+		found.Properties = append(found.Properties, shown)
+	}
+	for _, reply := range replies {
+		_ = reply.Send(found) // the asker is told of any failure
+	}
+}
+
+func (t *inspections) giveUp(o *Object, reply Reply[observe.Inspection]) {
+	t.mu.Lock()
+	if i := slices.Index(t.waiting[o], reply); i >= 0 {
+		t.waiting[o] = slices.Delete(t.waiting[o], i, i+1)
+	}
+	t.mu.Unlock()
+	if !reply.request.job.is(jobAnswered) {
+		found := o.inspection()
+		found.Busy = true
+		_ = reply.Send(found)
+	}
+}
+
+// inspection returns what can be said without touching the state.
+func (o *Object) inspection() observe.Inspection {
+	found := observe.Inspection{Object: o.summary(), Subprotocols: []observe.Subprotocol{{
+		Name: propertyAccess, Operations: []observe.Operation{{Name: "get", Verb: kqml.AskOne}, {Name: "set", Verb: kqml.Achieve}},
+	}}}
+	for _, s := range o.class.kind.subprotocols {
+		spoken := observe.Subprotocol{Name: kqml.Symbol(s.name)}
+		for _, m := range s.members {
+			spoken.Operations = append(spoken.Operations, observe.Operation{Name: kqml.Symbol(m.name), Verb: kqml.Symbol(m.verb.String())})
+		}
+		found.Subprotocols = append(found.Subprotocols, spoken)
+	}
+	return found
+}
