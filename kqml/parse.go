@@ -3,6 +3,7 @@ package kqml
 import (
 	"errors"
 	"fmt"
+	"io"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -81,9 +82,9 @@ func (p *parser) noteStart() {
 }
 
 var (
-	errOpenList   = errors.New("this parenthesis is never closed")
-	errOpenString = errors.New("this string is never closed")
-	errOpenPipe   = errors.New("this | is never closed")
+	errOpenList   = unclosed("this parenthesis is never closed")
+	errOpenString = unclosed("this string is never closed")
+	errOpenPipe   = unclosed("this | is never closed")
 	errNotUTF8    = errors.New("the text is not UTF-8; save or send it as UTF-8")
 )
 
@@ -364,3 +365,9 @@ func (p *parser) countedString() bool {
 	p.pos = end
 	return true
 }
+
+// unclosed is a fault that more text could mend.
+type unclosed string
+
+func (u unclosed) Error() string        { return string(u) }
+func (u unclosed) Is(target error) bool { return target == io.ErrUnexpectedEOF }

@@ -59,6 +59,10 @@ alpha is still listening on %s. In another terminal, try:
   go run ./cmd/bondexec ask%[2]scounter add :n 2
   go run ./cmd/bondexec shell%[2]scounter
 
+To watch it in a browser:
+
+  go run ./cmd/bondmon --connect %[1]s
+
 Ctrl-C stops it.
 `, alpha.URLs()[0], to)
 	<-c.Done()

@@ -2,17 +2,34 @@ package cmdline
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"strings"
+	"unicode"
 
 	"github.com/bondkqml/bond/kqml"
 )
 
 // PrintJSON writes v as indented JSON.
 func PrintJSON(w io.Writer, v any) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(v)
+	text, err := json.MarshalIndent(v, "", "  ")
+	if err == nil {
+		_, err = fmt.Fprintln(w, EscapeJSON(string(text)))
+	}
+	return err
+}
+
+// EscapeJSON escapes the control characters that JSON lets stand in strings.
+func EscapeJSON(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if r >= 0x7f && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
+			fmt.Fprintf(&b, `\u%04x`, r)
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
 }
 
 // JSONValue returns v in the shape that JSON gives it: (:key value ...) as an

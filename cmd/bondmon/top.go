@@ -1,0 +1,171 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/gdamore/tcell/v2"
+	"github.com/urfave/cli/v2"
+
+	"github.com/bondkqml/bond/internal/cmdline"
+	"github.com/bondkqml/bond/internal/fleet"
+)
+
+func topCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "top",
+		Usage: "show a live table of executables and their busiest objects",
+		Description: "Up and down choose an executable, s changes the order, and q quits. Off a terminal it prints\n" +
+			"the table each second.\n\nExample:\n  bondmon top",
+		Flags:  []cli.Flag{connectFlag(), &cli.UintFlag{Name: "count", Usage: "print `N` tables and exit"}},
+		Action: runTop,
+	}
+}
+
+func runTop(c *cli.Context) error {
+	f, err := watch(c, 0)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if !cmdline.IsTerminal(os.Stdout) || c.IsSet("count") {
+		return printTables(c.Context, f, c.Uint("count"))
+	}
+	screen, err := tcell.NewScreen()
+	if err == nil {
+		err = screen.Init()
+	}
+	if err != nil {
+		return fmt.Errorf("cannot use this terminal: %w", err)
+	}
+	showTop(c.Context, f, screen)
+	return nil
+}
+
+func printTables(ctx context.Context, f *fleet.Fleet, count uint) error {
+	for n := uint(1); ; n++ {
+		all, err := f.Settled(ctx)
+		if err != nil {
+			return nil // interrupted
+		}
+		if _, err := fmt.Println(strings.Join(append(executableTable(all), alarms(all)...), "\n") + "\n"); err != nil || n == count {
+			return err
+		}
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func alarms(all []fleet.Executable) []string {
+	lines := deadlockLines(all)
+	for _, e := range all {
+		if e.State == fleet.Down {
+			lines = append(lines, outage(e))
+		}
+	}
+	return lines
+}
+
+// top is the state of the live screen.
+type top struct {
+	fleet    *fleet.Fleet
+	screen   tcell.Screen
+	selected int
+	order    int // in sortKeys
+	objects  []string
+}
+
+// showTop takes over a screen until the user quits or ctx ends.
+func showTop(ctx context.Context, f *fleet.Fleet, screen tcell.Screen) {
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	defer screen.Fini()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	events, objects := make(chan tcell.Event), make(chan []string, 1)
+	helpers.Go(func() { screen.ChannelEvents(events, ctx.Done()) })
+
+	t := &top{fleet: f, screen: screen, order: slices.Index(sortKeys, "handled")}
+	tick := time.NewTicker(time.Second)
+	defer tick.Stop()
+	for stale, asking := true, false; ; {
+		all, changed := f.Snapshot()
+		t.selected = max(0, min(t.selected, len(all)-1))
+		if chosen, key := all[t.selected], sortKeys[t.order]; stale && !asking && chosen.State != fleet.Connecting {
+			stale, asking = false, true
+			helpers.Go(func() { objects <- objectLines(ctx, f, chosen.Name, key) }) // keys work meanwhile
+		}
+		t.draw(all)
+		select {
+		case <-changed:
+		case t.objects = <-objects:
+			asking = false
+		case <-tick.C:
+			stale = true
+		case event, open := <-events:
+			if stale = true; !open || t.quits(event) {
+				return
+			}
+		}
+	}
+}
+
+func objectLines(ctx context.Context, f *fleet.Fleet, executable, key string) []string {
+	page, err := f.Objects(ctx, executable, sortedBy(key))
+	if err != nil {
+		return []string{cmdline.OneLine(err.Error()), ""}
+	}
+	return append([]string{cmdline.OneLine(fmt.Sprintf("%s: %d objects, by %s", executable, page.Total, key))}, objectTable(page.Items)...)
+}
+
+func (t *top) quits(event tcell.Event) bool {
+	key, ok := event.(*tcell.EventKey)
+	switch {
+	case !ok:
+		t.screen.Sync()
+	case key.Rune() == 'q' || key.Key() == tcell.KeyEscape || key.Key() == tcell.KeyCtrlC:
+		return true
+	case key.Rune() == 'j' || key.Key() == tcell.KeyDown:
+		t.selected++
+	case key.Rune() == 'k' || key.Key() == tcell.KeyUp:
+		t.selected--
+	case key.Rune() == 's':
+		t.order = (t.order + 1) % len(sortKeys)
+	}
+	return false
+}
+
+func (t *top) draw(all []fleet.Executable) {
+	t.screen.Clear()
+	_, height := t.screen.Size()
+	y, plain := 0, tcell.StyleDefault
+	put := func(line string, style tcell.Style) {
+		if y < height-1 {
+			t.screen.PutStrStyled(0, y, line, style)
+		}
+		y++
+	}
+	lines, room := executableTable(all), max(1, height/2)
+	put(lines[0], plain.Bold(true))
+	first := max(0, t.selected-room+1)
+	for i := first; i < min(len(all), first+room); i++ {
+		put(lines[1+i], plain.Reverse(i == t.selected))
+	}
+	for _, line := range alarms(all) {
+		put(line, plain.Foreground(tcell.ColorRed))
+	}
+	y++
+	for i, line := range t.objects {
+		put(line, plain.Bold(i < 2))
+	}
+	t.screen.PutStrStyled(0, height-1, "up/down executable   s sort   q quit", plain.Dim(true))
+	t.screen.Show()
+}

@@ -1,0 +1,140 @@
+package dashboard_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/log"
+	"github.com/chromedp/cdproto/runtime"
+	"github.com/chromedp/chromedp"
+
+	"github.com/bondkqml/bond/internal/is"
+)
+
+// A tab is a page in a headless Chromium. Any script error fails the test.
+type tab struct {
+	t   *testing.T
+	ctx context.Context
+}
+
+func openTab(t *testing.T, url string) *tab {
+	t.Helper()
+	var path string
+	for _, name := range []string{"google-chrome", "chromium-browser", "chromium"} {
+		if found, err := exec.LookPath(name); err == nil {
+			path = found
+		}
+	}
+	if path == "" {
+		is.Missing(t, "Chromium")
+	}
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.WindowSize(1400, 1000),
+		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.WSURLReadTimeout(time.Minute))
+	if os.Geteuid() == 0 {
+		options = append(options, chromedp.NoSandbox)
+	}
+	ctx, stop := context.WithTimeout(context.Background(), 5*time.Minute)
+	ctx, quit := chromedp.NewExecAllocator(ctx, options...)
+	ctx, closeTab := chromedp.NewContext(ctx)
+	var mu sync.Mutex
+	var faults []string
+	chromedp.ListenTarget(ctx, func(event any) {
+		mu.Lock()
+		defer mu.Unlock()
+		if thrown, ok := event.(*runtime.EventExceptionThrown); ok {
+			faults = append(faults, thrown.ExceptionDetails.Error())
+		} else if logged, ok := event.(*log.EventEntryAdded); ok && logged.Entry.Level == log.LevelError {
+			faults = append(faults, logged.Entry.Text)
+		}
+	})
+	t.Cleanup(func() {
+		closeTab()
+		quit()
+		stop()
+		mu.Lock()
+		defer mu.Unlock()
+		is.Equal(t, faults, nil)
+	})
+	p := &tab{t, ctx}
+	p.run(chromedp.Navigate(url))
+	return p
+}
+
+// in returns the tab for use by a subtest.
+func (p *tab) in(t *testing.T) *tab { return &tab{t, p.ctx} }
+
+func (p *tab) run(actions ...chromedp.Action) {
+	p.t.Helper()
+	ctx, cancel := context.WithTimeout(p.ctx, time.Minute)
+	defer cancel()
+	is.OK(p.t, chromedp.Run(ctx, actions...))
+}
+
+func quoted(text string) string { return string(is.Must(json.Marshal(text))) }
+
+// text returns that of all the elements which match.
+func (p *tab) text(selector string) (text string) {
+	p.t.Helper()
+	p.run(chromedp.Evaluate(fmt.Sprintf(`[...document.querySelectorAll(%s)].map(e => e.textContent || '.').join('\n')`, quoted(selector)), &text))
+	return text
+}
+
+func (p *tab) await(selector, what string, holds func(text string) bool) {
+	p.t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); !holds(p.text(selector)); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			p.t.Fatalf("%s never %s; it holds %.500q, and the page %.1500q", selector, what, p.text(selector), p.text("main"))
+		}
+	}
+}
+
+// sees waits until the matching elements exist and hold all the parts.
+func (p *tab) sees(selector string, parts ...string) {
+	p.t.Helper()
+	for _, part := range append(parts, "") {
+		p.await(selector, "showed "+part, func(text string) bool { return text != "" && strings.Contains(text, part) })
+	}
+}
+
+func (p *tab) misses(selector, part string) {
+	p.t.Helper()
+	p.await(selector, "lost "+part, func(text string) bool { return text == "" || !strings.Contains(text, part) })
+}
+
+// click presses the mouse on the first matching element that holds the text.
+func (p *tab) click(selector, text string) {
+	p.t.Helper()
+	p.sees(selector, text)
+	var at [2]float64
+	p.run(chromedp.Evaluate(fmt.Sprintf(`{
+		const e = [...document.querySelectorAll(%s)].find(e => e.textContent.includes(%s));
+		e.scrollIntoView({block: 'nearest'});
+		const box = e.getBoundingClientRect();
+		[box.x + box.width / 2, box.y + box.height / 2];
+	}`, quoted(selector), quoted(text)), &at))
+	p.run(chromedp.MouseClickXY(at[0], at[1]))
+}
+
+func (p *tab) press(keys string) { p.t.Helper(); p.run(chromedp.KeyEvent(keys)) }
+
+// fill types over what a field holds.
+func (p *tab) fill(selector, keys string) {
+	p.t.Helper()
+	p.sees(selector)
+	p.run(chromedp.Evaluate(fmt.Sprintf(`{ const e = document.querySelector(%s); e.focus(); e.select(); }`, quoted(selector)), nil))
+	p.press(keys)
+}
+
+func (p *tab) visit(path string) {
+	p.t.Helper()
+	p.run(chromedp.Evaluate(`document.activeElement.blur(); location.hash = `+quoted("#/"+path), nil))
+	p.sees("main." + strings.Split(path, "/")[0])
+}

@@ -1,0 +1,205 @@
+package dashboard_test
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/bondkqml/bond/internal/dashboard"
+	"github.com/bondkqml/bond/internal/demo"
+	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/object"
+)
+
+type note struct {
+	Text string `kqml:"text"`
+	Made int    `kqml:"made,readonly"`
+	Pin  string `kqml:"pin,secret"`
+}
+
+var noteKind = is.Must(object.NewKind("note"))
+
+// TestPage shares one browser, which takes longer to start than a step to run.
+func TestPage(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, dashboard.Config{})
+	page := openTab(t, s.url)
+	page.sees(".node.up", "alpha", "beta")
+	for _, step := range []struct {
+		name string
+		run  func(*testing.T, *site, *tab)
+	}{
+		{"an object is seen and changed", changeProperty}, {"a conversation is followed", followConversation},
+		{"a deadlock is marked", markDeadlock}, {"markup stays text", showMarkup}, {"the console sends", useConsole},
+		{"a cut log opens", openLog}, {"100,000 objects are searched", searchObjects}, {"the dead come back", revive},
+	} {
+		t.Run(step.name, func(t *testing.T) { step.run(t, s, page.in(t)) })
+	}
+}
+
+func changeProperty(t *testing.T, s *site, p *tab) {
+	p.click(".node", "alpha")
+	p.click("#objects a", "counter")
+	p.sees("#inspector .subprotocol", "counting", "add")
+	counter := s.alpha.Local("counter")
+	is.Must(demo.Add.Call(t.Context(), counter, demo.AddArgs{N: 17}))
+	p.sees("[data-property=value] pre", "17")
+	p.click("[data-property=value] button", "Edit")
+	p.fill("#new-value", "many\r")
+	p.sees(".editor .alarm", "property value", "many")
+	p.fill("#new-value", "42\r")
+	p.sees("[data-property=value] pre", "42")
+	is.Equal(t, is.Must(object.Get[int](t.Context(), counter, "value")), 42)
+	p.press(kb.Escape)
+	p.misses("#inspector", "counter")
+}
+
+func followConversation(t *testing.T, s *site, p *tab) {
+	p.press("2")
+	p.sees(".heading", "tracing 2 executables")
+	counter := is.Must(s.beta.Find(t.Context(), "counter"))
+	is.OK(t, object.Set(t.Context(), counter, "value", 1000))
+	is.Must(demo.Add.Call(t.Context(), counter, demo.AddArgs{N: 234}))
+	p.sees(".row", "achieve (add :n 234)", "tell 1234")
+	is.Equal(t, strings.Count(p.text(".row"), "(add :n 234)"), 1) // though both executables saw it
+	p.fill("#filter", ":n 234")
+	p.misses(".row", "(set value")
+	p.click(".row", "tell 1234")
+	p.sees("#detail", "counter@alpha", "Answered in", ":content 1234")
+	p.press(kb.ArrowUp)
+	p.sees("#detail pre", "(add :n 234)")
+	p.press(kb.Escape + "p")
+	p.sees(".heading", "paused")
+
+	folder := t.TempDir()
+	p.run(browser.SetDownloadBehavior(browser.SetDownloadBehaviorBehaviorAllow).WithDownloadPath(folder))
+	p.click("#save", "Save")
+	var saved []string
+	is.Eventually(t, "the trace is saved", func() bool {
+		saved, _ = filepath.Glob(filepath.Join(folder, "*.kqml"))
+		return len(saved) == 1 && is.Must(os.Stat(saved[0])).Size() > 0
+	})
+	p.fill("#filter", kb.Backspace)
+	p.run(chromedp.SetUploadFiles("#file", saved, chromedp.ByQuery))
+	p.sees(".heading", filepath.Base(saved[0]), "2 of 2 shown")
+	p.sees(".row", "tell 1234  ")
+	p.click("button", "Back to live")
+	p.sees(".heading", "tracing 2 executables")
+}
+
+func markDeadlock(t *testing.T, s *site, p *tab) {
+	ctx, release := context.WithCancel(t.Context())
+	defer release()
+	s.deadlock(ctx)
+	p.visit("waits")
+	p.sees(".alarm", "Deadlock", "left@alpha waits for right@beta", "right@beta waits for left@alpha")
+	p.sees(".party.stuck", "left", "right")
+	is.Equal(t, strings.Count(p.text(".wait.bad"), "achieve dine"), 2)
+	p.click(".party.stuck", "right")
+	p.sees("#inspector", "busy", "left@alpha, in a deadlock")
+	release()
+	p.misses("nav", "deadlock")
+}
+
+func showMarkup(t *testing.T, s *site, p *tab) {
+	const markup, name = "<img src=x onerror=alert(1)><script>alert(2)</script>", "<b>bold</b>"
+	is.Must(s.alpha.Add("memo", noteKind, &note{Text: markup, Pin: "hunter2"}))
+	p.visit("sequence")
+	p.sees(".heading", "tracing 2 executables")
+	agent := is.Must(net.Dial("tcp", strings.TrimPrefix(s.alpha.URLs()[0], "tcp://")))
+	defer agent.Close()
+	is.Must(fmt.Fprintf(agent, "(register :name %s)(tell :receiver <i>nobody</i>@alpha :content %q)\n", name, markup))
+	clean := func() {
+		t.Helper()
+		is.Equal(t, p.text("main :is(img, script, b:not(.legend b), i:not(.legend i))"), "")
+	}
+
+	p.sees(".lanes", name)
+	p.click(".row", "<img")
+	p.sees("#detail pre", markup)
+	clean()
+	p.visit("letters")
+	p.sees("td", "<i>nobody</i>", "unknown-receiver", markup)
+	clean()
+	p.visit("map")
+	p.sees(".guest", name)
+	clean()
+	p.visit("executable/alpha/memo")
+	p.sees("[data-property=text]", markup)
+	p.sees("[data-property=made]", "read-only")
+	is.Equal(t, p.text("[data-property=pin]"), "")
+	clean()
+}
+
+func useConsole(t *testing.T, s *site, p *tab) {
+	p.visit("console")
+	p.fill("#message", "(ask-one :receiver echo :content (echo :value (a b)))\r")
+	p.sees("div.reply", ":content (a b)")
+	p.fill("#message", "(ask-one :receiver echo :content (shout))\r")
+	p.sees("div.reply", "unknown-operation")
+	p.fill("#message", "(ask-one :receiver\r")
+	p.sees(".exchange .alarm", "never closed")
+	p.click("button", "Watch a property")
+	p.click("button", "Send")
+	p.sees("div.reply", "(value ")
+	is.OK(t, object.Set(t.Context(), s.alpha.Local("counter"), "value", 777))
+	p.sees("div.reply", "(value 777)")
+	p.click(".exchange button", "Stop")
+	p.misses(".exchange", "Stop")
+}
+
+func openLog(_ *testing.T, _ *site, p *tab) {
+	p.visit("sequence")
+	p.run(chromedp.SetUploadFiles("#file", []string{is.Must(filepath.Abs("../trace/testdata/cut.log"))}, chromedp.ByQuery))
+	p.sees(".alarm", "cut.log: line 28", "What came before is shown")
+	p.sees(".lanes", "ANN", "BOB")
+	p.sees(".row", "request (hello)", "250 ms")
+	p.click("button", "Back to live")
+}
+
+func searchObjects(t *testing.T, s *site, p *tab) {
+	kind := is.Must(object.NewKind("cell", object.Unlisted()))
+	for i := range 100_000 {
+		is.Must(s.beta.Add(fmt.Sprintf("cell-%05d", i), kind, &note{}))
+	}
+	p.visit("executable/beta")
+	p.sees("#objects", "1–15 of 100,0", "cell-00014")
+	p.press("/")
+	p.press("cell-543")
+	p.sees("#objects", "1–15 of 100‹", "cell-54300")
+	p.click("[aria-label='Next page']", "")
+	p.sees("#objects", "16–30 of 100", "cell-54315")
+	p.click("[data-sort=name]", "")
+	p.sees("#objects tbody tr:first-child", "cell-54399")
+	is.OK(t, object.Set(t.Context(), s.beta.Local("cell-54321"), "text", "busy"))
+	p.click("[data-sort=handled]", "")
+	p.sees("#objects tbody tr:first-child", "cell-54321")
+}
+
+func revive(t *testing.T, s *site, p *tab) {
+	p.visit("map")
+	is.OK(t, s.beta.Close())
+	p.sees(".node.down", "beta", "dead")
+	s.join(t, "beta") // on another port
+	p.sees(".node.up", "beta")
+}
+
+func TestReadOnlyPage(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, dashboard.Config{ReadOnly: true, Token: "open-sesame-1234"})
+	is.Must(s.alpha.Add("memo", noteKind, &note{Text: "hello"}))
+	p := openTab(t, s.url+"/?token=open-sesame-1234")
+	p.visit("executable/alpha/memo")
+	p.sees("[data-property=text]", "hello")
+	is.Equal(t, p.text("#inspector button"), "")
+	p.visit("console")
+	p.sees(".empty", "Sending is turned off")
+}

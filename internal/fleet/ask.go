@@ -1,0 +1,91 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/bondkqml/bond/internal/observe"
+	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/object"
+)
+
+// This file has what is asked of one executable on a user's demand.
+
+const longestStream = 24 * time.Hour
+
+func (f *Fleet) wayTo(executable string) (way, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	m := f.named(executable)
+	if m == nil {
+		return way{}, fmt.Errorf("no executable named %s is being watched", executable)
+	} else if m.view.State != Up {
+		return way{}, fmt.Errorf("%s is %s", executable, m.view.State)
+	}
+	return m.way, nil
+}
+
+func askResident[A, R any](ctx context.Context, f *Fleet, executable string, op object.Operation[A, R], args A) (none R, err error) {
+	w, err := f.wayTo(executable)
+	if err != nil {
+		return none, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, pollPatience)
+	defer cancel()
+	return op.Call(ctx, w.shadow(observe.Resident), args)
+}
+
+// Objects returns a page of an executable's objects.
+func (f *Fleet) Objects(ctx context.Context, executable string, q observe.ObjectQuery) (observe.Page[observe.Object], error) {
+	return askResident(ctx, f, executable, askObjects, q)
+}
+
+// Inspect describes one object.
+func (f *Fleet) Inspect(ctx context.Context, executable, name string) (observe.Inspection, error) {
+	return askResident(ctx, f, executable, askInspection, observe.ObjectName{Object: kqml.Symbol(name)})
+}
+
+// Set writes a property.
+func (f *Fleet) Set(ctx context.Context, executable, name, property string, value kqml.Value) error {
+	w, err := f.wayTo(executable)
+	if err != nil {
+		return err
+	}
+	return object.Set(ctx, w.shadow(name), property, value)
+}
+
+// Send sends m by way of an executable, and calls replied with each reply.
+// It returns after the last. A subscription lasts until ctx ends.
+func (f *Fleet) Send(ctx context.Context, executable string, m kqml.Message, replied func(kqml.Message)) error {
+	w, err := f.wayTo(executable)
+	if err != nil {
+		return err
+	}
+	to := w.conn.Shadow("")
+	if receiver := m.Get(kqml.Receiver).Text(); w.url == "" && receiver != "" && !strings.Contains(receiver, "@") {
+		to = w.shadow(receiver)
+	}
+	if !m.Is(kqml.Subscribe) && !m.Is(kqml.StreamAll) && !m.Is(kqml.Monitor) {
+		reply, err := to.Ask(ctx, m)
+		if reply.IsZero() {
+			return err
+		}
+		replied(reply)
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, longestStream)
+	defer cancel()
+	slot, err := to.Open(ctx, m)
+	if err != nil {
+		return err
+	}
+	for reply, err := range slot.All(ctx) {
+		if err != nil {
+			return err
+		}
+		replied(reply)
+	}
+	return nil
+}

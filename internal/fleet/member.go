@@ -1,0 +1,172 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/bondkqml/bond/directory"
+	"github.com/bondkqml/bond/internal/observe"
+	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/object"
+)
+
+const (
+	pollPeriod     = time.Second
+	firstPause     = 550 * time.Millisecond // just enough for a resident to give fresh rates
+	pollPatience   = 4 * time.Second
+	pollsPerSearch = 2
+)
+
+// A member is one watched executable. Its own goroutine polls it.
+type member struct {
+	fleet *Fleet
+	ctx   context.Context
+	stop  context.CancelFunc
+	given string // the URL, if the user named it
+
+	listed    []string // its URLs, by the directory
+	informant *member  // which listed it last
+	view      Executable
+	way       way                // while it is up
+	wayLost   context.CancelFunc // ends way.ctx
+}
+
+// A way reaches an executable's objects.
+type way struct {
+	ctx     context.Context // ends when the executable goes down
+	conn    *object.Connection
+	url     string // empty if conn is another member's
+	address string // the @name to add to its objects' names, if that is known
+}
+
+func (w way) shadow(name string) *object.Shadow { return w.conn.Shadow(name + w.address) }
+
+func (m *member) watch() {
+	var w way
+	defer w.close()
+	for polls, failures := 0, 0; m.ctx.Err() == nil; polls++ {
+		err := m.choose(&w, failures)
+		if err == nil {
+			err = m.poll(w, polls%pollsPerSearch == 0)
+		}
+		pause := pollPeriod
+		if err != nil {
+			if failures++; m.fail(err, failures) {
+				continue
+			}
+		} else if polls == failures {
+			pause = firstPause
+		}
+		select {
+		case <-time.After(pause):
+		case <-m.ctx.Done():
+		}
+	}
+}
+
+func (w *way) close() {
+	if w.url != "" && w.conn != nil {
+		w.conn.Close()
+	}
+}
+
+// routes lists the ways to try in turn. "" stands for going through the
+// informant, which serves for an executable that cannot be dialled from here.
+func (m *member) routes() []string {
+	if m.given != "" {
+		return append([]string{m.given}, m.listed...)
+	}
+	return append(slices.Clone(m.listed), "")
+}
+
+// choose keeps w while it works, and otherwise makes it the next way to try.
+func (m *member) choose(w *way, failures int) (err error) {
+	m.fleet.mu.Lock()
+	defer m.fleet.mu.Unlock()
+	if m.view.State == Up {
+		return nil
+	}
+	w.close()
+	routes := m.routes()
+	if *w = (way{url: routes[failures%len(routes)]}); m.given == "" || w.url != m.given {
+		w.address = "@" + m.view.Name
+	}
+	if w.url != "" {
+		w.conn, err = m.fleet.exe.Maintain(w.url, nil)
+	} else if w.conn = m.informant.way.conn; w.conn == nil {
+		err = errNoWay
+	}
+	return err
+}
+
+var errNoWay = errors.New("it has no address, and the executable that listed it is down")
+
+// fail reports whether there is a way that has never been tried.
+func (m *member) fail(err error, failures int) (tryAnother bool) {
+	m.fleet.mu.Lock()
+	defer m.fleet.mu.Unlock()
+	if m.view.State != Down && m.view.Error == "" {
+		m.view.Error = err.Error() // the first cause is the telling one
+	}
+	if m.view.State == Connecting && failures < len(m.routes()) {
+		return true
+	}
+	if m.view.State == Up {
+		m.wayLost()
+	}
+	m.view.State, m.view.Slots, m.way = Down, nil, way{}
+	m.fleet.announce()
+	return false
+}
+
+func (m *member) poll(w way, search bool) error {
+	f := m.fleet
+	ctx, cancel := context.WithTimeout(m.ctx, pollPatience)
+	defer cancel()
+	f.mu.Lock()
+	before := m.view
+	f.mu.Unlock()
+	view, err := survey(ctx, w.shadow(observe.Resident), before)
+	if err != nil {
+		return err
+	}
+	var listed []directory.Member
+	if search || before.State != Up {
+		listed = m.search(w)
+	}
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if twin := f.named(view.Name); twin != nil && twin != m && m.ctx.Err() == nil {
+		if twin.given != "" && twin.view.State == Up && twin.view.started().Sub(view.started()).Abs() > 50*time.Millisecond {
+			return errors.New("another executable that is being watched is also named " + view.Name)
+		}
+		f.dismiss(twin)
+	}
+	if view.URL = w.url; before.State != Up {
+		w.ctx, m.wayLost = context.WithCancel(m.ctx)
+		m.way = w
+	}
+	m.view = view
+	f.learn(m, listed)
+	f.announce()
+	return nil
+}
+
+// search asks for the directory's members, if the executable has a directory.
+// Asking one that has none would fill its dead letters.
+func (m *member) search(w way) []directory.Member {
+	ctx, cancel := context.WithTimeout(m.ctx, pollPeriod)
+	defer cancel()
+	if _, err := askFind.Call(ctx, w.shadow(observe.Resident), findArgs{directory.Name}); err != nil {
+		return nil
+	}
+	listed, _ := directory.Executables.Call(ctx, w.shadow(directory.Name), struct{}{}) // the central one may be down
+	return listed
+}
+
+type findArgs struct{ Name string }
+
+var askFind = object.Ask[findArgs, kqml.Symbol](object.NewSubprotocol("local-directory"), "find")
