@@ -116,7 +116,7 @@ func (e *Executable) consult(ctx context.Context, d Directory, name string, cons
 	if err != nil {
 		return nil, err
 	}
-	r, err := found.resolve(ctx)
+	r, err := found.resolve(ctx, kqml.Message{})
 	if err != nil {
 		return nil, err
 	}

@@ -146,7 +146,7 @@ func (r *Request) Forward(to *Shadow, m kqml.Message) error {
 		}
 	} else if route == nil {
 		var err error
-		if route, err = to.resolve(ctx); err != nil {
+		if route, err = to.resolve(ctx, r.message); err != nil {
 			return err
 		}
 	}
@@ -208,7 +208,7 @@ func (d *detour) relay(r *Request) (taken bool) {
 		to = &Shadow{exe: e, name: name, find: func(ctx context.Context) (*route, error) { return e.askDirectory(ctx, name) }}
 		d.shadows = with(d.shadows, strings.Clone(key), to)
 	}
-	switch route, err := to.resolve(ctx); {
+	switch route, err := to.resolve(ctx, r.message); {
 	case err != nil:
 		r.fail(asError(err))
 	case route.object != nil:

@@ -56,7 +56,7 @@ func (s *slot) renew(pause time.Duration) {
 		t.mu.Unlock()
 	}
 	if err == nil {
-		to, err = s.to.resolve(s.ctx)
+		to, err = s.to.resolve(s.ctx, s.question)
 	}
 	closedHere := errors.Is(err, ErrClosed)
 	if err == nil {

@@ -70,7 +70,8 @@ func (s *Shadow) Beside(name string) *Shadow {
 	return s.exe.shadowByName(name, nil)
 }
 
-func (s *Shadow) resolve(ctx context.Context) (*route, error) {
+// resolve finds the route. If there is none, m, which may be zero, is a dead letter.
+func (s *Shadow) resolve(ctx context.Context, m kqml.Message) (*route, error) {
 	if err := s.exe.accepting(ctx); err != nil {
 		return nil, err
 	}
@@ -80,7 +81,7 @@ func (s *Shadow) resolve(ctx context.Context) (*route, error) {
 	}
 	r, err := s.find(ctx)
 	if err != nil {
-		s.exe.deadLetter(s.name, kqml.Message{}, err)
+		s.exe.deadLetter(s.name, m, err)
 		return nil, err
 	}
 	s.route.Store(r)
@@ -123,7 +124,7 @@ func (s *Shadow) Subscribe(ctx context.Context, content kqml.Value) (*Slot[kqml.
 func wholeMessage(a answer) (kqml.Message, error) { return a.message, nil }
 
 func (s *Shadow) send(ctx context.Context, out outgoing) error {
-	to, err := s.resolve(ctx)
+	to, err := s.resolve(ctx, out.message)
 	if err != nil {
 		return err
 	}
@@ -160,13 +161,13 @@ func (e *Executable) transmit(ctx context.Context, out outgoing, to *route, from
 // ask sends a question and waits for one answer. A question that found nobody
 // was not handled, so it is safe to put again where the name is now.
 func (s *Shadow) ask(ctx context.Context, out outgoing) (answer, error) {
-	to, err := s.resolve(ctx)
+	to, err := s.resolve(ctx, out.message)
 	if err != nil {
 		return answer{}, err
 	}
 	a := s.askAlong(ctx, out, to)
 	if a.err != nil && s.find != nil && errors.Is(a.err, ErrUnknownReceiver) {
-		if now, err := s.resolve(ctx); err == nil && (now.link != to.link || now.object != to.object || now.receiver != to.receiver) {
+		if now, err := s.resolve(ctx, out.message); err == nil && (now.link != to.link || now.object != to.object || now.receiver != to.receiver) {
 			a = s.askAlong(ctx, out, now)
 		}
 	}

@@ -52,7 +52,7 @@ func newSlot(ctx context.Context, to *Shadow, m kqml.Message, mode slotMode) *sl
 }
 
 func (s *slot) open(ctx context.Context) error {
-	to, err := s.to.resolve(ctx)
+	to, err := s.to.resolve(ctx, s.question)
 	if err != nil {
 		return err
 	}

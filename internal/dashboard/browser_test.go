@@ -7,12 +7,9 @@ import (
 	"os"
 	"os/exec"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
-	"github.com/chromedp/cdproto/log"
-	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 
 	"github.com/bondkqml/bond/internal/is"
@@ -44,24 +41,24 @@ func openTab(t *testing.T, url string) *tab {
 	ctx, stop := context.WithTimeout(context.Background(), 5*time.Minute)
 	ctx, quit := chromedp.NewExecAllocator(ctx, options...)
 	ctx, closeTab := chromedp.NewContext(ctx)
-	var mu sync.Mutex
-	var faults []string
-	chromedp.ListenTarget(ctx, func(event any) {
-		mu.Lock()
-		defer mu.Unlock()
-		if thrown, ok := event.(*runtime.EventExceptionThrown); ok {
-			faults = append(faults, thrown.ExceptionDetails.Error())
-		} else if logged, ok := event.(*log.EventEntryAdded); ok && logged.Entry.Level == log.LevelError {
-			faults = append(faults, logged.Entry.Text)
+	console, faults := chromedp.Console(ctx), make(chan []string)
+	go func() {
+		var seen []string
+		for m, err := range console {
+			if err != nil {
+				break
+			}
+			if m.Type == chromedp.ConsoleException || m.Type == chromedp.ConsoleError {
+				seen = append(seen, fmt.Sprint(m))
+			}
 		}
-	})
+		faults <- seen
+	}()
 	t.Cleanup(func() {
 		closeTab()
 		quit()
 		stop()
-		mu.Lock()
-		defer mu.Unlock()
-		is.Equal(t, faults, nil)
+		is.Equal(t, <-faults, nil)
 	})
 	p := &tab{t, ctx}
 	p.run(chromedp.Navigate(url))
@@ -71,20 +68,26 @@ func openTab(t *testing.T, url string) *tab {
 // in returns the tab for use by a subtest.
 func (p *tab) in(t *testing.T) *tab { return &tab{t, p.ctx} }
 
-func (p *tab) run(actions ...chromedp.Action) {
+func (p *tab) run(actions ...chromedp.Action[chromedp.Void]) {
 	p.t.Helper()
 	ctx, cancel := context.WithTimeout(p.ctx, time.Minute)
 	defer cancel()
-	is.OK(p.t, chromedp.Run(ctx, actions...))
+	is.OK(p.t, chromedp.Do(ctx, actions...))
+}
+
+func evaluate[T any](p *tab, script string) T {
+	p.t.Helper()
+	result, err := chromedp.Run(p.ctx, chromedp.Evaluate[T](script))
+	is.OK(p.t, err)
+	return result
 }
 
 func quoted(text string) string { return string(is.Must(json.Marshal(text))) }
 
 // text returns that of all the elements which match.
-func (p *tab) text(selector string) (text string) {
+func (p *tab) text(selector string) string {
 	p.t.Helper()
-	p.run(chromedp.Evaluate(fmt.Sprintf(`[...document.querySelectorAll(%s)].map(e => e.textContent || '.').join('\n')`, quoted(selector)), &text))
-	return text
+	return evaluate[string](p, fmt.Sprintf(`[...document.querySelectorAll(%s)].map(e => e.textContent || '.').join('\n')`, quoted(selector)))
 }
 
 func (p *tab) await(selector, what string, holds func(text string) bool) {
@@ -113,13 +116,12 @@ func (p *tab) misses(selector, part string) {
 func (p *tab) click(selector, text string) {
 	p.t.Helper()
 	p.sees(selector, text)
-	var at [2]float64
-	p.run(chromedp.Evaluate(fmt.Sprintf(`{
+	at := evaluate[[2]float64](p, fmt.Sprintf(`{
 		const e = [...document.querySelectorAll(%s)].find(e => e.textContent.includes(%s));
 		e.scrollIntoView({block: 'nearest'});
 		const box = e.getBoundingClientRect();
 		[box.x + box.width / 2, box.y + box.height / 2];
-	}`, quoted(selector), quoted(text)), &at))
+	}`, quoted(selector), quoted(text)))
 	p.run(chromedp.MouseClickXY(at[0], at[1]))
 }
 
@@ -129,12 +131,12 @@ func (p *tab) press(keys string) { p.t.Helper(); p.run(chromedp.KeyEvent(keys)) 
 func (p *tab) fill(selector, keys string) {
 	p.t.Helper()
 	p.sees(selector)
-	p.run(chromedp.Evaluate(fmt.Sprintf(`{ const e = document.querySelector(%s); e.focus(); e.select(); }`, quoted(selector)), nil))
+	evaluate[chromedp.Void](p, fmt.Sprintf(`{ const e = document.querySelector(%s); e.focus(); e.select(); }`, quoted(selector)))
 	p.press(keys)
 }
 
 func (p *tab) visit(path string) {
 	p.t.Helper()
-	p.run(chromedp.Evaluate(`document.activeElement.blur(); location.hash = `+quoted("#/"+path), nil))
+	evaluate[chromedp.Void](p, `document.activeElement.blur(); location.hash = `+quoted("#/"+path))
 	p.sees("main." + strings.Split(path, "/")[0])
 }

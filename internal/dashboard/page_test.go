@@ -80,7 +80,8 @@ func followConversation(t *testing.T, s *site, p *tab) {
 	p.sees(".heading", "paused")
 
 	folder := t.TempDir()
-	p.run(browser.SetDownloadBehavior(browser.SetDownloadBehaviorBehaviorAllow).WithDownloadPath(folder))
+	is.Must(chromedp.CallBrowser(p.ctx, browser.SetDownloadBehavior,
+		browser.SetDownloadBehaviorParams{Behavior: browser.SetDownloadBehaviorBehaviorAllow, DownloadPath: folder}))
 	p.click("#save", "Save")
 	var saved []string
 	is.Eventually(t, "the trace is saved", func() bool {
@@ -88,7 +89,7 @@ func followConversation(t *testing.T, s *site, p *tab) {
 		return len(saved) == 1 && is.Must(os.Stat(saved[0])).Size() > 0
 	})
 	p.fill("#filter", kb.Backspace)
-	p.run(chromedp.SetUploadFiles("#file", saved, chromedp.ByQuery))
+	p.run(chromedp.SetUploadFiles(chromedp.CSS("#file"), saved))
 	p.sees(".heading", filepath.Base(saved[0]), "2 of 2 shown")
 	p.sees(".row", "tell 1234  ")
 	p.click("button", "Back to live")
@@ -158,7 +159,7 @@ func useConsole(t *testing.T, s *site, p *tab) {
 
 func openLog(_ *testing.T, _ *site, p *tab) {
 	p.visit("sequence")
-	p.run(chromedp.SetUploadFiles("#file", []string{is.Must(filepath.Abs("../trace/testdata/cut.log"))}, chromedp.ByQuery))
+	p.run(chromedp.SetUploadFiles(chromedp.CSS("#file"), []string{is.Must(filepath.Abs("../trace/testdata/cut.log"))}))
 	p.sees(".alarm", "cut.log: line 28", "What came before is shown")
 	p.sees(".lanes", "ANN", "BOB")
 	p.sees(".row", "request (hello)", "250 ms")
@@ -173,7 +174,8 @@ func searchObjects(t *testing.T, s *site, p *tab) {
 	p.visit("executable/beta")
 	p.sees("#objects", "1–15 of 100,0", "cell-00014")
 	p.press("/")
-	p.press("cell-543")
+	p.sees("#objects input:focus")
+	p.fill("#objects input", "cell-543")
 	p.sees("#objects", "1–15 of 100‹", "cell-54300")
 	p.click("[aria-label='Next page']", "")
 	p.sees("#objects", "16–30 of 100", "cell-54315")

@@ -66,6 +66,11 @@ func TestOneAddressFindsAllAndTheDeadComeBack(t *testing.T) {
 
 		is.OK(t, c.beta.Close())
 		time.Sleep(20 * time.Second)
+		for _, e := range is.Must(c.fleet.Settled(t.Context())) {
+			for _, l := range e.DeadLetters {
+				is.Equal(t, time.Since(l.At) > 19*time.Second, true) // looking for the dead makes none
+			}
+		}
 		is.OK(t, c.fleet.Forget("beta"))
 		time.Sleep(20 * time.Second)
 		is.Equal(t, c.states(), "alpha:up hub:up")
@@ -108,7 +113,7 @@ func TestARelayedQuestionIsTracedOnce(t *testing.T) {
 		is.OK(t, c.fleet.Trace(ctx, kqml.Value{}, func(news fleet.TraceNews) error {
 			for _, e := range news.Entries {
 				if !e.Mentions("directory") {
-					got = append(got, fmt.Sprintln(e.From, e.To, e.Message.Verb(), e.Took > 0))
+					got = append(got, strings.ToLower(fmt.Sprintln(e.From, e.To, e.Message.Verb(), e.Took > 0)))
 				}
 			}
 			return nil

@@ -75,10 +75,13 @@ func (w *way) close() {
 // routes lists the ways to try in turn. "" stands for going through the
 // informant, which serves for an executable that cannot be dialled from here.
 func (m *member) routes() []string {
-	if m.given != "" {
+	switch {
+	case m.given != "":
 		return append([]string{m.given}, m.listed...)
+	case m.informant != nil || len(m.listed) == 0:
+		return append(slices.Clone(m.listed), "")
 	}
-	return append(slices.Clone(m.listed), "")
+	return m.listed
 }
 
 // choose keeps w while it works, and otherwise makes it the next way to try.
@@ -95,13 +98,15 @@ func (m *member) choose(w *way, failures int) (err error) {
 	}
 	if w.url != "" {
 		w.conn, err = m.fleet.exe.Maintain(w.url, nil)
-	} else if w.conn = m.informant.way.conn; w.conn == nil {
+	} else if m.informant != nil && m.informant.way.conn != nil {
+		w.conn = m.informant.way.conn
+	} else {
 		err = errNoWay
 	}
 	return err
 }
 
-var errNoWay = errors.New("it has no address, and the executable that listed it is down")
+var errNoWay = errors.New("it has no address, and no executable that is up lists it")
 
 // fail reports whether there is a way that has never been tried.
 func (m *member) fail(err error, failures int) (tryAnother bool) {
@@ -117,6 +122,7 @@ func (m *member) fail(err error, failures int) (tryAnother bool) {
 		m.wayLost()
 	}
 	m.view.State, m.view.Slots, m.way = Down, nil, way{}
+	m.informant = nil // asking through it for one that has left would fill its dead letters
 	m.fleet.announce()
 	return false
 }

@@ -6,7 +6,7 @@ import { arrowheads } from './parts.js';
 
 export const rowHeight = 34;
 export const headHeight = 52;
-const [gutter, leastLane, mostLanes, characterWidth] = [104, 150, 24, 6.7];
+const [gutter, leastLane, mostLanes, characterWidth] = [104, 96, 24, 6.7];
 const others = '(others)';
 
 // lanesOf lists the parties, those of one executable together.
@@ -25,11 +25,11 @@ export function lanesOf(entries) {
   return lanes.size > mostLanes ? [...names, others] : names;
 }
 
-function arrow(e, from, to, y, laneWidth, width) {
+function arrow(e, from, to, y, width) {
   const tone = isFailure(e.verb) ? 'bad' : e.answers ? 'reply' : e.asks ? 'ask' : 'plain';
   const took = e.answers && e.took_ns ? `  ${span(e.took_ns)}` : '';
   const self = from === to;
-  const room = Math.max(Math.abs(to - from) - 16, laneWidth * 1.5) / characterWidth;
+  const room = Math.max(Math.abs(to - from) - 16, 260) / characterWidth;
   const label = clip(`${e.verb} ${e.content ?? ''}`, Math.floor(room) - took.length);
   const half = ((label.length + took.length) * characterWidth) / 2;
   return [
@@ -62,7 +62,7 @@ export function diagram({ rows, lanes, index, box, selected, onSelect }) {
   const row = (e, i) => h('g.row', { class: e === selected ? 'selected' : related(e) && 'related', onclick: () => onSelect(e) },
     h('rect', { y: i * rowHeight, width, height: rowHeight }),
     h('text.time', { x: 12, y: i * rowHeight + 24 }, clock(e.at)),
-    e.note ? h('text.note', { x: gutter + 8, y: i * rowHeight + 24 }, clip(e.note, 150)) : arrow(e, x(e.from), x(e.to), i * rowHeight, laneWidth, width));
+    e.note ? h('text.note', { x: gutter + 8, y: i * rowHeight + 24 }, clip(e.note, 150)) : arrow(e, x(e.from), x(e.to), i * rowHeight, width));
 
   return [
     h('div.lanes', { css: `width:${width}px;height:${headHeight}px;padding-left:${gutter}px` }, lanes.map(full => {

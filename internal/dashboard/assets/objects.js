@@ -37,7 +37,7 @@ export function objectTable(e, selected) {
   const turn = (label, offset, disabled) => h('button', { 'aria-label': label, disabled, onclick: amend(() => ({ offset })) }, label === 'Next page' ? '›' : '‹');
   return h('section.card', { id: 'objects' },
     h('header', h('h2', 'Objects'), h('div.tools',
-      h('input', { type: 'search', placeholder: 'Search names and kinds', 'aria-label': 'Search objects', 'data-search': true, value: query.match, oninput: amend(event => ({ match: event.target.value })) }),
+      h('input', { type: 'search', placeholder: 'Name or kind', 'aria-label': 'Search objects', 'data-search': true, value: query.match, oninput: amend(event => ({ match: event.target.value })) }),
       h('span.muted', items.length ? `${count(query.offset + 1)}–${count(query.offset + items.length)} of ${count(total)}` : ''),
       turn('Previous page', Math.max(0, query.offset - limit), query.offset === 0), turn('Next page', query.offset + limit, query.offset + limit >= total))),
     h('div.scroll', h('table', h('thead', h('tr', columns.map(header))), h('tbody', items.map(o => row(e, o, selected))))),

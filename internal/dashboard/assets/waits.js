@@ -6,7 +6,7 @@ import { change, executableNamed, go, state } from './state.js';
 import { alarm, arrowheads, empty, heading, party, pill, table } from './parts.js';
 
 const [mostEdges, mostRows] = [24, 200];
-const [halfWidth, halfHeight] = [72, 24];
+const [halfWidth, halfHeight, columnWidth, rowHeight] = [72, 24, 350, 104];
 let withSubscriptions = false;
 
 const toneOf = w => (w.deadlock ? 'bad' : w.blocking ? 'warn' : 'plain');
@@ -24,16 +24,25 @@ function edgesOf(waits) {
   return [...edges.values()];
 }
 
-// ringOrder puts each party before those that it waits for, which keeps cycles together.
-function ringOrder(edges) {
-  const names = new Map();
-  const visit = (key, name) => {
-    if (names.has(key)) return;
-    names.set(key, name);
-    edges.filter(e => e.from === key).forEach(e => visit(e.to, e.target));
+// layOut puts each party to the left of the first that it waits for, the most
+// urgent chains on top.
+function layOut(edges) {
+  const places = new Map();
+  let row = 0;
+  const visit = (key, name, column) => {
+    places.set(key, { name, column, x: column * columnWidth, y: row * rowHeight });
+    const before = row;
+    for (const e of edges) if (e.from === key && !places.has(e.to)) visit(e.to, e.target, column + 1);
+    if (row === before) row++;
   };
-  edges.toSorted((a, b) => urgency(a) - urgency(b) || a.from.localeCompare(b.from)).forEach(e => visit(e.from, e.asker));
-  return [...names];
+  const awaited = e => edges.some(other => other.to === e.from);
+  const order = (a, b) => (urgency(a) > 0) - (urgency(b) > 0) || awaited(a) - awaited(b) || a.from.localeCompare(b.from);
+  const stuck = key => edges.some(e => e.deadlock && e.from === key);
+  const feeder = edges.filter(e => stuck(e.to) && !awaited(e)).sort(order).slice(0, 1);
+  for (const e of [...feeder, ...edges.toSorted(order)]) {
+    if (!places.has(e.from)) visit(e.from, e.asker, Math.max(0, (places.get(e.to)?.column ?? 0) - 1));
+  }
+  return places;
 }
 
 // rim returns where the line from a box's centre toward a point leaves the box.
@@ -48,7 +57,8 @@ function arrow(edge, a, b) {
   const bent = by => (length
     ? { x: (a.x + b.x) / 2 + (by * (b.y - a.y)) / length, y: (a.y + b.y) / 2 - (by * (b.x - a.x)) / length }
     : { x: a.x, y: a.y - halfHeight - by * 1.2 });
-  const [bend, label] = [bent(70), bent(40)];
+  const bow = b.column > a.column ? 0 : length > 1.5 * columnWidth ? 110 : 60; // an arrow back curves around the rest
+  const [bend, label] = [bent(bow), bent(bow * 0.6)];
   const ends = length ? [rim(a, bend), rim(b, bend)] : [`${a.x - 25} ${a.y - halfHeight}`, `${a.x + 25} ${a.y - halfHeight}`];
   return h('g.wait', { class: toneOf(edge) },
     h('path', { d: `M${ends[0]}Q${bend.x} ${bend.y} ${ends[1]}`, 'marker-end': `url(#head-${toneOf(edge)})` }),
@@ -65,17 +75,13 @@ function box(full, { x, y }, stuck) {
 
 function graph(waits) {
   const edges = edgesOf(waits);
-  const ring = ringOrder(edges);
-  const radius = Math.max(125, ring.length * 19);
-  const places = new Map(ring.map(([key], i) => {
-    const angle = Math.PI + (2 * Math.PI * i) / ring.length;
-    return [key, { x: 2.2 * radius * Math.cos(angle), y: radius * Math.sin(angle) }];
-  }));
-  const [width, height] = [Math.max(1000, 4.4 * radius + 240), ring.length > 2 ? 2 * radius + 130 : 220];
-  return h('svg.graph', { viewBox: `${-width / 2} ${-height / 2} ${width} ${height}`, role: 'group', 'aria-label': 'Who waits on whom' },
+  const places = layOut(edges);
+  const [right, bottom] = ['x', 'y'].map(axis => Math.max(...[...places.values()].map(p => p[axis])));
+  const width = Math.max(1000, right + 220);
+  return h('svg.graph', { viewBox: `${(right - width) / 2} -90 ${width} ${bottom + 170}`, role: 'group', 'aria-label': 'Who waits on whom' },
     arrowheads('plain', 'warn', 'bad'),
     h('g', edges.map(e => arrow(e, places.get(e.from), places.get(e.to)))),
-    h('g', ring.map(([key, name]) => box(name, places.get(key), edges.some(e => e.deadlock && e.from === key)))));
+    h('g', [...places].map(([key, at]) => box(at.name, at, edges.some(e => e.deadlock && e.from === key)))));
 }
 
 const label = w => pill(['deadlock', 'handler stopped', 'open', 'subscription'][urgency(w)], toneOf(w));
