@@ -36,7 +36,7 @@ var rows = []row{
 	{"sleepers", "per_s", []string{"bond", "serial"}, sleeperRate, []target{{"serial", 50}}},
 	{"relay", "per_s", []string{"bond", "nats"}, relayRate, []target{{"nats", 0.5}}},
 	{"relay-patterns", "per_s", []string{"bond", "by-name"}, patternRate, []target{{"by-name", 0.5}}},
-	{"trace", "per_s", []string{"bond", "polled", "unwatched"}, watchedRate, nil},
+	{"trace", "per_s", []string{"bond", "stalled", "polled", "unwatched"}, watchedRate, nil},
 	{"lookup-million", "ns", []string{"bond", "thousand"}, lookupTime, []target{{"thousand", 2}}},
 }
 

@@ -2,7 +2,10 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"log"
+	"net"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -11,7 +14,8 @@ import (
 )
 
 // watchedRate is ask-64 while the server is not watched, is polled for its status
-// as bondmon does, or also streams a trace of every message.
+// as bondmon does, or also streams a trace of every message, which a stalled
+// watcher never reads.
 func watchedRate(system string) float64 {
 	address, stop := startServer("bond")
 	defer stop()
@@ -22,7 +26,12 @@ func watchedRate(system string) float64 {
 	defer cancel()
 	resident := must(startBond(object.Config{}).Connect(ctx, address)).Shadow("resident")
 	must(object.AskStatus.Call(ctx, resident, struct{}{})) // handlers are now timed
-	if system == "polled" {
+	if system == "stalled" {
+		conn := must(net.Dial("tcp", strings.TrimPrefix(address, "tcp://")))
+		defer conn.Close()
+		must(fmt.Fprintln(conn, "(subscribe :receiver resident :reply-with t :content (trace))"))
+	}
+	if system != "bond" {
 		return warmed(askRate, dialBond(address))
 	}
 	var seen, lost atomic.Int64

@@ -38,8 +38,9 @@ type watcher[T any] struct {
 
 func (f *feed[T]) watched() bool { return f.watchers.Load() != nil }
 
-// publish takes no locks but the watchers' own.
-func (f *feed[T]) publish(item T, size int) {
+// publish takes no locks but the watchers' own. keep, if not nil, completes the
+// item for a watcher that has room for it, so that one without costs little.
+func (f *feed[T]) publish(item T, size int, keep func(T) T) {
 	watchers := f.watchers.Load()
 	if watchers == nil {
 		return
@@ -51,8 +52,13 @@ func (f *feed[T]) publish(item T, size int) {
 		w.mu.Lock()
 		if w.queued >= watcherRoom {
 			w.lost++
-		} else if w.queue, w.queued = append(w.queue, item), w.queued+size+jobOverhead; len(w.queue) == 1 {
-			nudge(w.wake)
+		} else {
+			if keep != nil {
+				item, keep = keep(item), nil
+			}
+			if w.queue, w.queued = append(w.queue, item), w.queued+size+jobOverhead; len(w.queue) == 1 {
+				nudge(w.wake)
+			}
 		}
 		w.mu.Unlock()
 	}
@@ -138,7 +144,7 @@ func tellBatch(ctx context.Context, r *Request, items []byte, lost int64) error 
 // announce publishes an event. It may be called under any lock.
 func (e *Executable) announce(what kqml.Symbol, subject, detail string) {
 	if e.events.watched() {
-		e.events.publish(observe.Event{At: time.Now(), What: what, Subject: subject, Detail: detail}, len(subject)+len(detail))
+		e.events.publish(observe.Event{At: time.Now(), What: what, Subject: subject, Detail: detail}, len(subject)+len(detail), nil)
 	}
 }
 

@@ -22,17 +22,19 @@ type sighting struct {
 }
 
 func (e *Executable) trace(way kqml.Symbol, l *Link, m kqml.Message) {
-	if !e.traces.watched() {
-		return
+	if e.traces.watched() {
+		e.traces.publish(sighting{way: way, link: l, message: m}, len(m.String()), sighting.kept)
 	}
-	s := sighting{at: time.Now(), way: way, link: l, message: m}
-	if l != nil {
-		s.agent = l.signature.Load()
+}
+
+func (s sighting) kept() sighting {
+	if s.at = time.Now(); s.link != nil {
+		s.agent = s.link.signature.Load()
 	}
-	if way == observe.In { // or a narrow filter's queue would pin whole read buffers
-		s.message, _ = m.Value().Clone().Message()
+	if s.way == observe.In { // or a narrow filter's queue would pin whole read buffers
+		s.message, _ = s.message.Value().Clone().Message()
 	}
-	e.traces.publish(s, len(m.String()))
+	return s
 }
 
 // traceText traces a local message that is not delivered as text.
@@ -55,6 +57,9 @@ func (e *Executable) traceAnswer(o *Object, c *directCall, result any, failure e
 // isResidentTalk reports whether m is to or from a resident. Tracing those would
 // trace the trace.
 func isResidentTalk(m kqml.Message) bool {
+	if text := m.String(); !strings.Contains(text, "sident") && !strings.Contains(text, "SIDENT") {
+		return false
+	}
 	for key, value := range m.Params() {
 		if name, _ := splitName(value.String()); len(name) == len(observe.Resident) && strings.EqualFold(name, observe.Resident) {
 			if isAnyOf(key, kqml.Sender, kqml.Receiver) {

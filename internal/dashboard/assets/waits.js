@@ -58,7 +58,7 @@ function arrow(edge, a, b) {
     ? { x: (a.x + b.x) / 2 + (by * (b.y - a.y)) / length, y: (a.y + b.y) / 2 - (by * (b.x - a.x)) / length }
     : { x: a.x, y: a.y - halfHeight - by * 1.2 });
   const bow = b.column > a.column ? 0 : length > 1.5 * columnWidth ? 110 : 60; // an arrow back curves around the rest
-  const [bend, label] = [bent(bow), bent(bow * 0.6)];
+  const [bend, label] = [bent(bow), bent(bow * 0.7)];
   const ends = length ? [rim(a, bend), rim(b, bend)] : [`${a.x - 25} ${a.y - halfHeight}`, `${a.x + 25} ${a.y - halfHeight}`];
   return h('g.wait', { class: toneOf(edge) },
     h('path', { d: `M${ends[0]}Q${bend.x} ${bend.y} ${ends[1]}`, 'marker-end': `url(#head-${toneOf(edge)})` }),
