@@ -20,7 +20,7 @@ func pageOf[T, U any](rows []T, r observe.Range, compare func(a, b T) int, descr
 		return observe.Page[U]{}, ErrLimit.errorf("a page has at most %d items, not %d", observe.MaxPage, r.Limit)
 	}
 	skip := int(min(int64(r.Offset), int64(len(rows))))
-	p := observe.Page[U]{Total: len(rows)}
+	p := observe.Page[U]{Total: len(rows), Items: []U{}}
 	for _, row := range page.First(slices.Values(rows), skip+int(cmp.Or(r.Limit, 100)), compare)[skip:] {
 		p.Items = append(p.Items, describe(row))
 	}

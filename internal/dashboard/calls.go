@@ -69,15 +69,11 @@ func (d *dashboard) perform(ctx context.Context, c call, yield func(any) error) 
 func (d *dashboard) streamFleet(ctx context.Context, yield func(any) error) error {
 	for ctx.Err() == nil {
 		all, changed := d.fleet.Snapshot()
-		waits := fleet.Waits(all)
-		for i := range all {
-			all[i].Slots = nil
-		}
 		if err := yield(struct {
 			Executables []fleet.Executable `json:"executables"`
 			Waits       []fleet.Wait       `json:"waits"`
 			ReadOnly    bool               `json:"read_only"`
-		}{all, waits, d.ReadOnly}); err != nil {
+		}{all, fleet.Waits(all), d.ReadOnly}); err != nil {
 			return err
 		}
 		select {

@@ -96,11 +96,12 @@ func (m *member) choose(w *way, failures int) (err error) {
 	if *w = (way{url: routes[failures%len(routes)]}); m.given == "" || w.url != m.given {
 		w.address = "@" + m.view.Name
 	}
-	if w.url != "" {
+	switch {
+	case w.url != "":
 		w.conn, err = m.fleet.exe.Maintain(w.url, nil)
-	} else if m.informant != nil && m.informant.way.conn != nil {
+	case m.informant != nil && m.informant.way.conn != nil:
 		w.conn = m.informant.way.conn
-	} else {
+	default:
 		err = errNoWay
 	}
 	return err

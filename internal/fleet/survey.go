@@ -39,8 +39,8 @@ type Executable struct {
 
 	Status           object.Status         `json:"status,omitzero"`
 	Links            []Link                `json:"links"`
-	Slots            []observe.Slot        `json:"slots"`
-	DeadLetterCounts map[kqml.Symbol]int64 `json:"dead_letter_counts"`
+	Slots            []observe.Slot        `json:"-"` // see Waits
+	DeadLetterCounts map[kqml.Symbol]int64 `json:"dead_letter_counts,omitempty"`
 	DeadLetters      []observe.DeadLetter  `json:"-"`
 	History          []Point               `json:"-"`
 
