@@ -45,7 +45,7 @@ func watchedRate(system string) float64 {
 	perSecond := warmed(askRate, dialBond(address))
 	time.Sleep(100 * time.Millisecond) // for the last batches
 	if seen.Load() == 0 {
-		log.Fatal("the trace was empty")
+		panic("the trace was empty")
 	}
 	log.Printf("trace: %d messages arrived, and %d were dropped", seen.Load(), lost.Load())
 	return perSecond
