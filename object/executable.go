@@ -48,7 +48,7 @@ type Executable struct {
 
 	names       names
 	facilitator atomic.Pointer[Object]
-	taps        atomic.Pointer[[]*tap]
+	taps        roster[tap]
 	workers     atomic.Int32 // goroutines started with Go
 
 	traces      feed[sighting]

@@ -2,10 +2,8 @@ package object
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/bondkqml/bond/internal/observe"
@@ -21,10 +19,7 @@ const (
 
 // A feed streams items to the resident's subscribers. Whoever publishes never
 // waits: what does not fit in a watcher's queue is counted and dropped.
-type feed[T any] struct {
-	watchers atomic.Pointer[[]*watcher[T]] // nil while there are none
-	mu       sync.Mutex                    // for changing them
-}
+type feed[T any] struct{ watchers roster[watcher[T]] }
 
 type watcher[T any] struct {
 	wants func(T) bool // runs on the publisher's goroutine
@@ -36,16 +31,12 @@ type watcher[T any] struct {
 	lost   int64
 }
 
-func (f *feed[T]) watched() bool { return f.watchers.Load() != nil }
+func (f *feed[T]) watched() bool { return !f.watchers.empty() }
 
 // publish takes no locks but the watchers' own. keep, if not nil, completes the
 // item for a watcher that has room for it, so that one without costs little.
 func (f *feed[T]) publish(item T, size int, keep func(T) T) {
-	watchers := f.watchers.Load()
-	if watchers == nil {
-		return
-	}
-	for _, w := range *watchers {
+	for _, w := range f.watchers.all() {
 		if w.wants != nil && !w.wants(item) {
 			continue
 		}
@@ -64,24 +55,10 @@ func (f *feed[T]) publish(item T, size int, keep func(T) T) {
 	}
 }
 
-func (f *feed[T]) change(edit func([]*watcher[T]) []*watcher[T]) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	var watchers []*watcher[T]
-	if old := f.watchers.Load(); old != nil {
-		watchers = slices.Clone(*old)
-	}
-	if watchers = edit(watchers); len(watchers) == 0 {
-		f.watchers.Store(nil)
-	} else {
-		f.watchers.Store(&watchers)
-	}
-}
-
 // serve answers r with ready, and then with batches until it is discarded. write
 // appends an item as KQML, or nothing. It runs on the watcher's own goroutine.
 func (f *feed[T]) serve(r *Request, wants func(T) bool, write func(dst []byte, item T) []byte) error {
-	if all := f.watchers.Load(); all != nil && len(*all) >= maxWatchers {
+	if len(f.watchers.all()) >= maxWatchers {
 		return ErrLimit.errorf("too many watchers: the limit is %d", maxWatchers)
 	}
 	ctx, err := r.Keep()
@@ -89,13 +66,11 @@ func (f *feed[T]) serve(r *Request, wants func(T) bool, write func(dst []byte, i
 		return err
 	}
 	w := &watcher[T]{wants: wants, wake: make(chan struct{}, 1)}
-	f.change(func(all []*watcher[T]) []*watcher[T] { return append(all, w) })
+	f.watchers.add(w)
 	err = r.Reply(kqml.NewMessage(kqml.Ready, r.content))
 	r.job.object.exe.Go(func(context.Context) {
 		defer r.Release()
-		defer f.change(func(all []*watcher[T]) []*watcher[T] {
-			return slices.DeleteFunc(all, func(other *watcher[T]) bool { return other == w })
-		})
+		defer f.watchers.remove(w)
 		w.pump(ctx, r, write)
 	})
 	return err

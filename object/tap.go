@@ -2,7 +2,6 @@ package object
 
 import (
 	"bytes"
-	"slices"
 
 	"github.com/bondkqml/bond/internal/observe"
 	"github.com/bondkqml/bond/kqml"
@@ -32,35 +31,18 @@ const (
 // holds them up, and must not use the executable, except to ask a link who is
 // at its other end.
 func (e *Executable) Tap(f func(Traffic)) (stop func()) {
-	change := func(edit func([]*tap) []*tap) {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		var taps []*tap
-		if old := e.taps.Load(); old != nil {
-			taps = slices.Clone(*old)
-		}
-		if taps = edit(taps); len(taps) == 0 {
-			e.taps.Store(nil)
-		} else {
-			e.taps.Store(&taps)
-		}
-	}
 	t := &tap{f}
-	change(func(taps []*tap) []*tap { return append(taps, t) })
-	return func() {
-		change(func(taps []*tap) []*tap { return slices.DeleteFunc(taps, func(other *tap) bool { return other == t }) })
-	}
+	e.taps.add(t)
+	return func() { e.taps.remove(t) }
 }
 
 type tap struct{ f func(Traffic) }
 
-func (e *Executable) tapped() bool { return e.taps.Load() != nil }
+func (e *Executable) tapped() bool { return !e.taps.empty() }
 
 func (e *Executable) report(t Traffic) {
-	if taps := e.taps.Load(); taps != nil {
-		for _, tap := range *taps {
-			tap.f(t)
-		}
+	for _, tap := range e.taps.all() {
+		tap.f(t)
 	}
 }
 
