@@ -91,7 +91,7 @@ type complaints struct {
 func (c *complaints) Errorf(format string, args ...any) { c.text += fmt.Sprintf(format, args...) }
 
 func TestPlayNoticesADifference(t *testing.T) {
-	t.Setenv(objecttest.UpdateVariable, "")
+	t.Setenv("BOND_UPDATE", "")
 	path := filepath.Join(t.TempDir(), "script.txt")
 	if err := os.WriteFile(path, []byte("ann> (tell :receiver nobody)\n"), 0o600); err != nil {
 		t.Fatal(err)

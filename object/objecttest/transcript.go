@@ -9,10 +9,7 @@ import (
 	"time"
 )
 
-// UpdateVariable names the environment variable that, when set, makes
-// [Network.Transcript] and [Network.Play] rewrite their files instead of
-// checking them. A change of behaviour is then reviewed as a diff.
-const UpdateVariable = "BOND_UPDATE"
+const updateVariable = "BOND_UPDATE"
 
 // Transcript runs f and compares the messages that cross the network meanwhile
 // with a golden file, which has a line for each:
@@ -21,6 +18,9 @@ const UpdateVariable = "BOND_UPDATE"
 //
 // Heartbeats are left out, a lost message has -x for its arrow, and the labels
 // that executables choose are numbered from 1.
+//
+// With $BOND_UPDATE set, it and [Network.Play] rewrite their files instead of
+// checking them. A change of behaviour is then reviewed as a diff.
 func (n *Network) Transcript(path string, f func()) {
 	n.t.Helper()
 	var lines []string
@@ -166,7 +166,7 @@ func (l *labels) restore(text string) string {
 
 func (n *Network) compare(path, got string) {
 	n.t.Helper()
-	if os.Getenv(UpdateVariable) != "" {
+	if os.Getenv(updateVariable) != "" {
 		if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
 			n.t.Fatal(err)
 		}
@@ -174,13 +174,13 @@ func (n *Network) compare(path, got string) {
 	}
 	want, err := os.ReadFile(path)
 	if err != nil {
-		n.t.Fatalf("%v; set %s=1 to write it", err, UpdateVariable)
+		n.t.Fatalf("%v; set %s=1 to write it", err, updateVariable)
 	}
 	gotLines := strings.Split(got+"(the end)", "\n")
 	wantLines := strings.Split(strings.ReplaceAll(string(want), "\r\n", "\n")+"(the end)", "\n")
 	for i := range min(len(gotLines), len(wantLines)) {
 		if gotLines[i] != wantLines[i] {
-			n.t.Errorf("%s:%d:\n got: %s\nwant: %s\nif that is right, set %s=1", path, i+1, gotLines[i], wantLines[i], UpdateVariable)
+			n.t.Errorf("%s:%d:\n got: %s\nwant: %s\nif that is right, set %s=1", path, i+1, gotLines[i], wantLines[i], updateVariable)
 			return
 		}
 	}
