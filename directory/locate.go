@@ -90,7 +90,7 @@ func (d *Directory) reach(ctx context.Context, e Entry) (*object.Shadow, error) 
 	if l == nil {
 		return nil, object.ErrUnreachable.Errorf("cannot reach %s at %v", e.Executable, e.URLs)
 	}
-	if _, err := l.Find(ctx, e.Address()); errors.Is(err, object.ErrSorry) {
+	if found, err := l.Find(ctx, e.Address()); errors.Is(err, object.ErrSorry) || err == nil && fold(found) != fold(e.Address()) {
 		return nil, unknown(e.Address())
 	} else if err != nil {
 		return nil, err

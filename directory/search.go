@@ -45,7 +45,10 @@ func (c *central) search(ctx context.Context, members []*member, name string) (E
 	for found := range askAll(ctx, members, func(ctx context.Context, m *member) (Entry, error) {
 		if m.link != nil {
 			address, err := m.link.Find(ctx, name)
-			spelled, _, _ := strings.Cut(address, "@")
+			spelled, host, _ := strings.Cut(address, "@")
+			if err == nil && fold(host) != fold(m.Executable) { // it has moved
+				err = object.ErrSorry
+			}
 			return Entry{kqml.Symbol(spelled), m.Member}, err
 		} else if c.d.exe.Local(name) == nil {
 			return Entry{}, object.ErrSorry

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,7 +16,8 @@ const closeGrace = time.Second
 // Close stops the executable. It refuses new messages, lets the accepted ones
 // finish for up to [Limits].Drain, then cancels the handlers' contexts, fails
 // every wait with [ErrClosed], flushes the links and joins its goroutines. The
-// error names any object whose handler still did not return.
+// error names any object whose handler still did not return, or says what a
+// [Storage] could not save.
 //
 // A handler that wants to close its own executable calls go exe.Close().
 func (e *Executable) Close() error {
@@ -23,7 +25,7 @@ func (e *Executable) Close() error {
 	return e.closeErr
 }
 
-func (e *Executable) close() error {
+func (e *Executable) close() (err error) {
 	e.closing.Store(true)
 	for _, l := range e.listeners {
 		_ = l.Close() // nothing to do about it
@@ -34,6 +36,10 @@ func (e *Executable) close() error {
 	e.waiting.failAll()
 	e.scheduler.stop()
 	returned := await(closeGrace, func() bool { return e.scheduler.idle() && e.workers.Load() == 0 })
+	if s := e.Storage(); s != nil {
+		stored := s.Close()
+		defer func() { err = errors.Join(stored, err) }()
+	}
 	e.conversations.endAll(nil)
 
 	for _, l := range e.currentLinks() {

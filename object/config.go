@@ -29,6 +29,10 @@ type Config struct {
 	// [HandleFunc]. They are called through a shadow of its Name.
 	Procedures []Option
 
+	// Resident adds operations to the object named resident, as package control
+	// does. Its handlers must not wait, for it also answers monitoring.
+	Resident []Option
+
 	// Insecure allows listeners on addresses other than loopback. Whoever can
 	// reach one can call and change every object.
 	Insecure bool

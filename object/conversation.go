@@ -80,7 +80,7 @@ func (t *conversations) begin(r *Request, onEnd func()) error {
 	case r.conversation.Load() != nil:
 		return errors.New("the request is already kept")
 	case o.removed.Load():
-		return o.removedError()
+		return o.goneError()
 	case r.link != nil && isClosed(r.link.closed):
 		return r.link.brokenError()
 	case r.link != nil && held != nil && held.count >= limit:
@@ -182,6 +182,6 @@ func (t *conversations) failAll(o *Object) {
 	all := slices.Collect(maps.Keys(o.extra().conversations))
 	t.mu.Unlock()
 	for _, c := range all {
-		c.request.fail(o.removedError())
+		c.request.fail(o.goneError())
 	}
 }

@@ -47,6 +47,8 @@ type Executable struct {
 	lastWarning atomic.Int64
 
 	names       names
+	storage     atomic.Pointer[Storage]
+	shells      *shells
 	facilitator atomic.Pointer[Object]
 	taps        roster[tap]
 	workers     atomic.Int32 // goroutines started with Go
@@ -76,6 +78,7 @@ func Start(config Config) (*Executable, error) {
 		limits:      limits,
 		network:     cmp.Or[Network](config.Network, transport.System{}),
 		started:     time.Now(),
+		shells:      new(shells),
 		links:       map[*Link]struct{}{},
 		connections: map[*Connection]struct{}{},
 	}
@@ -108,7 +111,7 @@ func (e *Executable) open(config Config) error {
 	if e.detourKind, err = NewKind("detour", OwnGoroutine(), Routes((*detour).relay)); err != nil {
 		return err
 	}
-	if err := e.addResident(); err != nil {
+	if err := e.addResident(config.Resident); err != nil {
 		return err
 	}
 	for _, url := range config.Listen {

@@ -182,14 +182,20 @@ func (e *Executable) askPeers(ctx context.Context, name string) (*route, error) 
 		})
 	}
 	var doubt error
+	var indirect *route // by way of an executable that the object has left
 	for range sources {
-		if f := <-findings; f.route != nil {
-			return f.route, nil
-		} else if f.err != nil {
+		switch f := <-findings; {
+		case f.err != nil:
 			doubt = f.err
+		case f.route != nil && f.route.receiver == kqml.Word(name).String():
+			return f.route, nil
+		case f.route != nil:
+			indirect = f.route
 		}
 	}
-	if doubt != nil {
+	if indirect != nil {
+		return indirect, nil
+	} else if doubt != nil {
 		return nil, doubt
 	}
 	return nil, ErrUnknownReceiver.errorf("unknown receiver: %s (no object of that name in %s or any executable linked with it)", clip(name, 80), e.name)
@@ -197,8 +203,9 @@ func (e *Executable) askPeers(ctx context.Context, name string) (*route, error) 
 
 // Find asks the Bond executable at the other end for one of its own objects or
 // agents, and returns its name in the form counter@alpha. If the name has that
-// form and names another executable, the question is relayed there. The error
-// is [ErrSorry] if there is no such thing.
+// form and names another executable, the question is relayed there. For an object
+// that has moved away, the answer names where it went. The error is
+// [ErrSorry] if there is no such thing.
 func (l *Link) Find(ctx context.Context, name string) (string, error) {
 	resident := observe.Resident
 	if _, host := splitName(name); host != "" {
@@ -214,10 +221,14 @@ func (l *Link) locate(ctx context.Context, name string) (*route, error) {
 		return nil, nil
 	}
 	r := l.route(name)
-	if _, err := l.Find(ctx, name); errors.Is(err, ErrSorry) {
+	address, err := l.Find(ctx, name)
+	if errors.Is(err, ErrSorry) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
+	}
+	if _, host := splitName(address); !strings.EqualFold(host, l.Peer()) {
+		r.receiver = kqml.Word(address).String()
 	}
 	return r, nil
 }

@@ -30,6 +30,8 @@ const (
 	jobFailed                       // that reply was a failure, so no more may follow
 	jobReleased                     // it no longer counts in its link's backlog
 	jobRouted                       // its object's router has seen it
+	jobStateless                    // it runs even while its object is passive
+	jobRetracted                    // a failure was sent in place of a reply that had been held back
 	jobUncounted                    // it is monitoring's own, and no part of the figures
 )
 

@@ -4,13 +4,14 @@ import (
 	"fmt"
 	"iter"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"weak"
 
 	"github.com/bondkqml/bond/internal/fields"
-	"github.com/bondkqml/bond/internal/observe"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -42,27 +43,27 @@ func (e *Executable) Add(name string, kind *Kind, state any) (*Object, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer runtime.KeepAlive(e.recall(name)) // for checkFree to see
 	e.names.mu.Lock()
 	defer e.names.mu.Unlock()
 	if err := e.checkFree(name); err != nil {
 		return nil, err
 	}
-	e.names.objects = with(e.names.objects, fold(name), o)
 	if kind.routes && strings.EqualFold(name, facilitatorName) {
 		e.facilitator.Store(o)
 	}
-	if e.announce(observe.ObjectAdded, name, kind.name); !kind.unlisted {
-		e.names.announce(name, true)
-	}
+	e.list(o)
 	return o, nil
 }
 
 func (e *Executable) checkFree(name string) error {
-	switch key := fold(name); {
+	switch key, shell := fold(name), e.shells.get(name); {
 	case e.closing.Load():
 		return e.closedError()
 	case e.names.objects[key] != nil:
 		return ErrNameTaken.errorf("%s already has an object named %s", e.name, name)
+	case shell != nil && shell.keeping().Exists():
+		return ErrNameTaken.errorf("%s already has a stored object named %s", e.name, name)
 	case e.names.agents[key] != nil:
 		return ErrNameTaken.errorf("%s already has an agent named %s", e.name, name)
 	}
@@ -73,11 +74,8 @@ func (e *Executable) forget(o *Object) {
 	e.names.mu.Lock()
 	defer e.names.mu.Unlock()
 	e.facilitator.CompareAndSwap(o, nil)
-	if key := fold(o.name); e.names.objects[key] == o {
-		e.announce(observe.ObjectRemoved, o.name, o.class.kind.name)
-		if delete(e.names.objects, key); !o.class.kind.unlisted {
-			e.names.announce(o.name, false)
-		}
+	if e.unlist(o); o.stored {
+		e.shells.remove(fold(o.name), weak.Make(o))
 	}
 }
 
@@ -108,16 +106,20 @@ func (e *Executable) lookup(full string) *Object {
 	key := fold(name)
 	e.names.mu.RLock()
 	o, agent := e.names.objects[key], e.names.agents[key]
+	isReturnAddress := o == nil && host != "" && e.names.tokens[key[strings.LastIndexByte(key, '~')+1:]] != nil
 	e.names.mu.RUnlock()
-	if o == nil && agent == nil && strings.EqualFold(name, e.name) {
+	switch {
+	case o != nil || agent != nil || isReturnAddress:
+		return o
+	case strings.EqualFold(name, e.name):
 		return e.procedures
 	}
-	return o
+	return e.recall(name)
 }
 
 // locateHere returns the route to an object or registered agent here, or nil.
 func (e *Executable) locateHere(full string) *route {
-	if o := e.lookup(full); o != nil {
+	if o := e.lookup(full); o != nil && !o.gone() {
 		return &route{object: o}
 	}
 	name, host := splitName(full)
@@ -138,7 +140,15 @@ func (e *Executable) Local(name string) *Shadow {
 	return nil
 }
 
-// Objects yields the objects here, in no order, apart from [Unlisted] ones.
+// Object returns the object that has the name here, active or passive, or nil.
+func (e *Executable) Object(name string) *Object {
+	if o := e.lookup(name); o != e.procedures {
+		return o
+	}
+	return nil
+}
+
+// Objects yields the active objects here, in no order, apart from [Unlisted] ones.
 func (e *Executable) Objects() iter.Seq[*Object] {
 	return func(yield func(*Object) bool) {
 		for _, o := range e.currentObjects() {
@@ -188,6 +198,7 @@ func (l *Link) Register(name string) error {
 		return ErrBadArgument.errorf("%q cannot name an agent: use a word without @, of %d bytes at most", clip(name, 80), maxName)
 	}
 	name = strings.Clone(name)
+	defer runtime.KeepAlive(e.recall(name)) // for checkFree to see
 	e.names.mu.Lock()
 	defer e.names.mu.Unlock()
 	switch {

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,7 @@ type Object struct {
 	state   any
 	extras  atomic.Pointer[extras]
 	removed atomic.Bool
+	stored  bool // it has extras.kept
 
 	// The queue, guarded by scheduler.mu. Senders write it while the handlers read
 	// the fields above, so it has a cache line to itself.
@@ -42,8 +44,11 @@ type extras struct {
 	added  []property
 	topics map[topicKey]*topic
 
-	conversations map[*conversation]struct{} // guarded by conversations.mu
-	subscriptions map[*slot]struct{}         // guarded by waiting.mu
+	conversations map[*conversation]struct{}       // guarded by conversations.mu
+	pins          map[*context.CancelFunc]struct{} // likewise
+	subscriptions map[*slot]struct{}               // guarded by waiting.mu
+
+	kept *kept // set before the object has a name
 
 	noReplySlots, noEventSlots atomic.Bool
 }
@@ -78,6 +83,10 @@ func (o *Object) Name() string { return o.name }
 
 // Executable returns the executable that hosts the object.
 func (o *Object) Executable() *Executable { return o.exe }
+
+// State returns the pointer that the object was added with. What it points to
+// may be touched only in handlers and in [Object.Do].
+func (o *Object) State() any { return o.state }
 
 // Speaks reports whether the object implements the named subprotocol.
 func (o *Object) Speaks(subprotocol string) bool {
@@ -123,19 +132,23 @@ func (o *Object) Context() context.Context {
 
 // Remove takes the object out of its executable and frees its name. A running
 // handler finishes. Queued messages and its subscribers get
-// [ErrUnknownReceiver], and its own subscriptions end.
+// [ErrUnknownReceiver], and its own subscriptions end. A stored object is
+// deleted from its [Storage] too, in the background.
 func (o *Object) Remove() {
 	if o.removed.Swap(true) {
 		return
 	}
-	o.exe.forget(o)
-	if x := o.extras.Load(); x != nil {
-		o.exe.conversations.failAll(o)
-		o.exe.waiting.closeSubscriptions(x)
+	if k := o.keeping(); k != nil {
+		k.Removed()
 	}
+	o.exe.forget(o)
+	o.disengage()
 }
 
-func (o *Object) removedError() *Error {
+func (o *Object) goneError() *Error {
+	if to := o.movedTo(); to != nil {
+		return ErrUnknownReceiver.errorf("%s has moved, and is now %s", o.name, to.name)
+	}
 	return ErrUnknownReceiver.errorf("%s has been removed from %s", o.name, o.exe.name)
 }
 
@@ -166,9 +179,11 @@ func (o *Object) run(j *job) {
 	_, isChore := j.work.(*chore)
 	switch {
 	case o.removed.Load():
-		o.drop(j, o.removedError())
+		o.drop(j, o.goneError())
 	case o.exe.scheduler.stopped.Load() && !isChore: // callbacks still learn of the close
 		o.drop(j, o.exe.closedError())
+	case o.stored:
+		o.keeping().run(o, j)
 	default:
 		j.flags.Or(jobRunning)
 		j.work.run()
@@ -187,6 +202,8 @@ func (o *Object) drop(j *job, reason *Error) {
 // Do runs f as one of the object's handlers and returns its error, so f may
 // read and change the state; subscribers see the changes. Called from the
 // object's own handler, with that handler's context, it runs f at once.
+//
+// For a durable object, Do returns once what f did is stored.
 //
 // If ctx ends before f's turn has come, f never runs. Once f has begun, Do
 // waits for it.
@@ -242,7 +259,11 @@ func (t *task) run() {
 func (t *task) abandon(reason *Error) { t.finish(reason) }
 
 func (t *task) finish(err error) {
-	if t.job.flags.Or(jobAnswered)&jobAnswered == 0 {
+	if t.job.flags.Or(jobAnswered)&jobAnswered != 0 {
+		return
+	}
+	k := t.job.object.keeping()
+	if k == nil || !k.hold(0, func(stored error) { t.done <- cmp.Or(err, stored) }) {
 		t.done <- err
 	}
 }

@@ -132,7 +132,7 @@ func (c *call[A, R]) parts() (*member, any) { return c.member, &c.args }
 
 func (c *call[A, R]) bypass(o, from *Object, slot uint64) *job {
 	h := o.class.directHandler(c.member)
-	if h == nil || c.direct != nil {
+	if h == nil || c.direct != nil || o.stored { // whose calls may have to be held back or passed on
 		return nil
 	}
 	size := c.member.sizer.size(unsafe.Pointer(&c.args))

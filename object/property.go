@@ -79,6 +79,13 @@ func (o *Object) properties(yield func(property) bool) {
 			return
 		}
 	}
+	if loose, ok := o.state.(interface{ loose() []namedValue }); ok {
+		for i, list := 0, loose.loose(); i < len(list); i++ {
+			if !yield(property{name: list[i].name, variable: reflect.ValueOf(&list[i].value).Elem(), writable: true}) {
+				return
+			}
+		}
+	}
 	if x := o.extras.Load(); x != nil {
 		for _, p := range x.added {
 			if !yield(p) {

@@ -141,7 +141,7 @@ func (s *scheduler) admit(j *job, terms admission) *Error {
 	case s.stopped.Load():
 		return s.exe.closedError()
 	case o.removed.Load():
-		return o.removedError()
+		return o.goneError()
 	case terms != pastLimits && o.queued >= s.exe.limits.Queue:
 		return ErrBusy.errorf("%s is busy: its queue limit is %d bytes", o.name, s.exe.limits.Queue)
 	}

@@ -128,6 +128,15 @@ func (r *Request) reply(v verb, m kqml.Message, content any) error {
 	} else {
 		r.job.flags.Or(jobAnswered)
 	}
+	if k := r.job.object.keeping(); k != nil && k.durable {
+		return k.replyWhenStored(r, v, text)
+	}
+	return r.deliver(v, text)
+}
+
+// deliver sends the text of a reply whose verb is v.
+func (r *Request) deliver(v verb, text []byte) (err error) {
+	e, c := r.job.object.exe, r.conversation.Load()
 	if r.link == nil {
 		err = e.replyLocally(text)
 	} else {

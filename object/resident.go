@@ -29,8 +29,9 @@ type resident struct {
 	inspections inspections
 }
 
-func (e *Executable) addResident() error {
-	kind, err := NewKind(observe.Resident, Unlisted(),
+func (e *Executable) addResident(more []Option) error {
+	kind, err := NewKind(observe.Resident, append([]Option{
+		Unlisted(),
 		Handle(findObject, (*resident).find),
 		Handle(AskStatus, (*resident).status),
 		Handle(askObjects, (*resident).objects),
@@ -38,7 +39,8 @@ func (e *Executable) addResident() error {
 		Handle(askLinks, (*resident).links),
 		Handle(askSlots, (*resident).slots),
 		Handle(askDeadLetters, (*resident).deadLetters),
-		Default((*resident).stream))
+		Default((*resident).stream),
+	}, more...)...)
 	if err == nil {
 		e.resident, err = e.Add(observe.Resident, kind, &resident{exe: e})
 	}
@@ -51,7 +53,9 @@ type findArgs struct {
 
 func (r *resident) find(_ context.Context, args findArgs) (kqml.Symbol, error) {
 	found := r.exe.locateHere(args.Name)
-	if found == nil {
+	if o := r.exe.lookup(args.Name); found == nil && o != nil && o.movedTo() != nil {
+		return kqml.Symbol(o.movedTo().name), nil
+	} else if found == nil {
 		return "", ErrSorry.errorf("%s has no object named %s", r.exe.name, clip(args.Name, 80))
 	}
 	return kqml.Symbol(found.name() + "@" + r.exe.name), nil

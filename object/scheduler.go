@@ -291,6 +291,16 @@ func (s *scheduler) endTurn(w *worker, rest, last *job, done int) {
 	}
 }
 
+// handOverAny is handOver for a caller that cannot tell whether it is a handler.
+// If it is not, some handler merely finishes beside the next.
+func (s *scheduler) handOverAny() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.messaging != nil && s.messaging.serving != nil {
+		s.vacateRole()
+	}
+}
+
 // handOver frees the messaging goroutine's role if it is serving o.
 func (s *scheduler) handOver(o *Object) {
 	s.mu.Lock()

@@ -47,7 +47,7 @@ func (r *route) name() string {
 
 func (r *route) good() bool {
 	if r.object != nil {
-		return !r.object.removed.Load()
+		return !r.object.gone()
 	}
 	return !r.link.broken.Load() && r.misses == r.link.misses.Load()
 }

@@ -76,7 +76,7 @@ func (s *slot) open(ctx context.Context) error {
 	if s.mode == subscription && s.owner != nil {
 		x := s.owner.extra()
 		if x.subscriptions = with(x.subscriptions, s, struct{}{}); s.owner.removed.Load() {
-			s.closeLocked(s.owner.removedError())
+			s.closeLocked(s.owner.goneError())
 		}
 	}
 	if done := ctx.Done(); done != nil && done != s.exe.ctx.Done() {

@@ -55,6 +55,7 @@ func (o *Object) subscribe(r *Request) (claimed bool, err error) {
 			delete(x.topics, key)
 		}
 	}}
+	leave.job.flags.Store(jobStateless)
 	if err := o.exe.conversations.begin(r, func() { o.later(leave) }); err != nil {
 		return true, err
 	}
@@ -99,7 +100,7 @@ func (o *Object) topicOf(r *Request) (key topicKey, claimed bool, err error) {
 // announceChanges tells subscribers of the properties that the last job
 // changed. Comparing text lets handlers assign to their fields as usual.
 func (o *Object) announceChanges() {
-	if x := o.extras.Load(); x != nil && len(x.topics) > 0 {
+	if x := o.extras.Load(); x != nil && len(x.topics) > 0 && (x.kept == nil || x.kept.Ready()) {
 		for key, t := range x.topics {
 			if key.event == nil {
 				o.announce(key.property, t)

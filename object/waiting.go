@@ -243,6 +243,6 @@ func (t *waiting) closeSubscriptions(x *extras) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for s := range x.subscriptions {
-		s.closeLocked(s.owner.removedError())
+		s.closeLocked(s.owner.goneError())
 	}
 }
