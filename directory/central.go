@@ -106,7 +106,7 @@ func seenFrom(host string, urls []string) (reachable []string) {
 			a.Host = host
 		}
 		if err == nil {
-			reachable = append(reachable, a.String())
+			reachable = append(reachable, a.Nameless().String())
 		}
 	}
 	return reachable
@@ -145,13 +145,19 @@ func (c *central) update(ctx context.Context, ch changes) (held []Entry, err err
 	for _, name := range ch.Release {
 		c.release(m, fold(name))
 	}
+	var forbidden []kqml.Symbol
 	for _, name := range ch.Claim {
 		if len(name) > 255 {
 			return nil, object.ErrBadArgument.Errorf("the name %.80s... is too long", name)
 		}
-		if owner := c.claim(m, name); owner.by != m {
+		if l != nil && l.MayName(string(name)) != nil {
+			forbidden = append(forbidden, name)
+		} else if owner := c.claim(m, name); owner.by != m {
 			held = append(held, owner.entry())
 		}
+	}
+	if len(forbidden) > 0 {
+		c.d.exe.Logger().Warn("a member may not take these names; they are reached only with its own added", "member", name, "names", forbidden[:min(len(forbidden), 10)])
 	}
 	return held, nil
 }

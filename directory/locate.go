@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bondkqml/bond/internal/transport"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -115,6 +116,9 @@ func (d *Directory) linkTo(ctx context.Context, m Member) *object.Link {
 
 func (d *Directory) dial(m Member) {
 	for _, url := range m.URLs {
+		if address, err := transport.Parse(url); err == nil {
+			url = address.Nameless().String() // it is not for a member to say what identity it has
+		}
 		ctx, cancel := context.WithTimeout(context.Background(), dialPatience)
 		l, err := d.exe.Dial(ctx, url)
 		if cancel(); err != nil {

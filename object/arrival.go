@@ -51,6 +51,14 @@ func (r *linkReader) deliver(env *envelope, receiver kqml.Value) {
 	if name := r.signature.Load(); name != nil && env.sender.IsZero() && r.Peer() == "" {
 		env.sender = *name
 	}
+	if e.guard != nil {
+		// A peer's reply may yet be one that is waited for, and then any sender will do.
+		if reason := r.vouch(env); reason != nil && (r.Peer() == "" || !env.isReply()) {
+			r.flush()
+			e.refuse(r.Link, env, receiver, reason)
+			return
+		}
+	}
 	d := r.destination(receiver)
 	if d.object == nil && !receiver.IsZero() && r.passOn(env, was, d) {
 		return
@@ -64,6 +72,13 @@ func (r *linkReader) deliver(env *envelope, receiver kqml.Value) {
 	o := d.object
 	if o == nil {
 		o = r.standIn(env, receiver)
+	}
+	if e.guard != nil {
+		if reason := r.screen(env, receiver, o, o == r.detour); reason != nil {
+			r.flush()
+			e.refuse(r.Link, env, receiver, reason)
+			return
+		}
 	}
 	switch {
 	case o == nil:
@@ -123,7 +138,7 @@ func (l *Link) adopter(sender kqml.Value) *Link {
 	n.mu.RLock()
 	defer n.mu.RUnlock()
 	if owner := n.agents[fold(sender.Text())]; owner != nil {
-		if host := owner.adopts.Load(); host != nil && *host == l.Host() {
+		if host := owner.adopts.Load(); host != nil && *host == l.Host() && l.sameIdentity(owner) {
 			return owner
 		}
 	}
@@ -144,5 +159,5 @@ func (r *Request) routeInline() (taken bool) {
 		}
 	}()
 	r.job.flags.Or(jobRouted)
-	return o.class.router(r)
+	return r.mayRoute() && o.class.router(r)
 }

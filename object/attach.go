@@ -2,6 +2,7 @@ package object
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"time"
@@ -18,7 +19,17 @@ func (e *Executable) Attach(address string, stream io.ReadWriteCloser) (*Link, e
 		_ = stream.Close()
 		return nil, refusal
 	}
-	return e.startLink(transport.Stream(stream), address, "", false)
+	var p pass
+	if e.guard != nil {
+		var err error
+		p.ctx, p.end = context.WithCancelCause(context.Background())
+		if p.principal, err = e.guard.Admit(p.ctx, Channel{Close: p.end}); err != nil {
+			p.end(err)
+			e.dismiss(nil)
+			return nil, errors.Join(err, stream.Close())
+		}
+	}
+	return e.startLink(transport.Stream(stream), p, address, "", false)
 }
 
 // Dial makes one link to a Bond executable, and returns once that has
@@ -33,30 +44,52 @@ func (e *Executable) Dial(ctx context.Context, url string) (*Link, error) {
 	if err != nil {
 		return nil, err
 	}
+	return l.greeted(ctx)
+}
+
+// greeted returns the link once a Bond executable has introduced itself on it.
+// If none does, it closes the link.
+func (l *Link) greeted(ctx context.Context) (_ *Link, err error) {
 	select {
 	case <-l.peer.known:
 		return l, nil
 	case <-l.gone:
 		err = l.brokenError()
 	case <-time.After(greetingPatience):
-		err = ErrUnreachable.errorf("no Bond executable answers at %s", address)
+		err = ErrUnreachable.errorf("no Bond executable answers at %s", l.address)
 	case <-ctx.Done():
-		err = waitError(ctx, "a greeting from "+address.String())
+		err = waitError(ctx, "a greeting from "+l.address)
 	}
 	l.abort(err)
 	return nil, err
 }
 
 func (e *Executable) dial(ctx context.Context, address transport.Address) (*Link, error) {
+	if address.Name != "" && e.guard == nil {
+		return nil, ErrDenied.errorf("cannot tell whether %s is at %s without trust: use an identity (--identity)", address.Name, address.Nameless())
+	}
 	if refusal := e.admit(); refusal != nil {
 		return nil, refusal
 	}
-	conn, err := transport.Dial(ctx, e.network, address)
+	conn, err := transport.Dial(ctx, e.network, address, e.tls)
 	if err != nil {
 		e.dismiss(nil)
 		return nil, ErrUnreachable.errorf("%v", err)
 	}
-	return e.startLink(conn, address.String(), address.Host, true)
+	p, err := e.challenge(ctx, conn, address, true)
+	if err != nil {
+		e.dismiss(nil)
+		code := ErrUnreachable
+		if errors.Is(err, ErrDenied) {
+			code = ErrDenied
+		}
+		return nil, code.errorf("cannot connect to %s: %v", address, err)
+	}
+	l, err := e.startLink(conn.Conn, p, address.String(), address.Host, true)
+	if err == nil && conn.Binding != nil { // senders must be written as for a peer from the first
+		return l.greeted(ctx)
+	}
+	return l, err
 }
 
 // Network returns what the executable dials and listens with.
@@ -87,8 +120,12 @@ func (l *Link) Context() context.Context { return l.ctx }
 
 // Adopt is for an agent that opens a new connection for each message, as model
 // is one. From now on, a message counts as having come by l if it comes from
-// model's host on a nameless link, and its :sender is one of l's names.
-func (l *Link) Adopt(model *Link) { l.adopts.Store(new(model.Host())) }
+// model's host on a nameless link, and its :sender is one of l's names. l takes
+// on model's identity, and such a link must have it too.
+func (l *Link) Adopt(model *Link) {
+	l.principal.Store(model.principal.Load())
+	l.adopts.Store(new(model.Host()))
+}
 
 // SetDefault names the object that gets the link's messages that are for no
 // object here. Nothing from the link is relayed any more.

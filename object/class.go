@@ -125,7 +125,7 @@ func (c *class) dispatch(r *Request) error {
 	switch {
 	case r.verb.steers() && o.exe.conversations.steer(r):
 		return nil
-	case c.router != nil && !r.job.is(jobRouted) && c.router(r):
+	case c.router != nil && !r.job.is(jobRouted) && r.mayRoute() && c.router(r):
 		return nil
 	case r.isReply():
 	case r.verb == verbSubscribe:
@@ -138,14 +138,22 @@ func (c *class) dispatch(r *Request) error {
 			return err
 		}
 	case isPropertyAccess(r, name):
+		if err := r.permit(propertyAccess, name.Text()); err != nil {
+			return err
+		}
 		return o.accessProperty(r, name)
 	default:
 		if h, err = c.operation(r, name); err != nil {
 			return err
 		}
 	}
-	if h == nil {
-		h = c.fallback
+	if h != nil {
+		err = r.permit(h.member.subprotocol.name, h.member.name)
+	} else {
+		h, err = c.fallback, r.permitUnclaimed(c)
+	}
+	if err != nil {
+		return err
 	}
 	if h == nil {
 		o.exe.unclaimed(r, c.explain(r, name))

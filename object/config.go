@@ -3,6 +3,7 @@ package object
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
@@ -17,8 +18,8 @@ type Config struct {
 	// Name tells this executable from others, as in counter@alpha.
 	Name string
 
-	// Listen holds URLs such as tcp://127.0.0.1:6200 or ws://127.0.0.1:6201.
-	// Port 0 picks a free port; see [Executable.URLs].
+	// Listen holds URLs such as tcp://127.0.0.1:6200; the schemes are tcp, tls, ws
+	// and wss. Port 0 picks a free port; see [Executable.URLs].
 	Listen []string
 
 	// Connect holds URLs to keep a link to. They need not be up yet.
@@ -33,11 +34,18 @@ type Config struct {
 	// does. Its handlers must not wait, for it also answers monitoring.
 	Resident []Option
 
-	// Insecure allows listeners on addresses other than loopback. Whoever can
-	// reach one can call and change every object.
+	// Guard, if not nil, says who is at the other end of each link, and what they
+	// may do. Without one, every link may do everything.
+	Guard Guard
+
+	// TLS, if not nil, is for tls and wss links. A listener with no certificate
+	// makes one up, which suits a Guard; a dialler with a Guard checks none.
+	TLS *tls.Config
+
+	// Insecure allows listeners beyond loopback that lack TLS or a Guard.
 	Insecure bool
 
-	// Origins lists the web pages that may use a ws listener, each as a browser
+	// Origins lists the web pages that may use a ws or wss listener, each as a browser
 	// writes it: "http://localhost:3000".
 	Origins []string
 

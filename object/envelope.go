@@ -83,6 +83,8 @@ type envelope struct {
 	noReply                                     bool // it says :reply-with nil
 	addressed                                   bool // it has a :receiver
 	unsigned                                    bool // sender is its link's name, and has yet to be written into message
+	delegated                                   bool // a relay has named the identity that it is from
+	falsified                                   bool // its link may not speak for its sender
 }
 
 // signed returns the message with its :sender.

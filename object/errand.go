@@ -108,7 +108,7 @@ func (t *errands) bringBack(l *Link, env *envelope, was address) bool {
 	if r == nil {
 		return false
 	}
-	l.relay(t.exe.ctx, env, was, r.from, r.question.sender.String())
+	l.carry(t.exe.ctx, env, was, address{l.returnAddress(env.sender, r.from), r.question.sender.String()}, r.from)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if r.stays = r.stays || env.verb == verbReady; !r.stays || env.verb.isFailure() || env.verb == verbEOS {

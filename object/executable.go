@@ -21,6 +21,8 @@ type Executable struct {
 	limits  Limits
 	log     *slog.Logger
 	network Network
+	guard   Guard // may be nil
+	tls     transport.TLS
 	started time.Time
 
 	// ctx ends when Close has finished draining. Handlers' contexts end with it.
@@ -77,6 +79,8 @@ func Start(config Config) (*Executable, error) {
 		name:        cmp.Or(config.Name, "bond-"+strings.ToLower(rand.Text()[:8])),
 		limits:      limits,
 		network:     cmp.Or[Network](config.Network, transport.System{}),
+		guard:       config.Guard,
+		tls:         transport.TLS{Config: config.TLS, Authenticates: config.Guard != nil},
 		started:     time.Now(),
 		shells:      new(shells),
 		links:       map[*Link]struct{}{},
@@ -138,7 +142,7 @@ func (e *Executable) Name() string { return e.name }
 func (e *Executable) URLs() []string {
 	urls := make([]string, len(e.listeners))
 	for i, l := range e.listeners {
-		urls[i] = l.Address.String()
+		urls[i] = l.Address.Nameless().String()
 	}
 	return urls
 }

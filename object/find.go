@@ -210,6 +210,8 @@ func (l *Link) Find(ctx context.Context, name string) (string, error) {
 	resident := observe.Resident
 	if _, host := splitName(name); host != "" {
 		resident += "@" + host
+	} else if !l.dialled && !strings.EqualFold(name, l.Peer()) && l.MayName(name) != nil {
+		return "", ErrSorry.errorf("%s may not have an object named %s", l.Peer(), clip(name, 80))
 	}
 	found, err := findObject.Call(l.exe.ownBehalf(ctx), l.Shadow(resident), findArgs{name})
 	return string(found), err

@@ -30,6 +30,9 @@ type Link struct {
 	out     outbox
 	peer    peer
 
+	principal atomic.Pointer[Principal] // nil without a guard
+	endPass   context.CancelCauseFunc   // likewise
+
 	broken    atomic.Bool
 	breakOnce sync.Once
 	cause     error           // set before broken
@@ -79,13 +82,16 @@ func (e *Executable) dismiss(l *Link) {
 }
 
 // startLink takes over conn and an admitted place.
-func (e *Executable) startLink(conn transport.Conn, address, host string, dialled bool) (*Link, error) {
+func (e *Executable) startLink(conn transport.Conn, p pass, address, host string, dialled bool) (*Link, error) {
 	l := &Link{
 		exe: e, conn: conn, address: address, host: host, dialled: dialled,
 		closed: make(chan struct{}), caughtUp: make(chan struct{}, 1),
 	}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	l.gone = l.ctx.Done()
+	if l.endPass = p.end; p.principal != nil {
+		l.principal.Store(&p.principal)
+	}
 	l.out.init(l)
 	l.peer.known = make(chan struct{})
 	l.peer.since = e.now()
@@ -97,7 +103,11 @@ func (e *Executable) startLink(conn transport.Conn, address, host string, dialle
 	if e.ctx.Err() != nil {
 		e.admitted--
 		_ = conn.Close()
+		l.dropPass()
 		return nil, e.closedError()
+	}
+	if p.ctx != nil {
+		context.AfterFunc(p.ctx, func() { l.abort(context.Cause(p.ctx)) })
 	}
 	e.lastLinkID++
 	l.id, e.links[l] = e.lastLinkID, struct{}{}
@@ -174,6 +184,7 @@ func (l *Link) abort(cause error) {
 		_ = l.conn.Close() // nothing to do about it
 		l.out.drop()
 		l.peer.stop()
+		l.dropPass()
 		l.exe.conversations.endAll(l)
 		l.exe.errands.discardFrom(l)
 		l.exe.log.Debug("link closed", "link", l.describe(), "cause", l.cause)

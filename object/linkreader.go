@@ -117,6 +117,10 @@ func (r *linkReader) receive(m kqml.Message) {
 	if env.verb == verbOther && receiver.IsZero() && r.peerTalk(m, first) {
 		return
 	}
+	if first && r.dialled && env.verb == verbDeny && env.inReplyTo.IsZero() && r.exe.guard != nil { // of the greeting
+		r.abort(ErrorOf(m))
+		return
+	}
 	if env.verb == verbError && m.Get(kqml.Code).Is(string(ErrUnknownReceiver)) {
 		r.misses.Add(1)
 	}

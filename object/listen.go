@@ -20,10 +20,16 @@ func (e *Executable) listen(url string, config Config) error {
 	if err != nil {
 		return err
 	}
-	if !transport.IsLoopback(address.Host) && !config.Insecure && config.Network == nil {
-		return fmt.Errorf("%s is not a loopback address, and anyone who reached it could use every object; to allow that, set Insecure (--insecure)", address)
+	switch {
+	case address.Name != "" && e.guard == nil:
+		return fmt.Errorf("%s gives its clients an identity, which limits nothing unless trust is on", address)
+	case transport.IsLoopback(address.Host) || config.Insecure || config.Network != nil:
+	case e.guard == nil:
+		return fmt.Errorf("%s is not a loopback address, and anyone who reached it could use every object; turn trust on (--identity), or set Insecure (--insecure)", address)
+	case !address.IsSecure():
+		return fmt.Errorf("%s is not a loopback address, and its links would be neither encrypted nor authenticated; use tls://, or set Insecure (--insecure)", address)
 	}
-	l, err := transport.Listen(e.network, address, config.Origins)
+	l, err := transport.Listen(e.network, address, e.tls, config.Origins)
 	if err != nil {
 		return err
 	}
@@ -78,7 +84,12 @@ func (e *Executable) welcome(l *transport.Listener, raw net.Conn, refusal *Error
 	conn, err := l.Handshake(raw)
 	switch {
 	case err == nil && refusal == nil:
-		_, _ = e.startLink(conn, raw.RemoteAddr().String(), hostOf(raw.RemoteAddr()), false) // fails only when closing
+		if p, err := e.challenge(e.ctx, conn, l.Address, false); err != nil {
+			e.dismiss(nil)
+			e.warn("a link was refused", "link", raw.RemoteAddr().String(), "cause", err)
+		} else {
+			_, _ = e.startLink(conn.Conn, p, raw.RemoteAddr().String(), hostOf(raw.RemoteAddr()), false) // fails only when closing
+		}
 		return
 	case err == nil:
 		_ = raw.SetDeadline(time.Now().Add(time.Second))

@@ -197,6 +197,9 @@ func (l *Link) Register(name string) error {
 	if kqml.Word(name).Kind() != kqml.KindWord || strings.Contains(name, "@") || len(name) > maxName {
 		return ErrBadArgument.errorf("%q cannot name an agent: use a word without @, of %d bytes at most", clip(name, 80), maxName)
 	}
+	if err := l.MayName(name); err != nil {
+		return err
+	}
 	name = strings.Clone(name)
 	defer runtime.KeepAlive(e.recall(name)) // for checkFree to see
 	e.names.mu.Lock()

@@ -65,6 +65,13 @@ func (l *Link) peerTalk(m kqml.Message, first bool) bool {
 	if version, _ := m.Get(versionKey).Int(); !first || !m.Is(kqml.Register) || version < 1 || checkName("a peer", name) != nil {
 		return false
 	}
+	if refusal := l.checkPeerName(name); refusal != nil {
+		l.exe.warn("a link was refused", "link", l.address, "cause", refusal)
+		l.force([]byte(refusal.Message().String() + "\n"))
+		l.breakOff(refusal)
+		l.Close()
+		return true
+	}
 	if !l.dialled {
 		l.greet()
 	}

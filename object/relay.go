@@ -110,19 +110,31 @@ type address struct{ sender, receiver string }
 func (l *Link) relay(ctx context.Context, env *envelope, was address, to *Link, receiver string) {
 	e := l.exe
 	now := address{l.returnAddress(env.sender, to), receiver}
+	if e.guard != nil {
+		if reason := l.permitRelay(env, e.localName(was.receiver), to, now.sender); reason != nil {
+			e.refuse(l, env, kqml.Word(receiver), reason)
+			return
+		}
+	}
+	l.carry(ctx, env, was, now, to)
+}
+
+// carry is relay for a message that needs no permission, or has it.
+func (l *Link) carry(ctx context.Context, env *envelope, was, now address, to *Link) {
+	e := l.exe
 	var followed *errand
 	var err error
 	switch {
 	case e.closing.Load() && !env.isReply():
 		err = e.closedError()
-	case l.Peer() != "" || to.Peer() != "" || to.adopts.Load() != nil:
+	case l.Peer() != "" || to.Peer() != "" || to.adopts.Load() != nil || e.guard != nil:
 		followed, err = e.errands.follow(l, to, env, now)
 	}
 	if err == nil {
 		err = to.sendReaddressed(ctx, env.message, was, now)
 	}
 	if err != nil && (followed == nil || e.errands.end(followed)) {
-		e.refuse(l, env, kqml.Word(receiver), asError(err))
+		e.refuse(l, env, kqml.Word(now.receiver), asError(err))
 	}
 }
 
@@ -136,7 +148,7 @@ func (l *Link) sendReaddressed(ctx context.Context, m kqml.Message, was, now add
 // Forward passes m on in the name of the request's sender, so that replies go
 // there. Its labels are kept, and so is its :sender if it has one. The zero
 // Message stands for the request's own. Forward waits while the queue of the
-// receiver's link is full.
+// receiver's link is full. With a [Guard], m has the sender's rights.
 func (r *Request) Forward(to *Shadow, m kqml.Message) error {
 	e, ctx := r.job.object.exe, &r.job
 	route := to.route.Load()
@@ -151,7 +163,7 @@ func (r *Request) Forward(to *Shadow, m kqml.Message) error {
 		}
 	}
 	if m.IsZero() {
-		if r.unsigned && route.link != nil && route.receiver == "" && route.link.Peer() == "" { // the usual case between agents
+		if r.unsigned && e.guard == nil && route.link != nil && route.receiver == "" && route.link.Peer() == "" { // the usual case between agents
 			return route.link.sendReaddressed(ctx, r.message, address{}, address{sender: r.sender.String()})
 		}
 		m = r.signed()
@@ -160,6 +172,13 @@ func (r *Request) Forward(to *Shadow, m kqml.Message) error {
 	was := address{receiver: env.open(m).String()}
 	if was.sender = env.sender.String(); env.sender.IsZero() {
 		env.sender = r.sender
+	}
+	if r.guarded() {
+		if reason := r.permitForward(&env, route); reason != nil {
+			e.deadLetter(to.name, m, reason)
+			return reason
+		}
+		m = env.message
 	}
 	if route.object != nil {
 		if was.sender == "" {
@@ -176,6 +195,11 @@ func (r *Request) Forward(to *Shadow, m kqml.Message) error {
 		now.sender = r.link.returnAddress(env.sender, route.link)
 	} else if e.waiting.delegate(env.label, route.link); route.link.Peer() != "" && !strings.Contains(now.sender, "@") {
 		now.sender += "@" + e.name
+	}
+	if r.guarded() && env.sender == r.sender { // so that the answer may come back
+		if _, err := e.errands.follow(r.link, route.link, &env, now); err != nil {
+			return err
+		}
 	}
 	return route.link.sendReaddressed(ctx, m, was, now)
 }

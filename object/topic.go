@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"container/list"
 	"context"
 
@@ -35,8 +36,15 @@ func (r *Request) tellOrEnd(content kqml.Value) {
 // subscribe serves r if it subscribes to a property or a declared event.
 func (o *Object) subscribe(r *Request) (claimed bool, err error) {
 	key, claimed, err := o.topicOf(r)
-	if !claimed || err != nil {
-		return claimed, err
+	if !claimed {
+		return false, nil
+	}
+	subprotocol, operation := propertyAccess, "get"
+	if key.event != nil {
+		subprotocol, operation = key.event.subprotocol.name, key.event.name
+	}
+	if err := cmp.Or(r.permit(subprotocol, operation), err); err != nil {
+		return true, err
 	}
 	var current kqml.Value
 	if key.event == nil {

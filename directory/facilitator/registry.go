@@ -103,6 +103,11 @@ func (f *Facilitator) joinGroups(member party, shadow *object.Shadow, names kqml
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for name := range names.Items() {
+		if member.link != nil {
+			if err := member.link.MayName(name.Text()); err != nil {
+				return err
+			}
+		}
 		g, err := f.group(name)
 		if err != nil {
 			return err

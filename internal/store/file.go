@@ -15,6 +15,8 @@ import (
 
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/bondkqml/bond/internal/fsync"
 )
 
 // FileName is the store's file within its directory.
@@ -91,7 +93,7 @@ func (f *file) checkFormat(dir string) error {
 	if err != nil || !empty {
 		return err
 	}
-	defer syncDirectories(dir, filepath.Dir(dir))
+	defer fsync.Directories(dir, filepath.Dir(dir))
 	return f.db.Update(func(tx *bbolt.Tx) error {
 		meta, err := tx.CreateBucket(metaBucket)
 		if err != nil {
@@ -99,15 +101,6 @@ func (f *file) checkFormat(dir string) error {
 		}
 		return meta.Put(formatKey, []byte(strconv.Itoa(Format)))
 	})
-}
-
-// syncDirectories makes new entries last, on systems that can.
-func syncDirectories(paths ...string) {
-	for _, path := range paths {
-		if d, err := os.Open(path); err == nil {
-			_, _ = d.Sync(), d.Close()
-		}
-	}
 }
 
 // guarded runs a use of bbolt, which meets a damaged page with a panic or a

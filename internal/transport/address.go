@@ -11,14 +11,15 @@ import (
 
 // An Address is a parsed URL that Bond can listen on or dial.
 type Address struct {
-	Scheme string // tcp or ws
+	Scheme string // tcp, tls, ws or wss
+	Name   string // who is at the other end, if the URL says so before an @
 	Host   string
 	Port   string
-	Path   string // ws only
+	Path   string // ws and wss only
 }
 
-// Parse reads tcp://host:port, ws://host:port/path or a bare host:port. An
-// empty host means loopback.
+// Parse reads tcp://host:port, ws://host:port/path, the same with tls and wss,
+// or a bare host:port. An empty host means loopback.
 func Parse(text string) (Address, error) {
 	full := text
 	if !strings.Contains(full, "://") {
@@ -28,23 +29,42 @@ func Parse(text string) (Address, error) {
 	if err != nil {
 		return Address{}, fmt.Errorf("%q is not an address such as tcp://127.0.0.1:6200", text)
 	}
-	a := Address{Scheme: u.Scheme, Host: u.Hostname(), Port: u.Port(), Path: strings.TrimSuffix(u.Path, "/")}
+	a := Address{Scheme: u.Scheme, Name: u.User.Username(), Host: u.Hostname(), Port: u.Port(), Path: strings.TrimSuffix(u.Path, "/")}
 	if a.Host == "" {
 		a.Host = "127.0.0.1"
 	}
-	if a.Scheme != "tcp" && a.Scheme != "ws" {
-		return a, fmt.Errorf("%q: the scheme must be tcp or ws", text)
+	if _, has := u.User.Password(); has {
+		return a, fmt.Errorf("%q: an address has no password", u.Redacted())
+	}
+	if !a.IsSecure() && a.Scheme != "tcp" && a.Scheme != "ws" {
+		return a, fmt.Errorf("%q: the scheme must be tcp, tls, ws or wss", text)
 	}
 	if _, err := strconv.ParseUint(a.Port, 10, 16); err != nil {
 		return a, fmt.Errorf("%q needs a port from 0 to 65535, as in tcp://127.0.0.1:6200", text)
 	}
-	if a.Scheme == "tcp" && a.Path != "" {
-		return a, fmt.Errorf("%q: a tcp address has no path", text)
+	if !a.isWebSocket() && a.Path != "" {
+		return a, fmt.Errorf("%q: a %s address has no path", text, a.Scheme)
 	}
 	return a, nil
 }
 
-func (a Address) String() string { return a.Scheme + "://" + a.HostPort() + a.Path }
+func (a Address) String() string {
+	if a.Name != "" {
+		return a.Scheme + "://" + a.Name + "@" + a.HostPort() + a.Path
+	}
+	return a.Scheme + "://" + a.HostPort() + a.Path
+}
+
+// Nameless returns the address as one may give it to others, or take it from them.
+func (a Address) Nameless() Address {
+	a.Name = ""
+	return a
+}
+
+// IsSecure reports whether connections to the address use TLS.
+func (a Address) IsSecure() bool { return a.Scheme == "tls" || a.Scheme == "wss" }
+
+func (a Address) isWebSocket() bool { return a.Scheme == "ws" || a.Scheme == "wss" }
 
 // HostPort returns the part that package net takes.
 func (a Address) HostPort() string { return net.JoinHostPort(a.Host, a.Port) }

@@ -4,6 +4,7 @@ package transport
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -41,21 +42,35 @@ func (System) Dial(ctx context.Context, hostPort string) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, "tcp", hostPort)
 }
 
+// Opened is a connection whose handshakes are done.
+type Opened struct {
+	Conn
+	Binding []byte // not nil if both ends will now authenticate
+}
+
 // Dial connects to a.
-func Dial(ctx context.Context, network Network, a Address) (Conn, error) {
+func Dial(ctx context.Context, network Network, a Address, t TLS) (Opened, error) {
 	ctx, cancel := context.WithTimeout(ctx, HandshakeTimeout)
 	defer cancel()
-	var conn Conn
 	raw, err := network.Dial(ctx, a.HostPort())
+	if err != nil {
+		return Opened{}, fmt.Errorf("cannot connect to %s: %w", a, Plain(err))
+	}
+	var opened Opened
+	conn := raw
+	if a.IsSecure() {
+		conn, opened.Binding, err = secure(ctx, tls.Client(raw, t.client(a.Host)))
+	}
 	if err == nil {
-		if conn = Stream(raw); a.Scheme == "ws" {
-			conn, err = dialWebSocket(ctx, raw, a)
+		if opened.Conn = Stream(conn); a.isWebSocket() {
+			opened.Conn, err = dialWebSocket(ctx, conn, a)
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot connect to %s: %w", a, Plain(err))
+		_ = raw.Close()
+		return Opened{}, fmt.Errorf("cannot connect to %s: %w", a, Plain(err))
 	}
-	return conn, nil
+	return opened, nil
 }
 
 // A Listener accepts connections at one address.
@@ -63,27 +78,41 @@ type Listener struct {
 	net.Listener
 	Address Address // with the port that was bound
 	origins []string
+	tls     *tls.Config
 }
 
-// Listen opens a. Web pages from the given origins may use a ws address.
-func Listen(network Network, a Address, origins []string) (*Listener, error) {
-	l, err := network.Listen(a.HostPort())
+// Listen opens a. Web pages from the given origins may use a ws or wss address.
+func Listen(network Network, a Address, t TLS, origins []string) (l *Listener, err error) {
+	l = &Listener{Address: a, origins: origins}
+	if a.IsSecure() {
+		l.tls, err = t.server()
+	}
+	if err == nil {
+		l.Listener, err = network.Listen(a.HostPort())
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen on %s: %w", a, Plain(err))
 	}
 	if _, port, err := net.SplitHostPort(l.Addr().String()); err == nil {
-		a.Port = port
+		l.Address.Port = port
 	}
-	return &Listener{l, a, origins}, nil
+	return l, nil
 }
 
-// Handshake makes an accepted connection ready for KQML. It may block for
+// Handshake makes an accepted connection ready for KQML. It may block for twice
 // HandshakeTimeout; closing raw ends it.
-func (l *Listener) Handshake(raw net.Conn) (Conn, error) {
-	if l.Address.Scheme == "ws" {
-		return l.acceptWebSocket(raw)
+func (l *Listener) Handshake(raw net.Conn) (opened Opened, err error) {
+	if l.tls != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), HandshakeTimeout)
+		defer cancel()
+		if raw, opened.Binding, err = secure(ctx, tls.Server(raw, l.tls)); err != nil {
+			return opened, err
+		}
 	}
-	return Stream(raw), nil
+	if opened.Conn = Stream(raw); l.Address.isWebSocket() {
+		opened.Conn, err = l.acceptWebSocket(raw, opened.Binding != nil)
+	}
+	return opened, err
 }
 
 // Stream makes a Conn of anything. If that cannot close just its sending side,

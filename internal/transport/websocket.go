@@ -28,7 +28,7 @@ const maxHandshakeSize = 16 << 10
 func dialWebSocket(ctx context.Context, raw net.Conn, a Address) (Conn, error) {
 	defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
 	dialer := websocket.Dialer{NetDial: func(string, string) (net.Conn, error) { return raw, nil }}
-	ws, response, err := dialer.DialContext(ctx, a.String(), nil) //nolint:bodyclose // the dialer closes it
+	ws, response, err := dialer.DialContext(ctx, "ws://"+a.HostPort()+a.Path, nil) //nolint:bodyclose // the dialer closes it; raw has any TLS
 	if err != nil {
 		_ = raw.Close()
 		if response != nil {
@@ -39,7 +39,8 @@ func dialWebSocket(ctx context.Context, raw net.Conn, a Address) (Conn, error) {
 	return newSocket(ws), nil
 }
 
-func (l *Listener) acceptWebSocket(raw net.Conn) (Conn, error) {
+// acceptWebSocket lets a client that is no browser use any name for the host.
+func (l *Listener) acceptWebSocket(raw net.Conn, noBrowser bool) (Conn, error) {
 	_ = raw.SetDeadline(time.Now().Add(HandshakeTimeout)) // the upgrade clears it
 	w := &handshake{conn: raw, header: http.Header{}}
 	r, err := http.ReadRequest(bufio.NewReader(io.LimitReader(raw, maxHandshakeSize)))
@@ -47,7 +48,7 @@ func (l *Listener) acceptWebSocket(raw net.Conn) (Conn, error) {
 		http.Error(w, "this port takes KQML over WebSocket: use a ws:// address", http.StatusBadRequest)
 		return nil, err
 	}
-	if !IsOwnHost(r.Host, l.Address.Host) {
+	if !noBrowser && !IsOwnHost(r.Host, l.Address.Host) && !l.certifies(r.Host) {
 		http.Error(w, "the Host header names another machine", http.StatusForbidden)
 		return nil, fmt.Errorf("refused Host %q", r.Host)
 	}

@@ -16,6 +16,8 @@ const (
 	roomPatience = 5 * time.Second
 	// evictionTries bounds the work of one activation when many objects are busy.
 	evictionTries = 8
+	// sweepPause is how long objects that were busy keep the set too large.
+	sweepPause = 500 * time.Millisecond
 )
 
 // An activeSet holds the entries whose state is in memory, and passivates the
@@ -27,7 +29,9 @@ type activeSet struct {
 	recent  *simplelru.LRU[*entry, struct{}]
 	leaving map[*entry]struct{} // asked to passivate, and out of recent
 	left    chan struct{}       // if not nil, closed when leaving has room
-	stuck   error               // why an entry could not be saved, until one leaves
+	sweep   *time.Timer         // runs while there are too many
+	closed  bool
+	stuck   error // why an entry could not be saved, until one leaves
 }
 
 func (a *activeSet) init(limit int) {
@@ -41,9 +45,13 @@ func (a *activeSet) full() bool {
 	return a.recent.Len() >= a.limit
 }
 
-func (a *activeSet) all() []*entry {
+// close returns all the entries, and passivates no more.
+func (a *activeSet) close() []*entry {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if a.closed = true; a.sweep != nil {
+		a.sweep.Stop()
+	}
 	all := a.recent.Keys()
 	for e := range a.leaving {
 		all = append(all, e)
@@ -54,7 +62,6 @@ func (a *activeSet) all() []*entry {
 // makeRoom waits while the disk is behind. While it is failing, so that changed
 // objects cannot leave, it refuses to let them fill the memory.
 func (a *activeSet) makeRoom(ctx context.Context) error {
-	a.evict()
 	a.mu.Lock()
 	if a.stuck != nil && a.recent.Len() > a.limit+maxLeaving {
 		defer a.mu.Unlock()
@@ -80,14 +87,14 @@ func (a *activeSet) add(e *entry) {
 	a.recent.Add(e, struct{}{})
 	a.mu.Unlock()
 	if e.store.onDisk {
-		a.evict()
+		a.evict(evictionTries)
 	}
 }
 
-func (a *activeSet) evict() {
-	for range evictionTries {
+func (a *activeSet) evict(tries int) {
+	for range tries {
 		a.mu.Lock()
-		if a.recent.Len() <= a.limit {
+		if a.closed || a.recent.Len() <= a.limit {
 			a.mu.Unlock()
 			return
 		}
@@ -100,12 +107,29 @@ func (a *activeSet) evict() {
 	}
 }
 
+// takeBack returns a leaving entry to the set, and sees that others leave later
+// even if nothing more is activated.
+func (a *activeSet) takeBack(e *entry) {
+	if !a.stopLeaving(e) {
+		return
+	}
+	if a.recent.Add(e, struct{}{}); a.sweep == nil && !a.closed {
+		a.sweep = time.AfterFunc(sweepPause, func() {
+			a.mu.Lock()
+			excess := a.recent.Len() - a.limit
+			a.sweep = nil
+			a.mu.Unlock()
+			a.evict(excess)
+		})
+	}
+}
+
 // touch notes a use of e.
 func (a *activeSet) touch(e *entry) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if _, found := a.recent.Get(e); !found && a.stopLeaving(e) {
-		a.recent.Add(e, struct{}{})
+	if _, found := a.recent.Get(e); !found {
+		a.takeBack(e)
 	}
 }
 
@@ -114,10 +138,7 @@ func (a *activeSet) touch(e *entry) {
 func (a *activeSet) stay(e *entry, cause error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.stopLeaving(e) {
-		a.recent.Add(e, struct{}{})
-	}
-	if cause != nil {
+	if a.takeBack(e); cause != nil {
 		if a.stuck == nil {
 			e.store.exe.Logger().Error("an idle object cannot be saved, and stays in memory", "object", e.object.Name(), "error", cause)
 		}

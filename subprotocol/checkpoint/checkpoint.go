@@ -132,7 +132,7 @@ func (s storage) Close() error {
 	var saving sync.WaitGroup
 	var once sync.Once
 	var failure error
-	for _, e := range s.active.all() {
+	for _, e := range s.active.close() {
 		if e.object.Backlog() > 0 || !e.Ready() { // its handler is stuck
 			continue
 		}

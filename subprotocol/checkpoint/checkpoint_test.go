@@ -90,12 +90,7 @@ func TestPassivationLosesAndReordersNothing(t *testing.T) {
 			})
 		}
 		sending.Wait()
-		next := 0
-		is.Eventually(t, "the active objects to be within the bound", func() bool {
-			next++
-			count(t, h.Local(fmt.Sprintf("j0-%d", next%each)))
-			return h.active() <= config.Active+2
-		})
+		is.Eventually(t, "the active objects are within the bound", func() bool { return h.active() == config.Active })
 	})
 }
 
@@ -113,7 +108,7 @@ func TestStartLoadsNothingAndTheLeastRecentLeaves(t *testing.T) {
 		count(t, h.Local(name))
 		<-h.Object(name).Idle()
 	}
-	is.Eventually(t, "b to leave", func() bool { return h.active() == 2 })
+	is.Eventually(t, "b has left", func() bool { return h.active() == 2 })
 	for o := range h.Objects() {
 		if o.Name() == "b" {
 			t.Error("b is still active")

@@ -31,7 +31,7 @@ func TestFormat1Opens(t *testing.T) {
 	is.Failure(t, is.Err(Append.Call(ctx, h.Local("moving"), Entry{})), object.ErrBusy, "moving to beta")
 
 	beta := stored(t, bare(t, object.Config{Name: "beta", Connect: h.URLs()}), journals("", false))
-	is.Eventually(t, "the undecided move to be called off", func() bool { return is.Err(Append.Call(ctx, h.Local("moving"), Entry{N: 5})) == nil })
+	is.Eventually(t, "the undecided move is called off", func() bool { return is.Err(Append.Call(ctx, h.Local("moving"), Entry{N: 5})) == nil })
 	is.Equal(t, beta.Local("moving"), nil)
 }
 

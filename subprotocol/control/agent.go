@@ -1,0 +1,178 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/object"
+)
+
+// The operations of an agent. Each answers with the status that it leaves, and
+// asking for what is so already is no error.
+var (
+	agentControl = object.NewSubprotocol("agent-control")
+
+	// Start runs the loop of an agent that is stopped or has failed.
+	Start = object.Achieve[struct{}, Status](agentControl, "start")
+	// Stop ends the loop's context, and answers once the loop has returned.
+	Stop = object.Achieve[struct{}, Status](agentControl, "stop")
+	// Suspend holds the loop at its next [Loop.Do]. The agent still answers messages.
+	Suspend = object.Achieve[struct{}, Status](agentControl, "suspend")
+	// Resume lets it go on.
+	Resume = object.Achieve[struct{}, Status](agentControl, "resume")
+	// AskState asks how an agent is doing.
+	AskState = object.Ask[struct{}, Status](agentControl, "state")
+)
+
+// The states of an agent.
+const (
+	Stopped    kqml.Symbol = "stopped" // it has not started, was stopped, or is done
+	Running    kqml.Symbol = "running"
+	Suspended  kqml.Symbol = "suspended"
+	Restarting kqml.Symbol = "restarting" // it has panicked, and is pausing
+	Stopping   kqml.Symbol = "stopping"   // its loop has yet to return
+	Failed     kqml.Symbol = "failed"     // its loop returned an error, or panicked too often
+)
+
+// A Status says how an agent is doing.
+type Status struct {
+	State    kqml.Symbol
+	Restarts int    // since it was started
+	Cause    string `kqml:",omitempty"` // the last error or panic
+	Identity string `kqml:",omitempty"` // if it was started as a trusted agent
+}
+
+// Restart says what follows a panic. A zero field takes the default given here.
+type Restart struct {
+	// Limit is how many restarts may come in a row: 5. A negative one allows none.
+	// A run that lasts for MaxPause starts the count afresh.
+	Limit int
+
+	Pause    time.Duration // before the first, doubling each time: 100 ms
+	MaxPause time.Duration // 30 s
+}
+
+// Agent is embedded in the state of a kind that [Runs]. Nothing of it is saved:
+// an agent that comes from storage is stopped.
+type Agent struct {
+	loop     *Loop // nil unless it is running
+	status   Status
+	stoppers []object.Reply[Status]
+	own      *object.Executable // if it has an identity
+	retire   func()             // closes that
+}
+
+func (a *Agent) agent() *Agent { return a }
+
+// forgetOldLoop drops a loop that ended while the object was elsewhere.
+func (a *Agent) forgetOldLoop() {
+	if a.loop != nil && a.loop.pinned.Err() != nil {
+		a.ended(nil)
+	}
+}
+
+type embedsAgent interface{ agent() *Agent }
+
+// Runs makes a kind's objects agents, with run as their loop:
+//
+//	type Crawler struct {
+//		control.Agent
+//		Pages int `kqml:"pages"`
+//	}
+//	object.NewKind("crawler", control.Runs((*Crawler).Run, control.Restart{}))
+//
+// The loop has a goroutine of its own, so it touches the state only within
+// [Loop.Do]. It must return soon after its context ends.
+func Runs[S embedsAgent](run func(S, context.Context, *Loop) error, restart Restart) object.Option {
+	restart = Restart{cmp.Or(restart.Limit, 5), cmp.Or(restart.Pause, 100*time.Millisecond), cmp.Or(restart.MaxPause, 30*time.Second)}
+	start := func(state S, ctx context.Context, _ struct{}) (Status, error) {
+		return state.agent().start(object.Self(ctx), restart, func(ctx context.Context, l *Loop) error { return run(state, ctx, l) })
+	}
+	kind, _ := object.NewKind("agent", // it is sound
+		object.Handle(Start, start), object.HandleLater(Stop, (*Agent).stop),
+		object.Handle(Suspend, (*Agent).suspend), object.Handle(Resume, (*Agent).resume), object.Handle(AskState, (*Agent).state))
+	return object.Extends(kind)
+}
+
+func (a *Agent) current() Status {
+	a.forgetOldLoop()
+	s := a.status
+	if s.State = cmp.Or(s.State, Stopped); a.loop != nil && a.loop.resumed != nil && s.State != Stopping {
+		s.State = Suspended
+	}
+	if a.own != nil {
+		s.Identity = a.own.Name()
+	}
+	return s
+}
+
+func (a *Agent) state(context.Context, struct{}) (Status, error) { return a.current(), nil }
+
+func (a *Agent) start(o *object.Object, restart Restart, run func(context.Context, *Loop) error) (Status, error) {
+	switch a.forgetOldLoop(); {
+	case a.status.State == Stopping:
+		return Status{}, object.ErrBusy.Errorf("%s is still stopping", o.Name())
+	case a.loop == nil:
+		pinned, unpin := o.Pin()
+		ctx, stop := context.WithCancel(pinned)
+		l := &Loop{agent: a, object: o, pinned: pinned, ctx: ctx, stop: stop, own: a.own}
+		a.loop, a.status = l, Status{State: Running}
+		o.Executable().Go(func(context.Context) {
+			defer unpin()
+			defer stop()
+			l.end(l.supervise(run, restart))
+		})
+	}
+	return a.current(), nil
+}
+
+const maxStoppers = 1024
+
+func (a *Agent) stop(_ context.Context, _ struct{}, reply object.Reply[Status]) error {
+	if a.forgetOldLoop(); a.loop == nil {
+		return reply.Send(a.current())
+	} else if len(a.stoppers) == maxStoppers {
+		return object.ErrBusy.Errorf("its loop has not returned, and %d askers are waiting for that already", maxStoppers)
+	}
+	a.status.State, a.stoppers = Stopping, append(a.stoppers, reply)
+	a.loop.stop()
+	return nil
+}
+
+// ended notes that the loop has returned for good.
+func (a *Agent) ended(err error) {
+	a.loop, a.status.State = nil, Stopped
+	if err != nil {
+		a.status.State, a.status.Cause = Failed, err.Error()
+	}
+	for _, reply := range a.stoppers {
+		_ = reply.Send(a.current()) // the asker may have gone
+	}
+	a.stoppers = nil
+}
+
+func (a *Agent) checkRunning() error {
+	if a.forgetOldLoop(); a.loop == nil || a.status.State == Stopping {
+		return object.ErrSorry.Errorf("the agent is not running: it is %s", a.current().State)
+	}
+	return nil
+}
+
+func (a *Agent) suspend(context.Context, struct{}) (Status, error) {
+	err := a.checkRunning()
+	if err == nil && a.loop.resumed == nil {
+		a.loop.resumed = make(chan struct{})
+	}
+	return a.current(), err
+}
+
+func (a *Agent) resume(context.Context, struct{}) (Status, error) {
+	err := a.checkRunning()
+	if err == nil && a.loop.resumed != nil {
+		close(a.loop.resumed)
+		a.loop.resumed = nil
+	}
+	return a.current(), err
+}
