@@ -1,33 +1,56 @@
 // Package bond assembles a whole server from the other packages, as bondexec
-// serve does: an executable with a facilitator and a directory.
+// serve does: an executable with a facilitator, a directory, a store, agent
+// control and, if asked for, trust. This is bondexec serve with one more kind:
 //
-//	server, err := bond.Start(bond.Config{
-//		Config:    object.Config{Listen: []string{"tcp://127.0.0.1:6200"}},
-//		Directory: directory.Config{Central: true},
-//	})
-//	defer server.Close()
-//	_, err = server.Add("counter", counterKind, &Counter{})
+//	func main() {
+//		bond.Main(checkpoint.Of[Counter]{Kind: counterKind, Durable: true})
+//	}
+//
+// [Start] gives the same server to a program that has other things to do.
 //
 // To learn Bond, start with package object, which is all that most programs need.
 package bond
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/bondkqml/bond/directory"
 	"github.com/bondkqml/bond/directory/facilitator"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/subprotocol/checkpoint"
+	"github.com/bondkqml/bond/subprotocol/control"
+	"github.com/bondkqml/bond/subprotocol/security"
 )
 
 // joinPatience is how long Start waits for the central directory.
 const joinPatience = 2 * time.Second
 
-// Config describes a server.
+// Config describes a server. With no Name, it is named for its identity, or
+// else for its data directory, so that it keeps its name across restarts.
 type Config struct {
 	object.Config
 	Directory   directory.Config
 	Facilitator facilitator.Config
+	Store       checkpoint.Config
+
+	// Trust, if not nil, turns trust on.
+	Trust *security.Config
+
+	// Creatable names the kinds of the store that others may create, destroy,
+	// copy, and move here or away.
+	Creatable []string
+
+	// Objects are made unless the store has them already.
+	Objects []Object
 
 	// Join holds the URLs of other facilitators, at which to offer the objects
 	// that are there once Setup has run.
@@ -37,29 +60,40 @@ type Config struct {
 	Setup func(*Server) error
 }
 
+// An Object is one that a server hosts in its store.
+type Object struct {
+	Name, Kind string
+	State      any  // as for [checkpoint.Store.Add]
+	Start      bool // it is an agent, to be started
+}
+
 // A Server is an executable and the services on it. Close ends them all.
 type Server struct {
 	*object.Executable
+	Config      Config // as it was started
 	Directory   *directory.Directory
 	Facilitator *facilitator.Facilitator
+	Store       *checkpoint.Store
+	Trust       *security.Trust // nil unless trust is on
 }
 
 // Start runs a server. When it returns, the listeners are ready and, if the
 // central directory is up, the objects can be found through it.
 func Start(config Config) (*Server, error) {
-	held := config.Hold
-	config.Hold = true
-	exe, err := object.Start(config.Config)
+	s := &Server{Config: config}
+	own, err := s.executableConfig()
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{Executable: exe}
-	if err := s.assemble(config); err != nil {
-		_ = exe.Close() // err says more
+	if s.Executable, err = object.Start(own); err != nil {
 		return nil, err
 	}
-	if !held {
-		exe.Accept()
+	if err := s.assemble(config); err != nil {
+		_ = s.Close() // err says more
+		return nil, err
+	}
+	if !config.Hold {
+		s.Accept()
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), joinPatience)
 	defer cancel()
@@ -67,19 +101,77 @@ func Start(config Config) (*Server, error) {
 	return s, nil
 }
 
+func (s *Server) executableConfig() (own object.Config, err error) {
+	own = s.Config.Config
+	if s.Config.Trust != nil {
+		if own.Guard != nil {
+			return own, errors.New("give a Trust or a Guard, not both")
+		}
+		trust := *s.Config.Trust
+		trust.Network = cmp.Or(trust.Network, own.Network)
+		if s.Trust, err = security.New(trust); err != nil {
+			return own, err
+		}
+		own.Guard = s.Trust
+		if identity := s.Trust.Name(); identity != security.Anonymous {
+			if own.Name = cmp.Or(own.Name, identity); !strings.EqualFold(own.Name, identity) {
+				return own, fmt.Errorf("an executable whose identity is %s cannot be named %s: give it that name, or none", identity, own.Name)
+			}
+		}
+	}
+	if dir := s.Config.Store.Dir; own.Name == "" && dir != "" {
+		path, _ := filepath.Abs(dir) // a name does without either
+		host, _ := os.Hostname()
+		own.Name = fmt.Sprintf("bond-%.4x", sha256.Sum256([]byte(host+"\x00"+path)))
+	}
+	own.Hold = true
+	own.Resident = slices.Concat(own.Resident, control.Resident(control.Config{Kinds: s.Config.Creatable, Trust: s.Trust}))
+	return own, nil
+}
+
 func (s *Server) assemble(config Config) (err error) {
+	if config.Trust != nil && config.Trust.Authority != nil {
+		if err := config.Trust.Authority.Host(s.Executable); err != nil {
+			return err
+		}
+	}
 	if s.Facilitator, err = facilitator.Host(s.Executable, config.Facilitator); err != nil {
 		return err
 	}
 	if s.Directory, err = directory.Host(s.Executable, config.Directory); err != nil {
 		return err
 	}
+	config.Store.Accept = slices.Concat(config.Store.Accept, config.Creatable)
+	if s.Store, err = checkpoint.Open(s.Executable, config.Store); err != nil {
+		return err
+	}
+	for _, o := range config.Objects {
+		if err := s.host(o); err != nil {
+			return fmt.Errorf("cannot host %s: %w", o.Name, err)
+		}
+	}
 	if config.Setup != nil {
 		if err := config.Setup(s); err != nil {
 			return err
 		}
 	}
-	for _, url := range config.Join {
+	return s.join(config.Join)
+}
+
+func (s *Server) host(wanted Object) error {
+	ctx := context.Background()
+	o, err := s.Store.Ensure(ctx, wanted.Name, wanted.Kind, wanted.State)
+	if err != nil || !wanted.Start {
+		return err
+	}
+	if here := o.Do(ctx, func(context.Context) error { return nil }) == nil; here { // neither moved nor damaged
+		_, err = control.Start.Call(ctx, o.Shadow(), struct{}{})
+	}
+	return err
+}
+
+func (s *Server) join(urls []string) error {
+	for _, url := range urls {
 		guest, err := facilitator.Join(s.Executable, url)
 		if err != nil {
 			return err

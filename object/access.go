@@ -10,8 +10,8 @@ import (
 
 // This file holds a guarded executable's messages to what their principals may
 // do. A message from a link can go four ways, and each has its check: to a
-// handler (Request.permit), down another link (Link.permitRelay), through
-// Request.Forward (Request.permitForward), or to a slot or an errand that waits
+// handler (Request.permit), down another link (Link.permitRelay), on through an
+// object (behalf.go), or to a slot or an errand that waits
 // for it on that very link, which needs none.
 
 // onBehalfOf is the parameter in which a relay names the identity it speaks for.
@@ -21,14 +21,17 @@ const onBehalfOf = ":on-behalf-of"
 // second of two.
 var decisive = [...]string{kqml.Sender, kqml.Receiver, kqml.Content, kqml.Ontology, kqml.InReplyTo, onBehalfOf}
 
-func (r *Request) guarded() bool { return r.link != nil && r.link.exe.guard != nil }
+func (r *Request) guarded() bool { return r.behalf != nil || r.link != nil && r.link.exe.guard != nil }
 
-// vouch checks what a message claims about its origin, and notes the outcome.
-func (l *Link) vouch(env *envelope) *Error {
-	p := l.Principal()
-	env.falsified = true
+// principal returns whose rights a guarded request has, or nil for nobody's.
+func (r *Request) principal() Principal {
+	origin := r.origin()
+	return origin.link.caller(&origin.envelope)
+}
+
+func checkUnambiguous(m kqml.Message) *Error {
 	var seen [len(decisive)]bool
-	for key := range env.message.Params() {
+	for key := range m.Params() {
 		i := slices.IndexFunc(decisive[:], func(d string) bool { return len(d) == len(key) && strings.EqualFold(d, key) })
 		if i >= 0 && seen[i] {
 			return ErrDenied.errorf("the message has %s twice", key)
@@ -36,12 +39,22 @@ func (l *Link) vouch(env *envelope) *Error {
 			seen[i] = true
 		}
 	}
-	if env.delegated = seen[len(seen)-1]; (env.delegated || !l.isOwnSender(env)) && p.For(p.Name()) == nil {
-		claimed := cmp.Or(env.message.Get(onBehalfOf), env.sender)
-		return ErrDenied.errorf("%s may not speak for %s: it is not listed as a relay", p.Name(), brief(claimed))
-	}
-	env.falsified = false
 	return nil
+}
+
+// vouch checks what a message claims about its origin, and notes the outcome.
+func (l *Link) vouch(env *envelope) *Error {
+	p, claimed := l.Principal(), env.message.Get(onBehalfOf)
+	err := checkUnambiguous(env.message)
+	if env.delegated = !claimed.IsZero(); err == nil && (env.delegated || !l.isOwnSender(env)) && p.For(p.Name()) == nil {
+		err = errNoRelay(p, cmp.Or(claimed, env.sender))
+	}
+	env.falsified = err != nil
+	return err
+}
+
+func errNoRelay(p Principal, claimed kqml.Value) *Error {
+	return ErrDenied.errorf("%s may not speak for %s: it is not listed as a relay", p.Name(), brief(claimed))
 }
 
 func (l *Link) isOwnSender(env *envelope) bool {
@@ -117,7 +130,7 @@ func (r *Request) permit(subprotocol, operation string) error {
 	if !r.guarded() {
 		return nil
 	}
-	o, p := r.job.object, r.link.caller(&r.envelope)
+	o, p := r.job.object, r.principal()
 	switch {
 	case p == nil:
 	case p.May(o.name, subprotocol, operation):
@@ -137,7 +150,7 @@ func (r *Request) mayRoute() bool {
 	if !r.guarded() || o.class.kind == o.exe.detourKind { // which checks as it relays
 		return true
 	}
-	p := r.link.caller(&r.envelope)
+	p := r.principal()
 	return p != nil && p.May(o.name, o.class.kind.name, r.Verb())
 }
 
@@ -151,7 +164,7 @@ func (r *Request) permitUnclaimed(c *class) error {
 	switch {
 	case c.router != nil && !r.mayRoute():
 		return r.permit(c.kind.name, r.Verb())
-	case r.job.object == r.link.exe.resident:
+	case r.job.object == r.job.object.exe.resident:
 		return r.permit(monitoring.name, operation)
 	}
 	return r.permit("", operation)
@@ -196,28 +209,4 @@ func (l *Link) steersOwnErrand(env *envelope, to *Link, sender string) bool {
 	}
 	r := l.exe.errands.oldest(errandKey{to, fold(sender), fold(env.inReplyTo.String())})
 	return r != nil && r.from == l
-}
-
-// permitForward checks a message that is passed on in r's name as if it had come
-// by r's link, and gives it r's principal.
-func (r *Request) permitForward(env *envelope, to *route) *Error {
-	l, p := r.link, r.link.caller(&r.envelope)
-	if p == nil {
-		return denial(nil, "", "", "")
-	}
-	if err := l.vouch(env); err != nil {
-		return err
-	}
-	if env.delegated = r.delegated; r.delegated && env.sender != r.sender && p.For(p.Name()) == nil {
-		return ErrDenied.errorf("%s may not speak for %s: it is not listed as a relay", p.Name(), brief(env.sender))
-	}
-	env.message = env.message.With(onBehalfOf, r.message.Get(onBehalfOf))
-	if to.link == nil {
-		return nil // its object checks it
-	}
-	name := to.receiver
-	if own := to.link.signature.Load(); name == "" && own != nil {
-		name = own.String()
-	}
-	return l.permitRelay(env, cmp.Or(name, to.link.Principal().Name()), to.link, "")
 }

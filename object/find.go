@@ -90,10 +90,11 @@ func (e *Executable) locate(ctx context.Context, name string) (*route, error) {
 	}
 	ctx, cancel = context.WithTimeout(ctx, peersPatience)
 	defer cancel()
-	if r, _ = e.askPeers(ctx, name); r == nil {
+	r, err := e.askPeers(ctx, name)
+	if r == nil && !errors.Is(err, ErrDenied) {
 		return nil, unknown
 	}
-	return r, nil
+	return r, err
 }
 
 // askDirectory looks here and in the directory.
@@ -143,6 +144,9 @@ func (e *Executable) broker(ctx context.Context, name string, constraints []kqml
 
 // ownBehalf makes a search the executable's own, whichever object started it.
 func (e *Executable) ownBehalf(ctx context.Context) context.Context {
+	if e.guard != nil {
+		ctx = context.WithValue(ctx, behalfKey{}, nil)
+	}
 	return context.WithValue(ctx, jobKey{}, jobOf(e.procedures.Context()))
 }
 

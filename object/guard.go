@@ -109,7 +109,7 @@ func (l *Link) Principal() Principal {
 func PrincipalOf(ctx context.Context) Principal {
 	if j := jobOf(ctx); j != nil {
 		if r, ok := j.work.(*Request); ok && r.guarded() {
-			return r.link.caller(&r.envelope)
+			return r.principal()
 		}
 	}
 	return nil

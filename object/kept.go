@@ -222,7 +222,7 @@ func (o *Object) gone() bool {
 // follow passes on a request that was queued for an object that has moved.
 func (r *Request) follow(to *Shadow) {
 	defer r.leaveBacklog()
-	if o := r.job.object; r.guarded() && r.link.Peer() != "" { // it can go there itself, with no relay
+	if o := r.job.object; r.guarded() && r.link != nil && r.link.Peer() != "" { // it can go there itself, with no relay
 		o.drop(&r.job, o.goneError())
 		return
 	}

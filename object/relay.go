@@ -184,7 +184,9 @@ func (r *Request) Forward(to *Shadow, m kqml.Message) error {
 		if was.sender == "" {
 			env.message = m.With(kqml.Sender, env.sender)
 		}
-		r.link.offer(newRequest(route.object, r.link, &env))
+		passed := newRequest(route.object, r.link, &env)
+		passed.behalf = r.behalf
+		r.link.offer(passed)
 		return nil
 	}
 	now := address{env.sender.String(), was.receiver}
@@ -196,7 +198,7 @@ func (r *Request) Forward(to *Shadow, m kqml.Message) error {
 	} else if e.waiting.delegate(env.label, route.link); route.link.Peer() != "" && !strings.Contains(now.sender, "@") {
 		now.sender += "@" + e.name
 	}
-	if r.guarded() && env.sender == r.sender { // so that the answer may come back
+	if r.link != nil && e.guard != nil && env.sender == r.sender { // so that the answer may come back
 		if _, err := e.errands.follow(r.link, route.link, &env, now); err != nil {
 			return err
 		}

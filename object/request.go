@@ -17,7 +17,8 @@ import (
 type Request struct {
 	job job
 	envelope
-	link         *Link // nil if the sender is local
+	link         *Link    // nil if the sender is local
+	behalf       *Request // if a local sender has only that one's rights
 	conversation atomic.Pointer[conversation]
 	owed         atomic.Bool // counted in link.owed
 }

@@ -138,7 +138,11 @@ func (s *Shadow) send(ctx context.Context, out outgoing) error {
 // transmit queues a message on a link. For a local object it returns the job
 // instead, so that the caller can check for a cycle before queueing it.
 func (e *Executable) transmit(ctx context.Context, out outgoing, to *route, from *Object, slot uint64) (*job, error) {
-	if to.object != nil && out.call != nil {
+	var behalf *Request
+	if e.guard != nil {
+		behalf, _ = ctx.Value(behalfKey{}).(*Request)
+	}
+	if to.object != nil && out.call != nil && behalf == nil {
 		if j := out.call.bypass(to.object, from, slot); j != nil {
 			if e.traces.watched() {
 				e.traceText(e.compose(nil, out, to, from, slot))
@@ -152,6 +156,8 @@ func (e *Executable) transmit(ctx context.Context, out outgoing, to *route, from
 	switch *buf = text; {
 	case err != nil:
 		return nil, err
+	case behalf != nil:
+		return behalf.transmit(ctx, text, to)
 	case to.object != nil:
 		return e.localRequest(to.object, text)
 	}

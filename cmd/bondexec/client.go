@@ -28,21 +28,23 @@ func clientFlags(more ...cli.Flag) []cli.Flag {
 		cmdline.URLFlag("to"),
 		&cli.DurationFlag{Name: "timeout", Value: 30 * time.Second, Usage: "wait this `LONG` for an answer"},
 		&cli.BoolFlag{Name: "pretty", Usage: "spread long answers over several lines"},
-	}, more...)
+	}, append(cmdline.IdentityFlags(), more...)...)
 }
 
 // withClient makes the action of a command that takes from least to most
 // arguments and needs a client.
 func withClient(least, most int, action func(*cli.Context, *client) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
-		address, err := cmdline.Address(c, "to")
+		address, err := cmdline.Address(c, "to", c.String("to"))
 		if err := cmp.Or(wantArgs(c, least, most), err, checkTimeout(c)); err != nil {
 			return err
 		}
-		exe, err := object.Start(object.Config{
-			Limits: object.Limits{Wait: c.Duration("timeout")},
-			Logger: logger(slog.LevelError),
-		})
+		config, err := cmdline.ClientConfig(c)
+		if err != nil {
+			return err
+		}
+		config.Limits.Wait, config.Logger = c.Duration("timeout"), cmdline.Logger(slog.LevelError)
+		exe, err := object.Start(config)
 		if err != nil {
 			return err
 		}

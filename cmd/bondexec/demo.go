@@ -39,7 +39,7 @@ func runDemo(c *cli.Context) error {
 		return err
 	}
 	tap := &wiretap{out: os.Stdout}
-	beta, err := object.Start(object.Config{Name: "beta", Network: tap, Logger: logger(slog.LevelWarn)})
+	beta, err := object.Start(object.Config{Name: "beta", Network: tap, Logger: cmdline.Logger(slog.LevelWarn)})
 	if err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ Ctrl-C stops it.
 
 // startAlpha takes the usual port if it will stay up and that port is free.
 func startAlpha(staysUp bool) (*object.Executable, error) {
-	config := object.Config{Name: "alpha", Listen: []string{cmdline.DefaultURL}, Logger: logger(slog.LevelWarn)}
+	config := object.Config{Name: "alpha", Listen: []string{cmdline.DefaultURL}, Logger: cmdline.Logger(slog.LevelWarn)}
 	if staysUp {
 		if alpha, err := object.Start(config); err == nil {
 			return alpha, nil

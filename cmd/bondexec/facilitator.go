@@ -82,8 +82,8 @@ func runFacilitator(c *cli.Context) error {
 		return err
 	}
 	defer exe.Close()
-	exitCode := make(chan int, 1)
-	config := facilitator.Config{AllowControl: isTrue(flags["allow-control"]), Exit: exitWith(exitCode), Output: os.Stdout}
+	exit := cmdline.NewExit()
+	config := facilitator.Config{AllowControl: isTrue(flags["allow-control"]), Exit: exit.With, Output: os.Stdout}
 	if isTrue(flags["log"]) {
 		config.LogDir = "."
 	}
@@ -97,7 +97,7 @@ func runFacilitator(c *cli.Context) error {
 	if err := f.Console(console()); err != nil {
 		return err
 	}
-	return runUntilStopped(c, exe, exitCode)
+	return exit.Await(c.Context, exe)
 }
 
 func listenAsFacilitator(flags map[string]string) (*object.Executable, error) {
@@ -105,9 +105,9 @@ func listenAsFacilitator(flags map[string]string) (*object.Executable, error) {
 	if err != nil {
 		return nil, cmdline.Usagef("-port %q is not a number from 0 to 65535", flags["port"])
 	}
-	config := object.Config{Hold: true, Insecure: isTrue(flags["insecure"]), Logger: logger(slog.LevelInfo)}
+	config := object.Config{Hold: true, Insecure: isTrue(flags["insecure"]), Logger: cmdline.Logger(slog.LevelInfo)}
 	if isTrue(flags["debug"]) {
-		config.Logger = logger(slog.LevelDebug)
+		config.Logger = cmdline.Logger(slog.LevelDebug)
 	}
 	for last := min(port+scanPorts-1, 65535); ; port++ {
 		config.Listen = []string{net.JoinHostPort(flags["host"], strconv.FormatUint(port, 10))}

@@ -31,18 +31,29 @@ func TestScripts(t *testing.T) {
 		},
 		Condition: func(name string) (bool, error) { return name == "corpus" && corpus != "", nil },
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"serve": startServer, "terminate": terminate, "await": await, "echo-each": echoEach,
+			"serve": serverAt(":0", "ws://:0"), "serve-tls": serverAt("tls://:0", "wss://:0"), "replace": replace,
+			"terminate": terminate, "await": await, "echo-each": echoEach,
 		},
 	})
 }
 
 type serversKey struct{}
 
-// startServer is "serve NAME ARGS...". It runs bondexec serve with a TCP and a
+// serverAt makes "serve NAME ARGS...". It runs bondexec serve with a TCP and a
 // WebSocket listener, whose URLs become $NAME and $NAME_ws.
-func startServer(ts *testscript.TestScript, _ bool, args []string) {
-	name := args[0]
-	cmd := exec.Command("bondexec", append([]string{"serve", "--name", name, "--listen", ":0", "--listen", "ws://127.0.0.1:0"}, args[1:]...)...)
+func serverAt(tcp, ws string) func(*testscript.TestScript, bool, []string) {
+	return func(ts *testscript.TestScript, _ bool, args []string) {
+		startServer(ts, args[0], append([]string{"--listen", tcp, "--listen", ws}, args[1:]...))
+	}
+}
+
+// replace is "replace FILE OLD NEW".
+func replace(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(strings.ReplaceAll(ts.ReadFile(args[0]), args[1], args[2])), 0o600))
+}
+
+func startServer(ts *testscript.TestScript, name string, args []string) {
+	cmd := exec.Command("bondexec", append([]string{"serve", "--name", name}, args...)...)
 	cmd.Dir, cmd.Env = ts.MkAbs("."), append(os.Environ(), "GORACE=atexit_sleep_ms=0")
 	stderr, err := cmd.StderrPipe()
 	ts.Check(err)

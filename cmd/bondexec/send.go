@@ -35,7 +35,7 @@ func sendCommand() *cli.Command {
 }
 
 func send(c *cli.Context) error {
-	address, err := cmdline.Address(c, "to")
+	address, err := cmdline.Address(c, "to", c.String("to"))
 	if err := cmp.Or(wantArgs(c, 0, 1), err, checkTimeout(c)); err != nil {
 		return err
 	}
@@ -43,13 +43,13 @@ func send(c *cli.Context) error {
 	if c.Args().Present() {
 		in, name = strings.NewReader(c.Args().First()), "<argument>"
 	}
-	conn, err := transport.Dial(c.Context, transport.System{}, address)
+	ctx, cancel := context.WithCancel(c.Context)
+	defer cancel()
+	conn, err := dialBare(ctx, c, address)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	ctx, cancel := context.WithCancel(c.Context)
-	defer cancel()
 	x := &exchange{
 		conn: conn, timeout: c.Duration("timeout"), out: kqml.NewWriter(cmdline.Stdout()),
 		events: make(chan func() error), owed: ledger{},
@@ -58,6 +58,26 @@ func send(c *cli.Context) error {
 	go x.write(ctx, name, in) // not joined: a read of standard input cannot be interrupted
 	go x.read(ctx)
 	return x.run(ctx)
+}
+
+// dialBare makes a connection with no executable behind it, to last as ctx does.
+func dialBare(ctx context.Context, c *cli.Context, address transport.Address) (transport.Conn, error) {
+	config, err := cmdline.ClientConfig(c)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := transport.Dial(ctx, transport.System{}, address, transport.TLS{Config: config.TLS, Authenticates: config.Guard != nil})
+	if err != nil || config.Guard == nil {
+		return conn.Conn, err
+	}
+	hangUp := func() { _ = conn.Close() }
+	defer time.AfterFunc(c.Duration("timeout"), hangUp).Stop()
+	channel := object.Channel{Conn: conn, Dialled: true, TLS: true, Binding: conn.Binding, Name: address.Name, Close: func(error) { hangUp() }}
+	if _, err := config.Guard.Admit(ctx, channel); err != nil {
+		hangUp()
+		return nil, fmt.Errorf("cannot connect to %s: %w", address, err)
+	}
+	return conn.Conn, nil
 }
 
 // An exchange is one run of send. Its reader and writer pass what happens to

@@ -9,7 +9,6 @@ import (
 
 	"github.com/bondkqml/bond/internal/cmdline"
 	"github.com/bondkqml/bond/internal/fleet"
-	"github.com/bondkqml/bond/internal/transport"
 )
 
 func main() {
@@ -17,17 +16,18 @@ func main() {
 		Name:        "bondmon",
 		Usage:       "watch Bond executables",
 		Description: "Without a command it serves the page and /metrics.\n\nExample:\n  bondexec serve --demo &\n  bondmon",
-		Flags:       append(serveFlags(), connectFlag()),
+		Flags:       connectFlags(serveFlags()...),
 		Action:      runServe,
 		Commands:    []*cli.Command{statusCommand(), topCommand(), traceCommand()},
 	}, os.Args))
 }
 
-func connectFlag() cli.Flag {
-	return &cli.StringSliceFlag{
+func connectFlags(more ...cli.Flag) []cli.Flag {
+	connect := &cli.StringSliceFlag{
 		Name: "connect", Usage: "the `URL` of an executable, whose directory gives the rest (repeatable)",
-		EnvVars: []string{"BOND_URL"}, Value: cli.NewStringSlice(cmdline.DefaultURL),
+		EnvVars: []string{"BOND_URL"}, DefaultText: cmdline.DefaultURL,
 	}
+	return slices.Concat([]cli.Flag{connect}, cmdline.IdentityFlags(), more)
 }
 
 // watch checks that there are at most so many arguments, and starts on --connect.
@@ -36,14 +36,22 @@ func watch(c *cli.Context, arguments int) (*fleet.Fleet, error) {
 		return nil, cmdline.Usagef("unexpected argument %q", c.Args().Get(arguments))
 	}
 	var urls []string
-	for _, given := range c.StringSlice("connect") {
-		address, err := transport.Parse(given)
+	given := c.StringSlice("connect")
+	if len(given) == 0 {
+		given = []string{""}
+	}
+	for _, url := range given {
+		address, err := cmdline.Address(c, "connect", url)
 		if err != nil {
-			return nil, cmdline.Usagef("--connect: %v", err)
+			return nil, err
 		}
 		if !slices.Contains(urls, address.String()) {
 			urls = append(urls, address.String())
 		}
 	}
-	return fleet.Watch(urls, nil)
+	config, err := cmdline.ClientConfig(c)
+	if err != nil {
+		return nil, err
+	}
+	return fleet.Watch(urls, config)
 }

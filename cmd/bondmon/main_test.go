@@ -158,7 +158,7 @@ func TestTop(t *testing.T) {
 	text, _ := run(t, 0, "top", "--connect", alpha, "--count", "1")
 	is.Mentions(t, text, "HANDLED/S", "alpha")
 
-	f := is.Must(fleet.Watch([]string{alpha, beta}, nil))
+	f := is.Must(fleet.Watch([]string{alpha, beta}, object.Config{}))
 	defer f.Close()
 	screen, done := mirror{tcell.NewSimulationScreen(""), make(chan string, 100)}, make(chan struct{})
 	is.OK(t, screen.Init())

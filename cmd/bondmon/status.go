@@ -19,14 +19,13 @@ func statusCommand() *cli.Command {
 		Name:        "status",
 		Usage:       "report once on every executable",
 		Description: "The exit code is 1 if any is unreachable.\n\nExample:\n  bondmon status --json --match counter",
-		Flags: []cli.Flag{
-			connectFlag(),
+		Flags: connectFlags(
 			&cli.BoolFlag{Name: "json", Usage: "print JSON"},
 			&cli.StringFlag{Name: "match", Usage: "list only objects whose name or kind holds this `TEXT`"},
 			&cli.StringFlag{Name: "sort", Value: "name", Usage: "list objects by " + strings.Join(sortKeys, ", ")},
 			&cli.UintFlag{Name: "limit", Value: 20, Usage: "list `N` objects of each executable"},
 			&cli.UintFlag{Name: "offset", Usage: "skip the first `N` objects"},
-		},
+		),
 		Action: runStatus,
 	}
 }

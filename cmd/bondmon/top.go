@@ -22,7 +22,7 @@ func topCommand() *cli.Command {
 		Usage: "show a live table of executables and their busiest objects",
 		Description: "Up and down choose an executable, s changes the order, and q quits. Off a terminal it prints\n" +
 			"the table each second.\n\nExample:\n  bondmon top",
-		Flags:  []cli.Flag{connectFlag(), &cli.UintFlag{Name: "count", Usage: "print `N` tables and exit"}},
+		Flags:  connectFlags(&cli.UintFlag{Name: "count", Usage: "print `N` tables and exit"}),
 		Action: runTop,
 	}
 }

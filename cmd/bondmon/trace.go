@@ -25,13 +25,12 @@ func traceCommand() *cli.Command {
 		Description: "PATTERN is matched against whole messages, as in a facilitator subscription. A bare word\n" +
 			"stands for the messages that hold it.\n\nExample:\n" +
 			"  bondmon trace counter\n  bondmon trace '(achieve &key :content (add . *))'\n  bondmon trace --kqml > run.kqml",
-		Flags: []cli.Flag{
-			connectFlag(),
+		Flags: connectFlags(
 			&cli.BoolFlag{Name: "kqml", Usage: "print a trace that can be opened later"},
 			&cli.BoolFlag{Name: "json", Usage: "print a JSON object a line"},
 			&cli.UintFlag{Name: "count", Usage: "exit after `N` messages"},
 			&cli.StringFlag{Name: "file", Usage: "read a saved trace or a facilitator.log at `PATH` instead"},
-		},
+		),
 		Action: runTrace,
 	}
 }

@@ -34,8 +34,12 @@ func (f *Facilitator) askFor(r *object.Request, questions []question, endWithEOS
 		return err
 	}
 	// Not the facilitator's own context, so that no answer waits in its queue.
-	ctx, stop := context.WithCancel(context.Background())
+	ctx, stop := context.WithCancel(r.OnBehalf(context.Background()))
 	context.AfterFunc(kept, stop)
+	origin := cmp.Or(r.Message().Get(kqml.From), r.Sender())
+	if l := r.Link(); l != nil && l.Principal() != nil { // only :sender has been checked
+		origin = r.Sender()
+	}
 	var open atomic.Int32
 	open.Store(int32(len(questions)))
 	for _, q := range questions {
@@ -48,7 +52,7 @@ func (f *Facilitator) askFor(r *object.Request, questions []question, endWithEOS
 				r.Release()
 			}
 		}
-		q.ask(ctx, cmp.Or(r.Message().Get(kqml.From), r.Sender()), relay)
+		q.ask(ctx, origin, relay)
 	}
 	return nil
 }

@@ -14,8 +14,6 @@ import (
 	"syscall"
 
 	"github.com/urfave/cli/v2"
-
-	"github.com/bondkqml/bond/internal/transport"
 )
 
 // DefaultURL is where serve listens and clients connect unless told otherwise.
@@ -45,7 +43,9 @@ func Run(app *cli.App, args []string) int {
 	app.OnUsageError, app.ExitErrHandler = onUsageError, func(*cli.Context, error) {}
 	app.DisableSliceFlagSeparator = true
 	for _, c := range app.Commands {
-		c.OnUsageError, c.HideHelpCommand = onUsageError, true
+		for _, c := range append([]*cli.Command{c}, c.Subcommands...) {
+			c.OnUsageError, c.HideHelpCommand = onUsageError, true
+		}
 	}
 	args, name := arrange(app, args)
 	err := app.RunContext(ctx, args)
@@ -79,11 +79,18 @@ func arrange(app *cli.App, args []string) (arranged []string, name string) {
 		if command.SkipFlagParsing {
 			return args, app.Name + " " + arg
 		}
-		flags, operands := split(command, args[i+2:])
-		if n := len(flags); n > 0 && flags[n-1] == missingValue {
-			return slices.Concat([]string{args[0], arg}, flags[n-2:n-1]), app.Name + " " + arg
+		path, rest := []string{args[0], arg}, args[i+2:]
+		if len(command.Subcommands) > 0 {
+			if len(rest) == 0 || command.Command(rest[0]) == nil {
+				return args, app.Name + " " + arg
+			}
+			command, path, arg, rest = command.Command(rest[0]), append(path, rest[0]), arg+" "+rest[0], rest[1:]
 		}
-		return slices.Concat([]string{args[0], arg}, before, flags, []string{"--"}, operands), app.Name + " " + arg
+		flags, operands := split(command, rest)
+		if n := len(flags); n > 0 && flags[n-1] == missingValue {
+			return slices.Concat(path, flags[n-2:n-1]), app.Name + " " + arg
+		}
+		return slices.Concat(path, before, flags, []string{"--"}, operands), app.Name + " " + arg
 	}
 	return args, app.Name
 }
@@ -117,25 +124,4 @@ func takesValue(command *cli.Command, name string) bool {
 		documented, ok := f.(cli.DocGenerationFlag)
 		return ok && documented.TakesValue() && slices.Contains(f.Names(), name)
 	})
-}
-
-// URLFlag returns a flag for the address to connect to.
-func URLFlag(name string) cli.Flag {
-	return &cli.StringFlag{
-		Name: name, Value: DefaultURL, EnvVars: []string{"BOND_URL"},
-		Usage: "`URL` of the executable, or its host:port",
-	}
-}
-
-// Address returns the value of a URLFlag.
-func Address(c *cli.Context, name string) (transport.Address, error) {
-	url := c.String(name)
-	if url == "" {
-		url = DefaultURL
-	}
-	address, err := transport.Parse(url)
-	if err != nil {
-		return address, Usagef("--%s: %v", name, err)
-	}
-	return address, nil
 }

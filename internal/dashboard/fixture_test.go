@@ -29,7 +29,7 @@ func newSite(t *testing.T, config dashboard.Config) *site {
 	s := &site{alpha: startServer(t, "alpha", directory.Config{Central: true})}
 	is.OK(t, demo.Host(s.alpha.Executable))
 	s.beta = s.join(t, "beta")
-	s.fleet = is.Must(fleet.Watch(s.alpha.URLs(), nil))
+	s.fleet = is.Must(fleet.Watch(s.alpha.URLs(), object.Config{}))
 	t.Cleanup(s.fleet.Close)
 	server := httptest.NewUnstartedServer(dashboard.New(s.fleet, config))
 	server.Config.BaseContext = func(net.Listener) context.Context { return t.Context() }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/subprotocol/checkpoint"
 )
 
 // The subprotocols of counter, echo and sleeper.
@@ -59,17 +60,30 @@ func sleep(_ context.Context, a SleepArgs) (kqml.Symbol, error) {
 	return "awake", nil
 }
 
+// These kinds are sound.
+var (
+	counterKind, _ = object.NewKind("counter", object.Handle(Add, (*counter).add))
+	echoKind, _    = object.NewKind("echo", object.HandleFunc(Echo, echo))
+	sleeperKind, _ = object.NewKind("sleeper", object.HandleFunc(Sleep, sleep))
+
+	// StoredCounter is the counter's kind, for a store.
+	StoredCounter checkpoint.Kind = checkpoint.Of[counter]{Kind: counterKind}
+)
+
 // Host adds counter, echo and sleeper to exe.
 func Host(exe *object.Executable) error {
-	add := func(name string, state any, handler object.Option) error {
-		kind, err := object.NewKind(name, handler)
-		if err == nil {
-			_, err = exe.Add(name, kind, state)
-		}
-		return err
-	}
-	return errors.Join(
-		add("counter", &counter{}, object.Handle(Add, (*counter).add)),
-		add("echo", nil, object.HandleFunc(Echo, echo)),
-		add("sleeper", nil, object.HandleFunc(Sleep, sleep)))
+	_, err := exe.Add("counter", counterKind, &counter{})
+	return errors.Join(err, hostStateless(exe))
+}
+
+// HostStored is Host with the counter in a store, which must have StoredCounter.
+func HostStored(exe *object.Executable, store *checkpoint.Store) error {
+	_, err := store.Ensure(context.Background(), "counter", "counter", nil)
+	return errors.Join(err, hostStateless(exe))
+}
+
+func hostStateless(exe *object.Executable) error {
+	_, errEcho := exe.Add("echo", echoKind, nil)
+	_, errSleeper := exe.Add("sleeper", sleeperKind, nil)
+	return errors.Join(errEcho, errSleeper)
 }

@@ -48,11 +48,10 @@ type Fleet struct {
 }
 
 // Watch starts on the executables at the given URLs, and on all that their
-// directories list. They need not be up yet. The network may be nil.
-func Watch(urls []string, network object.Network) (*Fleet, error) {
-	exe, err := object.Start(object.Config{
-		Name: namePrefix + strings.ToLower(rand.Text()[:8]), Network: network, Logger: slog.New(slog.DiscardHandler),
-	})
+// directories list. They need not be up yet. The config says how to dial.
+func Watch(urls []string, config object.Config) (*Fleet, error) {
+	config.Name, config.Logger = namePrefix+strings.ToLower(rand.Text()[:8]), slog.New(slog.DiscardHandler)
+	exe, err := object.Start(config)
 	if err != nil {
 		return nil, err
 	}

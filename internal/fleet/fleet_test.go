@@ -38,7 +38,7 @@ func inCluster(t *testing.T, test func(*testing.T, *cluster)) {
 		c.alpha, c.beta = start("alpha", directory.Config{URL: c.hub.URLs()[0]}), start("beta", directory.Config{URL: c.hub.URLs()[0]})
 		is.OK(t, demo.Host(c.beta.Executable))
 		time.Sleep(time.Second)
-		c.fleet = is.Must(fleet.Watch(c.alpha.URLs(), c.Host("monitor")))
+		c.fleet = is.Must(fleet.Watch(c.alpha.URLs(), object.Config{Network: c.Host("monitor")}))
 		defer c.fleet.Close()
 		test(t, c)
 	})
@@ -80,7 +80,7 @@ func TestOneAddressFindsAllAndTheDeadComeBack(t *testing.T) {
 func TestWatchingLeavesNoMarks(t *testing.T) {
 	inCluster(t, func(t *testing.T, c *cluster) {
 		bare := c.Start(object.Config{Name: "bare"})
-		other := is.Must(fleet.Watch(bare.URLs(), c.Host("monitor")))
+		other := is.Must(fleet.Watch(bare.URLs(), object.Config{Network: c.Host("monitor")}))
 		defer other.Close()
 		time.Sleep(time.Minute)
 		for _, e := range append(is.Must(c.fleet.Settled(t.Context())), is.Must(other.Settled(t.Context()))...) {

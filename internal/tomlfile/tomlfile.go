@@ -76,7 +76,7 @@ func expected(goType string) string {
 	switch {
 	case goType == "bool":
 		return "true or false"
-	case goType == "[]string":
+	case goType == "[]string" || strings.HasSuffix(goType, ".url"):
 		return `a list, such as ["text"]`
 	case strings.HasPrefix(goType, "[]"):
 		return "tables, each under [[two brackets]]"

@@ -40,8 +40,12 @@ func (s *Store) Move(ctx context.Context, name, executable string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, movePatience)
 	defer cancel()
-	resident, err := s.exe.Find(ctx, "resident@"+executable)
-	if err != nil {
+	door, err := s.exe.Find(ctx, arrivalsName+"@"+executable)
+	if errors.Is(err, object.ErrUnknownReceiver) && s.exe.Peer(executable) != nil {
+		return object.ErrDenied.Errorf("%s accepts no objects", executable)
+	} else if errors.Is(err, object.ErrUnknownReceiver) {
+		return object.ErrUnknownReceiver.Errorf("%s knows of no executable named %.80s that accepts objects", s.exe.Name(), executable)
+	} else if err != nil {
 		return fmt.Errorf("cannot move %s to %.80s: %w", name, executable, err)
 	}
 	r, err := e.freeze(ctx)
@@ -59,23 +63,17 @@ func (s *Store) Move(ctx context.Context, name, executable string) error {
 		return err
 	}
 	s.active.remove(e)
-	door := resident.Beside(arrivalsName + "@" + executable)
 	_, err = adopt.Call(ctx, door, parcel)
-	if err != nil && !isRefusal(err) || e.conclude(&r, err == nil) != nil {
+	doubt := err
+	if err == nil || isRefusal(err) {
+		doubt = e.conclude(&r, err == nil)
+	}
+	if doubt != nil {
 		s.exe.Go(func(ctx context.Context) { s.keepAsking(ctx, name) })
-		return ErrUndecided.Errorf("%s may or may not have moved to %s, and %s will keep asking: %v", name, executable, s.exe.Name(), orDisk(err))
+		return ErrUndecided.Errorf("%s may or may not have moved to %s, and %s will keep asking: %v", name, executable, s.exe.Name(), doubt)
 	}
-	if errors.Is(err, object.ErrUnknownReceiver) {
-		return object.ErrDenied.Errorf("%s accepts no objects", executable)
-	} else if err == nil {
-		_ = forget.Send(ctx, door, moveID{r.move}) // if it is lost, a few bytes are
-	}
-	return err
-}
-
-func orDisk(err error) any {
 	if err == nil {
-		return "the outcome could not be stored"
+		_ = forget.Send(ctx, door, moveID{r.move}) // if it is lost, a few bytes are
 	}
 	return err
 }

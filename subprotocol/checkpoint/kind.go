@@ -79,7 +79,7 @@ func (s *Store) defineKinds(config Config) error {
 			return fmt.Errorf("two kinds are named %s", k.name())
 		}
 		var errKind, errFields error
-		k.extended, errKind = object.NewKind(k.name(), append(handlers(s.onDisk), object.Extends(k.base))...)
+		k.extended, errKind = object.NewKind(k.name(), append([]object.Option{object.Extends(k.base)}, handlers(s.onDisk)...)...)
 		k.fields, errFields = fields.Of(k.state)
 		if err := errors.Join(errKind, errFields); err != nil {
 			return err

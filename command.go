@@ -1,0 +1,142 @@
+package bond
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/bondkqml/bond/internal/cmdline"
+	"github.com/bondkqml/bond/internal/fields"
+	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/subprotocol/checkpoint"
+)
+
+// Main makes the program a server with the flags and the configuration file of
+// bondexec serve, and with more kinds. It does not return.
+func Main(kinds ...checkpoint.Kind) {
+	c := Command(Config{Store: checkpoint.Config{Kinds: kinds}})
+	os.Exit(cmdline.Run(&cli.App{Name: filepath.Base(os.Args[0]), Usage: c.Usage, Flags: c.Flags, Action: c.Action, HideHelpCommand: true}, os.Args))
+}
+
+// Command returns the serve command, for a program that has others too. The file
+// that --config names adds to base, and the other flags override both. The
+// server runs until the command's context ends.
+func Command(base Config) *cli.Command {
+	return &cli.Command{
+		Name:  "serve",
+		Usage: "run an executable until it is interrupted",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "config", Usage: "read settings, trust and objects from the TOML `FILE`"},
+			&cli.StringFlag{Name: "name", Usage: "`NAME` of the executable", DefaultText: "its identity, or a made-up one"},
+			&cli.StringSliceFlag{
+				Name: "listen", Usage: "tcp://, tls://, ws:// or wss:// `URL` to listen on; port 0 picks one",
+				DefaultText: cmdline.DefaultURL + ", or tls:// there with trust",
+			},
+			&cli.StringFlag{Name: "data", Usage: "keep objects in `DIR`"},
+			&cli.BoolFlag{Name: "central", Usage: "be the central directory"},
+			&cli.StringFlag{Name: "directory", Usage: "join the central directory at `URL`"},
+			&cli.StringSliceFlag{Name: "advertise", Usage: "tell the directory to send others to this `URL`", DefaultText: "those listened on"},
+			&cli.StringSliceFlag{Name: "join", Usage: "offer the objects at the facilitator at `URL` too"},
+			&cli.StringSliceFlag{Name: "creatable", Usage: "let clients create, destroy, copy and move objects of this `KIND`"},
+			&cli.StringFlag{Name: "identity", Usage: "turn trust on, with the key in `FILE`"},
+			&cli.StringFlag{Name: "authority", Usage: "turn trust on, and be the authority that is kept in `DIR`"},
+			&cli.BoolFlag{Name: "allow-control", Usage: "let any client have the facilitator start programs, or exit"},
+			&cli.BoolFlag{Name: "insecure", Usage: "allow addresses other than loopback without TLS and trust"},
+			&cli.StringSliceFlag{Name: "origin", Usage: "let web pages from `ORIGIN` use the WebSocket listeners"},
+			&cli.BoolFlag{Name: "verbose", Usage: "log closed links and dead letters too"},
+		},
+		Action: func(c *cli.Context) error { return serve(c, base) },
+	}
+}
+
+func serve(c *cli.Context, config Config) error {
+	if err := checkFlags(c); err != nil {
+		return err
+	}
+	if c.IsSet("config") {
+		if err := config.ReadFile(c.String("config")); err != nil {
+			return err
+		}
+	}
+	if err := config.readFlags(c); err != nil {
+		return err
+	}
+	exit := cmdline.NewExit()
+	if config.Facilitator.Exit == nil {
+		config.Facilitator.Exit = exit.With
+	}
+	server, err := Start(config)
+	if err != nil {
+		return err
+	}
+	if t := config.Trust; t != nil && len(t.Allow) == 0 && t.Authority == nil {
+		server.Logger().Warn("trust is on and the access list is empty, so everything is denied; add [[trust.allow]] to the configuration")
+	}
+	for _, url := range server.URLs() {
+		fmt.Fprintln(os.Stderr, "listening on", url)
+	}
+	return exit.Await(c.Context, server.Executable)
+}
+
+func checkFlags(c *cli.Context) error {
+	switch name := c.String("name"); {
+	case c.Args().Present():
+		return cmdline.Usagef("unexpected argument %q", c.Args().First())
+	case c.IsSet("name") && !fields.IsName(name):
+		return cmdline.Usagef("--name %q: %s", name, fields.NameRule)
+	case c.IsSet("central") && c.IsSet("directory"):
+		return cmdline.Usagef("give --central or --directory, not both")
+	}
+	for _, flag := range []string{"config", "data", "identity", "authority"} {
+		if c.IsSet(flag) && c.String(flag) == "" { // as from an unset variable
+			return cmdline.Usagef("--%s needs a path", flag)
+		}
+	}
+	urls := map[string][]string{"listen": c.StringSlice("listen"), "advertise": c.StringSlice("advertise"), "join": c.StringSlice("join")}
+	if c.IsSet("directory") {
+		urls["directory"] = []string{c.String("directory")}
+	}
+	for flag, given := range urls {
+		for _, url := range given {
+			if _, err := transport.Parse(url); err != nil {
+				return cmdline.Usagef("--%s: %v", flag, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Config) readFlags(flags *cli.Context) error {
+	for flag, setting := range map[string]*string{"name": &c.Name, "data": &c.Store.Dir, "directory": &c.Directory.URL} {
+		*setting = cmp.Or(flags.String(flag), *setting)
+	}
+	for flag, setting := range map[string]*[]string{
+		"listen": &c.Listen, "advertise": &c.Directory.Advertise, "join": &c.Join, "creatable": &c.Creatable, "origin": &c.Origins,
+	} {
+		if flags.IsSet(flag) {
+			*setting = flags.StringSlice(flag)
+		}
+	}
+	for flag, setting := range map[string]*bool{"central": &c.Directory.Central, "allow-control": &c.Facilitator.AllowControl, "insecure": &c.Insecure} {
+		if flags.IsSet(flag) {
+			*setting = flags.Bool(flag)
+		}
+	}
+	if flags.Bool("verbose") {
+		c.Logger = cmdline.Logger(slog.LevelDebug)
+	}
+	if c.Logger = cmp.Or(c.Logger, cmdline.Logger(slog.LevelInfo)); c.Facilitator.Output == nil {
+		c.Facilitator.Output = os.Stderr
+	}
+	err := c.loadKeys(flags.String("identity"), flags.String("authority"))
+	if len(c.Listen) == 0 && c.Trust != nil {
+		c.Listen = []string{cmdline.DefaultSecureURL}
+	} else if len(c.Listen) == 0 {
+		c.Listen = []string{cmdline.DefaultURL}
+	}
+	return err
+}

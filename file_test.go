@@ -1,0 +1,67 @@
+package bond_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf16"
+
+	"github.com/bondkqml/bond"
+	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/kqml"
+)
+
+func read(t *testing.T, text string) (config bond.Config, dir string, err error) {
+	dir = t.TempDir()
+	is.OK(t, os.WriteFile(filepath.Join(dir, "a.toml"), []byte(text), 0o600))
+	err = config.ReadFile(filepath.Join(dir, "a.toml"))
+	return config, dir, err
+}
+
+func TestAFileReadsTheSameHoweverItIsSaved(t *testing.T) {
+	clean := `name = "alpha"
+listen = [":0"]
+data = "d"
+[limits]
+wait = "5s"
+[[object]]
+name = "hall"
+kind = "record"
+state = { room = "café (\"big\")", lit = true, levels = [1, 2.5], owner = { name = "ann" } }
+`
+	wide := []byte{0xff, 0xfe}
+	for _, unit := range utf16.Encode([]rune(clean)) {
+		wide = append(wide, byte(unit), byte(unit>>8))
+	}
+	for _, text := range []string{clean, "\ufeff" + clean, strings.ReplaceAll(clean, "\n", "\r\n\r\n"), strings.TrimSpace(clean), string(wide)} {
+		c, dir, err := read(t, text)
+		is.OK(t, err)
+		is.Equal(t, []any{c.Name, c.Listen, c.Store.Dir, c.Limits.Wait}, []any{"alpha", []string{":0"}, filepath.Join(dir, "d"), 5 * time.Second})
+		is.Equal(t, c.Objects[0].State.(kqml.Value).String(), `(:levels (1 2.5) :lit true :owner (:name "ann") :room "café (\"big\")")`)
+	}
+}
+
+func TestAWrongFileIsExplained(t *testing.T) {
+	for text, says := range map[string]string{
+		"name = 'a'\nlisen = []":                           "a.toml:2: unknown key lisen",
+		"[[trust.allow]]\nidentity = 'a'\noperaton = 'x'":  "a.toml:3: unknown key trust.allow.operaton",
+		"\n\n[directroy]\ncentral = true":                  "a.toml:3: unknown key directroy",
+		"\nlisten = ['udp://x:1']":                         "a.toml:2:11: \"udp://x:1\": the scheme must be",
+		"listen = ':0'":                                    "a.toml:1:10: expected a list",
+		"insecure = 'yes'":                                 "expected true or false",
+		"[limits]\nwait = '5 minutes'":                     "a.toml:2:8: \"5 minutes\" is not a time",
+		"[limits]\nwait = 5":                               "is not a time",
+		"[object]\nname = 'a'":                             "needs a name and a kind",
+		"name = “alpha”":                                   "curly quotes",
+		"\nname = 'caf\xe9'":                               "a.toml:2: the text is not UTF-8",
+		"name = 'a'\nname = 'b'":                           "a.toml:2",
+		"[trust]\nidentity = 'missing.key'":                "missing.key",
+		"object = [{name='a', kind='b', state={'x y'=1}}]": "cannot be a keyword",
+	} {
+		if _, _, err := read(t, text); err == nil || !strings.Contains(err.Error(), says) {
+			t.Errorf("%q: got %v, want %s", text, err, says)
+		}
+	}
+}
