@@ -47,7 +47,7 @@ func TestAWrongFileIsExplained(t *testing.T) {
 	for text, says := range map[string]string{
 		"name = 'a'\nlisen = []":                           "a.toml:2: unknown key lisen",
 		"[[trust.allow]]\nidentity = 'a'\noperaton = 'x'":  "a.toml:3: unknown key trust.allow.operaton",
-		"\n\n[directroy]\ncentral = true":                  "a.toml:3: unknown key directroy",
+		"\n\n[directories]\ncentral = true":                "a.toml:3: unknown key directories",
 		"\nlisten = ['udp://x:1']":                         "a.toml:2:11: \"udp://x:1\": the scheme must be",
 		"listen = ':0'":                                    "a.toml:1:10: expected a list",
 		"insecure = 'yes'":                                 "expected true or false",

@@ -44,6 +44,8 @@ var systems = map[string]system{
 	"tcp":        {serve: serveTCP, dial: dialTCP},
 
 	"facilitator": {serve: serveFacilitator},
+	"durable":     {serve: serveDurable},
+	"secure":      {serve: serveSecure},
 }
 
 // serve runs a server until its parent closes standard input.

@@ -57,7 +57,7 @@ func measureAll() error {
 	}
 	var results []result
 	for _, row := range rows {
-		if wanted.MatchString(row.name) {
+		if wanted.MatchString(row.name) && (!*quick || row.name != slowRow) {
 			results = append(results, result{row, map[string][]float64{}})
 		}
 	}
@@ -67,6 +67,9 @@ func measureAll() error {
 	for round := range *rounds {
 		log.Printf("round %d of %d", round+1, *rounds)
 		for _, r := range results {
+			if r.name == slowRow && round > 0 {
+				continue
+			}
 			for i := range r.systems {
 				system := r.systems[(i+round)%len(r.systems)]
 				figure, err := inChild(r.name + "/" + system)
@@ -90,7 +93,7 @@ func child(ctx context.Context, args ...string) *exec.Cmd {
 }
 
 func inChild(what string) (float64, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute+10**span)
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute+10**span)
 	defer cancel()
 	out, err := child(ctx, "-measure", what).Output()
 	if err != nil {

@@ -25,6 +25,9 @@ var (
 	actorSystems  = []string{"bond", "protoactor"}
 )
 
+// slowRow is measured in the first round only, and not in a quick run.
+const slowRow = "stored-million"
+
 var rows = []row{
 	{"ask-64", "per_s", remoteSystems, remotely(askRate), []target{{bestPeer, 1.5}}},
 	{"ask-latency", "us", remoteSystems, remotely(askLatency), []target{{bestPeer, 1}}},
@@ -38,6 +41,10 @@ var rows = []row{
 	{"relay-patterns", "per_s", []string{"bond", "by-name"}, patternRate, []target{{"by-name", 0.5}}},
 	{"trace", "per_s", []string{"bond", "stalled", "polled", "unwatched"}, watchedRate, nil},
 	{"lookup-million", "ns", []string{"bond", "thousand"}, lookupTime, []target{{"thousand", 2}}},
+	{"durable-64", "per_s", []string{"bond", "bbolt", "bbolt-batch"}, durableRate, []target{{"bbolt", 5}}},
+	{"tls-64", "per_s", []string{"bond", "plain"}, securely(askRate), nil},
+	{"tls-latency", "us", []string{"bond", "plain"}, securely(askLatency), nil},
+	{slowRow, "MB", []string{"bond", "in-memory"}, storedHeap, nil},
 }
 
 func (r row) isRate() bool { return r.unit == "per_s" }

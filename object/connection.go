@@ -2,6 +2,7 @@ package object
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -146,6 +147,8 @@ func (c *Connection) dial() *Link {
 		late := c.renewAttempt() // those who came while it dialled
 		late.link = a.link
 		close(late.done)
+	} else if errors.Is(a.err, ErrDenied) { // unlike an absence, this will not mend itself
+		c.exe.warn("a link was refused", "cause", a.err)
 	}
 	close(a.done)
 	return a.link

@@ -117,7 +117,7 @@ func (r *linkReader) receive(m kqml.Message) {
 	if env.verb == verbOther && receiver.IsZero() && r.peerTalk(m, first) {
 		return
 	}
-	if first && r.dialled && env.verb == verbDeny && env.inReplyTo.IsZero() && r.exe.guard != nil { // of the greeting
+	if first && r.dialled && env.inReplyTo.IsZero() && (env.verb == verbDeny && r.exe.guard != nil || m.Get(kqml.Code).Is(transport.NeedsTLS)) { // a refusal of the greeting
 		r.abort(ErrorOf(m))
 		return
 	}

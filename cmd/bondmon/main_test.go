@@ -15,11 +15,13 @@ import (
 
 	"github.com/gdamore/tcell/v2"
 
+	"github.com/bondkqml/bond"
 	"github.com/bondkqml/bond/internal/demo"
 	"github.com/bondkqml/bond/internal/fleet"
 	"github.com/bondkqml/bond/internal/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/subprotocol/security"
 )
 
 func TestMain(m *testing.M) {
@@ -181,4 +183,24 @@ func TestTop(t *testing.T) {
 	sees("beta: 4 objects, by handler-time")
 	screen.InjectKey(tcell.KeyRune, 'q', 0)
 	<-done
+}
+
+func TestAnIdentityOpensAGuardedExecutable(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	authority := is.Must(security.CreateAuthority(dir, "tls://127.0.0.1:0"))
+	server := is.Must(bond.Start(bond.Config{
+		Config: object.Config{Listen: []string{"tls://127.0.0.1:0"}},
+		Trust:  &security.Config{Authority: authority, Allow: []security.Rule{{Identity: "ops", Object: "resident", Subprotocol: "monitoring"}}},
+	}))
+	defer server.Close()
+	status := func(name string, wantCode int) (string, string) {
+		path := filepath.Join(dir, name+".key")
+		is.OK(t, is.Must(authority.Issue(name, time.Hour)).Save(path))
+		return run(t, wantCode, "status", "--connect", server.URLs()[0], "--identity", path)
+	}
+	text, _ := status("ops", 0)
+	is.Mentions(t, text, "authority   up")
+	_, complaint := status("bob", 1)
+	is.Mentions(t, complaint, "bob may not use status")
 }

@@ -9,6 +9,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"time"
 )
@@ -66,12 +67,24 @@ type secureConn struct{ *tls.Conn }
 
 func (c secureConn) Close() error { return c.NetConn().Close() }
 
+var errNoTLS = errors.New("the other end does not speak TLS")
+
+// NeedsTLS is the :code of the error that a plain client gets from a TLS listener.
+const NeedsTLS = "needs-tls"
+
+func explainTLS(raw net.Conn) {
+	_ = raw.SetDeadline(time.Now().Add(time.Second))
+	_, _ = io.WriteString(raw, "(error :code "+NeedsTLS+` :comment "this port takes TLS: use tls:// or wss://, and an identity if trust is on")`+"\n")
+	_ = Stream(raw).CloseWrite()
+	_, _ = io.Copy(io.Discard, raw) // closing with input unread could destroy the explanation
+}
+
 // secure runs the TLS handshake. It returns a channel binding if both ends
 // offered Bond's authentication.
 func secure(ctx context.Context, conn *tls.Conn) (_ net.Conn, binding []byte, err error) {
 	if err := conn.HandshakeContext(ctx); err != nil {
 		if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
-			return nil, nil, errors.New("the other end does not speak TLS")
+			return nil, nil, errNoTLS
 		} else if _, unknown := errors.AsType[*tls.CertificateVerificationError](err); unknown {
 			return nil, nil, fmt.Errorf("%w; to have the server prove who it is with a key, use an identity (--identity)", err)
 		}

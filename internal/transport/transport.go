@@ -105,7 +105,11 @@ func (l *Listener) Handshake(raw net.Conn) (opened Opened, err error) {
 	if l.tls != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), HandshakeTimeout)
 		defer cancel()
+		plain := raw
 		if raw, opened.Binding, err = secure(ctx, tls.Server(raw, l.tls)); err != nil {
+			if errors.Is(err, errNoTLS) {
+				explainTLS(plain)
+			}
 			return opened, err
 		}
 	}

@@ -63,13 +63,14 @@ func (a *activeSet) close() []*entry {
 // objects cannot leave, it refuses to let them fill the memory.
 func (a *activeSet) makeRoom(ctx context.Context) error {
 	a.mu.Lock()
-	if a.stuck != nil && a.recent.Len() > a.limit+maxLeaving {
+	switch {
+	case a.stuck != nil && a.recent.Len() > a.limit+maxLeaving:
 		defer a.mu.Unlock()
 		return a.stuck
-	} else if len(a.leaving) < maxLeaving {
+	case len(a.leaving) < maxLeaving:
 		a.mu.Unlock()
 		return nil
-	} else if a.left == nil {
+	case a.left == nil:
 		a.left = make(chan struct{})
 	}
 	left := a.left

@@ -87,10 +87,9 @@ func (a *arrivals) adopt(ctx context.Context, p parcel) (none struct{}, err erro
 }
 
 // comeBack puts an object in the place of its own forwarding address.
-func (e *entry) comeBack(ctx context.Context, r *record, verdict store.Change) error {
+func (e *entry) comeBack(ctx context.Context, r *record, verdict store.Change) (err error) {
 	e.disk.Lock()
-	old, err := e.store.read(r.name)
-	if old == nil || !old.hasMoved() {
+	if old, _ := e.store.read(r.name); old == nil || !old.hasMoved() {
 		err = e.store.taken(e.object)
 	} else if err = e.store.db.Write(r.put(), verdict); err == nil {
 		e.object.Redirect("")

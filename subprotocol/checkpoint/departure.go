@@ -31,21 +31,23 @@ const movePatience = 10 * time.Second
 // but [ErrUndecided], the object is still here.
 func (s *Store) Move(ctx context.Context, name, executable string) error {
 	e := s.entry(name)
-	if e == nil {
+	switch {
+	case e == nil:
 		return s.notStored(name)
-	} else if strings.EqualFold(executable, s.exe.Name()) {
+	case strings.EqualFold(executable, s.exe.Name()):
 		return object.ErrBadArgument.Errorf("%s is in %s already", name, executable)
-	} else if object.Self(ctx) == e.object {
+	case object.Self(ctx) == e.object:
 		return object.ErrCycle.Errorf("%s cannot move while its own handler waits", name)
 	}
 	ctx, cancel := context.WithTimeout(ctx, movePatience)
 	defer cancel()
 	door, err := s.exe.Find(ctx, arrivalsName+"@"+executable)
-	if errors.Is(err, object.ErrUnknownReceiver) && s.exe.Peer(executable) != nil {
+	switch {
+	case errors.Is(err, object.ErrUnknownReceiver) && s.exe.Peer(executable) != nil:
 		return object.ErrDenied.Errorf("%s accepts no objects", executable)
-	} else if errors.Is(err, object.ErrUnknownReceiver) {
+	case errors.Is(err, object.ErrUnknownReceiver):
 		return object.ErrUnknownReceiver.Errorf("%s knows of no executable named %.80s that accepts objects", s.exe.Name(), executable)
-	} else if err != nil {
+	case err != nil:
 		return fmt.Errorf("cannot move %s to %.80s: %w", name, executable, err)
 	}
 	r, err := e.freeze(ctx)

@@ -173,7 +173,7 @@ func TestListenersBeyondLoopbackNeedTLSAndTrust(t *testing.T) {
 	for url, guard := range map[string]object.Guard{
 		"tcp://0.0.0.0:0": trust, "ws://legacy@0.0.0.0:0": trust, "tls://0.0.0.0:0": nil, "tcp://legacy@127.0.0.1:0": nil,
 	} {
-		is.Failure(t, is.Err(object.Start(object.Config{Listen: []string{url}, Guard: guard})), nil, url[strings.Index(url, "/"):])
+		is.Failure(t, is.Err(object.Start(object.Config{Listen: []string{url}, Guard: guard})), nil, url)
 	}
 }
 
@@ -184,5 +184,8 @@ func TestTLSWithoutTrustChecksCertificates(t *testing.T) {
 		is.Failure(t, is.Err(r.dial("ann", url)), object.ErrDenied, "did not prove")
 		l := is.Must(r.start(object.Config{TLS: &tls.Config{InsecureSkipVerify: true}}).Dial(t.Context(), url))
 		is.Must(object.AskStatus.Call(t.Context(), l.Shadow("resident"), struct{}{}))
+		if address, ok := strings.CutPrefix(url, "tls://"); ok {
+			is.Failure(t, is.Err(r.start(object.Config{}).Dial(t.Context(), address)), object.ErrUnreachable, "use tls://")
+		}
 	}
 }

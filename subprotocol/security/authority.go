@@ -91,11 +91,12 @@ func (a *Authority) keep(key *Key, replace bool) error {
 func OpenAuthority(dir string) (*Authority, error) {
 	a := &Authority{dir: dir}
 	key, err := LoadKey(a.path(privateFile))
-	if errors.Is(err, os.ErrNotExist) {
+	switch {
+	case errors.Is(err, os.ErrNotExist):
 		return nil, fmt.Errorf("there is no authority in %s: make one with bondexec keys init", dir)
-	} else if err != nil {
+	case err != nil:
 		return nil, err
-	} else if key.Name() != keys.Authority {
+	case key.Name() != keys.Authority:
 		return nil, fmt.Errorf("%s is not an authority's own key", a.path(privateFile))
 	}
 	a.key.Store(key)
