@@ -29,6 +29,7 @@ const (
 	jobAnswered                     // a reply to it is on its way
 	jobFailed                       // that reply was a failure, so no more may follow
 	jobReleased                     // it no longer counts in its link's backlog
+	jobOwed                         // it counts among its link's unanswered questions
 	jobRouted                       // its object's router has seen it
 	jobStateless                    // it runs even while its object is passive
 	jobRetracted                    // a failure was sent in place of a reply that had been held back

@@ -157,7 +157,7 @@ func (r *linkReader) newRequest(o *Object, env *envelope) *Request {
 // owe notes that the link should stay open until the request has its answer.
 func (l *Link) owe(r *Request) {
 	if r.verb.isDemand() && r.wantsReply() {
-		r.owed.Store(true)
+		r.job.flags.Or(jobOwed)
 		l.owed.Add(1)
 	}
 }

@@ -20,7 +20,6 @@ type Request struct {
 	link         *Link    // nil if the sender is local
 	behalf       *Request // if a local sender has only that one's rights
 	conversation atomic.Pointer[conversation]
-	owed         atomic.Bool // counted in link.owed
 }
 
 // Message returns what was received.
@@ -189,7 +188,7 @@ func isAnyOf(key string, keys ...string) bool {
 
 // settle notes that the sender is owed nothing more.
 func (r *Request) settle() {
-	if r.owed.Load() && r.owed.Swap(false) && r.link.owed.Add(-1) == 0 {
+	if r.job.is(jobOwed) && r.job.flags.And(^jobOwed)&jobOwed != 0 && r.link.owed.Add(-1) == 0 {
 		nudge(r.link.caughtUp)
 	}
 }
@@ -208,7 +207,7 @@ func (r *Request) abandon(reason *Error) {
 
 // handlerFailed tells the sender, unless it has had its one answer.
 func (r *Request) handlerFailed(reason *Error) {
-	if r.isReply() || r.job.is(jobAnswered) && r.conversation.Load() == nil && !r.owed.Load() {
+	if r.isReply() || r.job.is(jobAnswered) && r.conversation.Load() == nil && !r.job.is(jobOwed) {
 		r.job.object.exe.log.Debug("a handler failed with nobody to tell", "object", r.job.object.name, "error", reason)
 		return
 	}
