@@ -87,7 +87,7 @@ func (t *Trust) dialAuthority(ctx context.Context, as *Key) (transport.Conn, err
 func judge[Q interface{ Statement() keys.Statement }](
 	ctx context.Context, t *Trust, op object.Operation[Q, keys.Verdict], question Q, direct func(*Authority, context.Context, Q) (keys.Verdict, error),
 ) (keys.Verdict, error) {
-	v, err := ask(ctx, t, t.config.Key.Anonymous(), op, question, direct)
+	v, err := ask(ctx, t, t.config.Key.public(), op, question, direct)
 	if err == nil && !v.On(question.Statement()).SignedBy(t.config.Key.file.AuthorityKey, v.Signature) {
 		err = object.ErrDenied.Errorf("the verdict is not signed by the authority")
 	}

@@ -84,7 +84,7 @@ func (a *Authority) keep(key *Key, replace bool) error {
 		return err
 	}
 	a.key.Store(key)
-	return key.Anonymous().Replace(a.path(publicFile))
+	return key.public().Replace(a.path(publicFile))
 }
 
 // OpenAuthority opens the authority in dir.
@@ -120,7 +120,7 @@ func (a *Authority) SetURL(url string) error {
 }
 
 // Public returns the key with which anyone can verify this authority's identities.
-func (a *Authority) Public() *Key { return a.key.Load().Anonymous() }
+func (a *Authority) Public() *Key { return a.key.Load().public() }
 
 // Issue makes a key pair and registers its public half. If the name has a key,
 // that must have expired or been revoked.

@@ -35,14 +35,14 @@ func (k *Key) Name() string {
 
 func (k *Key) String() string { return k.Name() }
 
-// Anonymous returns the key without its private part.
-func (k *Key) Anonymous() *Key {
+// public returns the key without its private part.
+func (k *Key) public() *Key {
 	return &Key{&keys.File{Authority: k.file.Authority, AuthorityKey: k.file.AuthorityKey}}
 }
 
 // generate makes a key pair that has the same authority, and is not yet published.
 func (k *Key) generate(name string) *Key {
-	fresh := k.Anonymous()
+	fresh := k.public()
 	fresh.file.Name, fresh.file.Seed = name, keys.Random()
 	return fresh
 }

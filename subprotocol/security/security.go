@@ -177,7 +177,7 @@ func (t *Trust) publish(ctx context.Context, name string, entitle func(*keys.Pub
 	p := keys.Publication{Name: name, Key: key.file.Public()}
 	entitle(&p)
 	p.Signature = p.Statement().Sign(key.file.Private())
-	if _, err := ask(ctx, t, key.Anonymous(), publish, p, (*Authority).publish); err != nil {
+	if _, err := ask(ctx, t, key.public(), publish, p, (*Authority).publish); err != nil {
 		return nil, err
 	}
 	return key, nil
