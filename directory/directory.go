@@ -28,6 +28,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/bondkqml/bond/internal/background"
 	"github.com/bondkqml/bond/internal/transport"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
@@ -72,7 +73,7 @@ type Directory struct {
 	cache      *lru.Cache[string, Entry]     // by folded name
 	unreached  *lru.Cache[string, time.Time] // when dialling an incarnation last failed
 	dials      singleflight.Group
-	background chan struct{} // a place for each question being worked on
+	background background.Places
 }
 
 // Host gives exe a directory.
@@ -83,7 +84,7 @@ func Host(exe *object.Executable, config Config) (*Directory, error) {
 	d := &Directory{
 		exe:        exe,
 		self:       Member{kqml.Symbol(exe.Name()), rand.Text()[:12], exe.URLs()},
-		background: make(chan struct{}, maxBackground),
+		background: make(background.Places, maxBackground),
 	}
 	if len(config.Advertise) > 0 {
 		d.self.URLs = config.Advertise
@@ -155,19 +156,9 @@ func inBackground[A, R any](op object.Operation[A, R], method func(*Directory, c
 }
 
 func later[R any](d *Directory, reply object.Reply[R], work func(context.Context) (R, error)) error {
-	select {
-	case d.background <- struct{}{}:
-	default:
+	if !background.Answer(d.exe, d.background, reply, work) {
 		return object.ErrBusy.Errorf("the directory is busy: its limit is %d searches at once", maxBackground)
 	}
-	d.exe.Go(func(ctx context.Context) {
-		defer func() { <-d.background }()
-		if result, err := work(ctx); err != nil {
-			reply.Fail(err)
-		} else {
-			_ = reply.Send(result) // the asker may have gone
-		}
-	})
 	return nil
 }
 

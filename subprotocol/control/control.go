@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bondkqml/bond/internal/background"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/subprotocol/checkpoint"
@@ -77,12 +78,12 @@ const maxPending = 1024
 
 type resident struct {
 	Config
-	pending chan struct{} // a place for each operation under way
+	pending background.Places
 }
 
 // Resident returns the handlers of the life cycle, for [object.Config].Resident.
 func Resident(config Config) []object.Option {
-	r := &resident{config, make(chan struct{}, maxPending)}
+	r := &resident{config, make(background.Places, maxPending)}
 	return []object.Option{
 		aside(r, Create, r.create), aside(r, Destroy, r.destroy), aside(r, Copy, r.copy), aside(r, Move, r.move),
 		aside(r, startTrusted, r.startTrusted),
@@ -104,19 +105,9 @@ func aside[A, R any](r *resident, op object.Operation[A, R], do func(context.Con
 		if o.store == nil || len(r.Kinds) == 0 {
 			return object.ErrDenied.Errorf("the operator of %s has listed no kind as creatable", exe.Name())
 		}
-		select {
-		case r.pending <- struct{}{}:
-		default:
+		if !background.Answer(exe, r.pending, reply, func(ctx context.Context) (R, error) { return do(ctx, o, args) }) {
 			return object.ErrBusy.Errorf("the resident is busy: its limit is %d operations at once", maxPending)
 		}
-		exe.Go(func(ctx context.Context) {
-			defer func() { <-r.pending }()
-			if result, err := do(ctx, o, args); err != nil {
-				reply.Fail(err)
-			} else {
-				_ = reply.Send(result) // the asker may have gone
-			}
-		})
 		return nil
 	})
 }
