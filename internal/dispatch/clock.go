@@ -1,0 +1,102 @@
+package dispatch
+
+import (
+	"slices"
+	"strings"
+)
+
+// A Clock says which parcels came before something. It has a trail for each
+// origin, in order.
+type Clock []Trail
+
+// A Trail names the last parcel in each of a few of one origin's streams. To stay
+// short it folds older steps into a floor, which stands for all parcels up to a
+// number, in every stream. That can make an event wait longer, never less.
+type Trail struct {
+	Origin string
+	At     int64  // Unix time at the origin
+	Floor  int64  `kqml:",omitempty"`
+	Steps  []Step `kqml:",omitempty"`
+}
+
+// A Step is a parcel's number in a group's stream.
+type Step struct {
+	Group string
+	Seq   int64
+}
+
+const maxSteps = 8
+
+func (c Clock) find(origin string) (int, bool) {
+	return slices.BinarySearchFunc(c, origin, func(t Trail, origin string) int { return strings.Compare(t.Origin, origin) })
+}
+
+// trail returns the origin's, which is good until the clock next changes.
+func (c *Clock) trail(origin string, at int64) *Trail {
+	i, found := c.find(origin)
+	if !found {
+		*c = slices.Insert(*c, i, Trail{Origin: origin})
+	}
+	t := &(*c)[i]
+	t.At = max(t.At, at)
+	return t
+}
+
+// add takes in a parcel and all that came before it.
+func (c *Clock) add(p *Parcel) {
+	for _, before := range p.After {
+		t := c.trail(before.Origin, before.At)
+		t.raiseFloor(before.Floor)
+		for _, step := range before.Steps {
+			t.raise(step)
+		}
+	}
+	t := c.trail(p.Origin, p.At)
+	if len(p.Marks) > maxSteps {
+		t.raiseFloor(p.Seq)
+		return
+	}
+	for _, m := range p.Marks {
+		t.raise(Step{m.Group, p.Seq})
+	}
+}
+
+func (t *Trail) raise(step Step) {
+	if step.Seq <= t.Floor {
+		return
+	}
+	oldest := step.Seq
+	for i, s := range t.Steps {
+		if s.Group == step.Group {
+			t.Steps[i].Seq = max(s.Seq, step.Seq)
+			return
+		}
+		oldest = min(oldest, s.Seq)
+	}
+	if t.Steps = append(t.Steps, step); len(t.Steps) > maxSteps {
+		t.raiseFloor(oldest)
+	}
+}
+
+func (t *Trail) raiseFloor(floor int64) {
+	if floor > t.Floor {
+		t.Floor = floor
+		t.Steps = slices.DeleteFunc(t.Steps, func(s Step) bool { return s.Seq <= floor })
+	}
+}
+
+// reach returns the number up to which the trail covers a group's stream.
+func (t *Trail) reach(group string) int64 {
+	if i := slices.IndexFunc(t.Steps, func(s Step) bool { return s.Group == group }); i >= 0 {
+		return t.Steps[i].Seq
+	}
+	return t.Floor
+}
+
+func (c Clock) clone() Clock {
+	c = slices.Clone(c)
+	for i := range c {
+		c[i].Steps = slices.Clone(c[i].Steps)
+	}
+	return c
+}

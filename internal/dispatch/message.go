@@ -1,0 +1,165 @@
+package dispatch
+
+import "time"
+
+// A Message is one thing that a dispatcher tells another. One field is set.
+type Message struct {
+	Greeting *Greeting `kqml:",omitempty"`
+	Briefed  bool      `kqml:",omitempty"` // the table of groups that follows a greeting is complete
+
+	Announce *Record `kqml:",omitempty"`
+	Stand    *Stand  `kqml:",omitempty"`
+	Place    *Place  `kqml:",omitempty"`
+
+	Carry  *Carry  `kqml:",omitempty"`
+	Heads  *Heads  `kqml:",omitempty"`
+	Fetch  *Fetch  `kqml:",omitempty"`
+	Replay *Replay `kqml:",omitempty"`
+	Probe  *Probe  `kqml:",omitempty"`
+	Vouch  *Vouch  `kqml:",omitempty"`
+	Gone   string  `kqml:",omitempty"` // an origin that the sender no longer is
+
+	Claim   *Claim    `kqml:",omitempty"`
+	Refusal *Refusal  `kqml:",omitempty"`
+	Piece   *Piece    `kqml:",omitempty"`
+	More    *Transfer `kqml:",omitempty"`
+	Taken   *Transfer `kqml:",omitempty"`
+}
+
+// Size returns roughly the bytes of m as text.
+func (m Message) Size() int {
+	size := 128
+	switch {
+	case m.Announce != nil:
+		size += len(m.Announce.Filter)
+	case m.Carry != nil && m.Carry.Parcel != nil:
+		size += m.Carry.Parcel.size()
+	case m.Replay != nil:
+		for _, p := range m.Replay.Parcels {
+			size += p.size()
+		}
+	case m.Piece != nil:
+		for _, e := range m.Piece.Entries {
+			size += e.Parcel.size()
+		}
+	}
+	return size
+}
+
+// A Greeting is the first message on a channel.
+type Greeting struct {
+	Origin   string
+	URLs     []string  `kqml:"urls"`
+	Neighbor bool      `kqml:",omitempty"`
+	Peers    []Address `kqml:",omitempty"`
+}
+
+// An Address says where a dispatcher is.
+type Address struct {
+	Name    string
+	URLs    []string      `kqml:"urls"`
+	Missing time.Duration `kqml:",omitempty"` // how long it has been out of reach
+}
+
+// A Record says who leads a group. Of two, the higher term wins, then the one
+// that has not ended, then the higher name.
+type Record struct {
+	Group  string
+	Filter string
+	Term   int64
+	Leader string
+	Ended  bool `kqml:",omitempty"` // it has no members
+	Tree   Tree `kqml:",omitempty"` // what a leader that leaves hands on
+}
+
+// A Stand is every dispatcher's answer to a leader's record, and is sent again
+// when it joins or leaves.
+type Stand struct {
+	Heads
+	Term   int64
+	Member bool `kqml:",omitempty"`
+	Relay  bool `kqml:",omitempty"` // it takes itself to be in the tree
+}
+
+// A Place is a leader's word on whom a dispatcher is joined to in the tree.
+type Place struct {
+	Heads
+	Term   int64
+	Member bool     `kqml:",omitempty"`
+	Edges  []string `kqml:",omitempty"`
+}
+
+// A Carry takes a parcel along one edge of the trees of some groups.
+type Carry struct {
+	Groups []string
+	Parcel *Parcel
+}
+
+// Heads say how far some of a group's streams reach.
+type Heads struct {
+	Group string
+	Heads []Head `kqml:",omitempty"`
+}
+
+// A Head is the last position in a stream.
+type Head struct {
+	Origin string
+	Position
+	At int64 // Unix time at the origin
+}
+
+// A Fetch asks an origin for the parcels of a group that come after a number.
+type Fetch struct {
+	Group, Origin string
+	After         int64
+}
+
+// A Replay answers a Fetch with the first of them.
+type Replay struct {
+	Group, Origin string
+	Trimmed       Position  // the log has nothing up to here
+	Parcels       []*Parcel `kqml:",omitempty"`
+}
+
+// A Probe asks an origin which of its streams have grown after a number.
+type Probe struct {
+	Origin string
+	After  int64
+}
+
+// A Vouch answers a Probe.
+type Vouch struct {
+	Probe
+	Through int64
+	Grown   []Heads `kqml:",omitempty"`
+}
+
+// A Claim asks for a session, for a client that has moved in at the sender.
+type Claim struct {
+	Ticket
+	Call   int64
+	Origin string // the sender
+}
+
+// A Refusal answers a Claim with an error, or with where to ask instead.
+type Refusal struct {
+	Call          int64
+	Code, Comment string `kqml:",omitempty"`
+	Ask           string `kqml:",omitempty"`
+}
+
+// A Transfer names a hand-over, and the last event number that has crossed.
+type Transfer struct {
+	Client string
+	Move   int64
+	After  int64 `kqml:",omitempty"`
+}
+
+// A Piece is part of a backlog on its way. The last has the rest of the session.
+type Piece struct {
+	Transfer
+	To            string              // an origin
+	Entries       []Entry             `kqml:",omitempty"`
+	State         *State              `kqml:",omitempty"`
+	Subscriptions []SubscriptionState `kqml:",omitempty"`
+}

@@ -1,0 +1,170 @@
+package dispatch
+
+import (
+	"slices"
+
+	"github.com/bondkqml/bond/internal/rule"
+	"github.com/bondkqml/bond/object"
+)
+
+// maxSubscriptions lets those of one client be handed over in one message.
+const maxSubscriptions = 1000
+
+// maxWaiting bounds a client's unanswered calls for one subscription.
+const maxWaiting = 16
+
+type subscription struct {
+	session *session
+	group   *group
+	filter  string // as this client wrote it
+	started bool
+	streams table[string, *stream] // by origin; any other is wanted from its beginning
+	waiting []func(error)
+}
+
+// A SubscriptionState is a subscription as it is stored or handed over.
+type SubscriptionState struct {
+	Client, Group, Filter string
+	Started               bool
+	Cursors               []Cursor `kqml:",omitempty"`
+}
+
+func (sub *subscription) state() SubscriptionState {
+	state := SubscriptionState{Client: sub.session.Client, Group: sub.group.Group, Filter: sub.filter, Started: sub.started}
+	for st := range sub.streams.all() {
+		state.Cursors = append(state.Cursors, st.Cursor)
+	}
+	return state
+}
+
+func (sub *subscription) active() bool { return sub.started && sub.session.here() }
+
+func (sub *subscription) answer(err error) {
+	for _, done := range sub.waiting {
+		done(err)
+	}
+	sub.waiting = nil
+}
+
+// Subscribe adds a subscription, unless the client has one like it. If it returns
+// nil, done is called, in this step or a later one, when that is in force or the
+// client has left. It must not call the node.
+func (n *Node) Subscribe(client string, move int64, f *rule.Filter, done func(error)) error {
+	defer n.step()()
+	s, err := n.present(client, move)
+	if err != nil {
+		return err
+	}
+	sub := s.find(f)
+	switch {
+	case sub != nil && len(sub.waiting) >= maxWaiting:
+		return object.ErrBusy.Errorf("this subscription is still being made")
+	case sub == nil && s.subs.len() >= maxSubscriptions:
+		return object.ErrLimit.Errorf("too many subscriptions: the limit for one client is %d", maxSubscriptions)
+	case sub == nil:
+		g, err := n.groupFor(f)
+		if err != nil {
+			return err
+		}
+		sub = n.subscribe(s, g, f.String())
+	}
+	if sub.waiting = append(sub.waiting, done); sub.started || sub.group.ready {
+		n.start(sub)
+	}
+	return nil
+}
+
+func (s *session) find(f *rule.Filter) *subscription {
+	if sub := s.subs.get(groupOf(f)); sub != nil && sub.group.filter.Key() == f.Key() {
+		return sub
+	}
+	return nil
+}
+
+func (n *Node) subscribe(s *session, g *group, filter string) *subscription {
+	sub := &subscription{session: s, group: g, filter: filter}
+	s.subs.put(g.Group, sub)
+	g.subs.put(s, sub)
+	n.note(sub)
+	n.review(g)
+	return sub
+}
+
+// start puts a subscription in force, if it is not yet, from the heads known now.
+// It starts past all in the client's clock too, or an event on its way could come
+// twice, or after one that it caused.
+func (n *Node) start(sub *subscription) {
+	s, g := sub.session, sub.group
+	if !s.here() {
+		return
+	}
+	if n.stir(s); !sub.started {
+		sub.started = true
+		for h := range g.heads.all() {
+			sub.stream(h.Origin).Position = h.Position
+		}
+		for _, t := range *n.clockOf(s) {
+			if seq := t.reach(g.Group); seq > g.reach(t.Origin).Seq {
+				st := sub.stream(t.Origin)
+				st.Seq, st.Loose = seq, true
+			}
+		}
+		n.note(sub)
+	}
+	sub.answer(nil)
+}
+
+// resume adds a subscription that was stored or handed over.
+func (n *Node) resume(s *session, state SubscriptionState, f *rule.Filter) {
+	g := n.groups.get(state.Group)
+	if g == nil {
+		g = n.addGroup(state.Group, f)
+	}
+	sub := n.subscribe(s, g, state.Filter)
+	sub.started = state.Started
+	for _, c := range state.Cursors {
+		sub.stream(c.Origin).Cursor = c
+	}
+	n.awaken(sub)
+}
+
+// awaken has a subscription look for what it missed while it was not served here.
+func (n *Node) awaken(sub *subscription) {
+	if sub.started {
+		for h := range sub.group.heads.all() {
+			st := sub.stream(h.Origin)
+			st.urgent = true
+			st.watch()
+		}
+	}
+	if sub.started || sub.group.ready {
+		n.start(sub)
+	}
+}
+
+// Unsubscribe ends a subscription, if the client has one like it. Events that are
+// in the backlog stay there.
+func (n *Node) Unsubscribe(client string, move int64, f *rule.Filter) error {
+	defer n.step()()
+	s, err := n.present(client, move)
+	if err == nil && s.find(f) != nil {
+		n.unsubscribe(s.find(f))
+	}
+	return err
+}
+
+func (n *Node) unsubscribe(sub *subscription) {
+	s, g := sub.session, sub.group
+	sub.answer(object.ErrClosed.Errorf("the subscription was ended"))
+	for st := range sub.streams.all() {
+		for _, p := range st.queue {
+			s.held -= p.size()
+		}
+	}
+	s.behind = slices.DeleteFunc(s.behind, func(st *stream) bool { return st.sub == sub })
+	s.subs.remove(g.Group)
+	g.subs.remove(s)
+	n.erase(sub)
+	n.review(g)
+	n.stir(s)
+}
