@@ -1,8 +1,13 @@
 package dispatch
 
 import (
+	"bytes"
+	"errors"
 	"slices"
+	"strconv"
 	"strings"
+
+	"github.com/bondkqml/bond/kqml"
 )
 
 // A Clock says which parcels came before something. It has a trail for each
@@ -14,9 +19,9 @@ type Clock []Trail
 // number, in every stream. That can make an event wait longer, never less.
 type Trail struct {
 	Origin string
-	At     int64  // Unix time at the origin
-	Floor  int64  `kqml:",omitempty"`
-	Steps  []Step `kqml:",omitempty"`
+	At     int64 // Unix time at the origin
+	Floor  int64
+	Steps  []Step
 }
 
 // A Step is a parcel's number in a group's stream.
@@ -99,4 +104,46 @@ func (c Clock) clone() Clock {
 		c[i].Steps = slices.Clone(c[i].Steps)
 	}
 	return c
+}
+
+// MarshalKQML writes ((ORIGIN AT FLOOR GROUP SEQ ...) ...), as every parcel has one.
+func (c Clock) MarshalKQML() (kqml.Value, error) {
+	text := append(make([]byte, 0, 256*len(c)), '(')
+	for _, t := range c {
+		text = append(append(text, '('), kqml.String(t.Origin).String()...)
+		text = strconv.AppendInt(append(text, ' '), t.At, 10)
+		text = strconv.AppendInt(append(text, ' '), t.Floor, 10)
+		for _, s := range t.Steps {
+			text = append(append(text, ' '), kqml.Word(s.Group).String()...)
+			text = strconv.AppendInt(append(text, ' '), s.Seq, 10)
+		}
+		text = append(text, ") "...)
+	}
+	return kqml.Parse(string(append(bytes.TrimSuffix(text, []byte(" ")), ')')))
+}
+
+// UnmarshalKQML reads what MarshalKQML writes.
+func (c *Clock) UnmarshalKQML(v kqml.Value) error {
+	*c = nil
+	sound := v.Kind() == kqml.KindList
+	number := func(v kqml.Value) int64 {
+		n, ok := v.Int()
+		sound = sound && ok
+		return n
+	}
+	for trail := range v.Items() {
+		items := slices.Collect(trail.Items())
+		if sound = sound && len(items) >= 3 && len(items)%2 == 1; !sound {
+			break
+		}
+		t := c.trail(strings.Clone(items[0].Text()), number(items[1]))
+		t.raiseFloor(number(items[2]))
+		for pair := range slices.Chunk(items[3:], 2) {
+			t.raise(Step{strings.Clone(pair[0].Text()), number(pair[1])})
+		}
+	}
+	if !sound {
+		return errors.New("a clock is ((ORIGIN AT FLOOR GROUP SEQ ...) ...)")
+	}
+	return nil
 }

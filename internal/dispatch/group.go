@@ -3,8 +3,9 @@ package dispatch
 import (
 	"cmp"
 	"crypto/sha256"
-	"fmt"
+	"encoding/binary"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/bondkqml/bond/internal/rule"
@@ -35,7 +36,11 @@ type group struct {
 	lead   *leadership // nil unless it leads
 }
 
-func groupOf(f *rule.Filter) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(f.Key()))) }
+// groupOf names a group by 64 bits of its filter's hash.
+func groupOf(f *rule.Filter) string {
+	hash := sha256.Sum256([]byte(f.Key()))
+	return "g" + strconv.FormatUint(binary.BigEndian.Uint64(hash[:]), 36)
+}
 
 func weight(f *rule.Filter) int { return len(f.String()) + 128 }
 

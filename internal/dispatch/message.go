@@ -28,11 +28,22 @@ type Message struct {
 
 // Size returns roughly the bytes of m as text.
 func (m Message) Size() int {
+	const item = 80 // a head, a cursor or a name
 	size := 128
 	switch {
+	case m.Greeting != nil:
+		size += item * len(m.Greeting.Peers)
 	case m.Announce != nil:
-		size += len(m.Announce.Filter)
-	case m.Carry != nil && m.Carry.Parcel != nil:
+		size += len(m.Announce.Filter) + item*len(m.Announce.Tree)
+	case m.Stand != nil:
+		size += item * len(m.Stand.Heads.Heads)
+	case m.Place != nil:
+		size += item * len(m.Place.Heads.Heads)
+	case m.Heads != nil:
+		size += item * len(m.Heads.Heads)
+	case m.Vouch != nil:
+		size += 2 * item * len(m.Vouch.Grown)
+	case m.Carry != nil:
 		size += m.Carry.Parcel.size()
 	case m.Replay != nil:
 		for _, p := range m.Replay.Parcels {
@@ -41,6 +52,9 @@ func (m Message) Size() int {
 	case m.Piece != nil:
 		for _, e := range m.Piece.Entries {
 			size += e.Parcel.size()
+		}
+		for _, sub := range m.Piece.Subscriptions {
+			size += len(sub.Filter) + item*(1+len(sub.Cursors))
 		}
 	}
 	return size

@@ -4,7 +4,15 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/bondkqml/bond/object"
 )
+
+// Name is the name of the object that a dispatcher's clients talk to.
+const Name = "dispatcher"
+
+// AskOverview is how monitors ask that object.
+var AskOverview = object.Ask[struct{}, Overview](object.NewSubprotocol("pubsub-monitoring"), "overview")
 
 // maxListed bounds each list in an Overview.
 const maxListed = 200

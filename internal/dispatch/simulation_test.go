@@ -1,3 +1,7 @@
+//go:build !race
+
+// Each simulation is one goroutine, so the race detector would only slow it down.
+
 package dispatch_test
 
 import (

@@ -17,6 +17,14 @@ type row[K comparable, V any] struct {
 func (t *table[K, V]) len() int { return len(t.rows) }
 
 func (t *table[K, V]) get(key K) (value V) {
+	if len(t.rows) <= 4 { // as most are, and then this is quicker
+		for i := range t.rows {
+			if t.rows[i].key == key {
+				return t.rows[i].value
+			}
+		}
+		return value
+	}
 	if i, ok := t.place[key]; ok {
 		value = t.rows[i].value
 	}

@@ -70,7 +70,7 @@ func collect(t reflect.Type, path []int, enclosing []reflect.Type) []Field {
 			}
 		case f.IsExported():
 			if parts[0] == "" {
-				parts[0] = hyphenate(f.Name)
+				parts[0] = Hyphenate(f.Name)
 			}
 			found = append(found, Field{parts[0], index, f.Type, tagged, parts[1:]})
 		}
@@ -78,9 +78,9 @@ func collect(t reflect.Type, path []int, enclosing []reflect.Type) []Field {
 	return found
 }
 
-// hyphenate turns MaxValue into max-value, HTTPPort into http-port and URLs
+// Hyphenate turns MaxValue into max-value, HTTPPort into http-port and URLs
 // into urls.
-func hyphenate(name string) string {
+func Hyphenate(name string) string {
 	var b strings.Builder
 	runes := []rune(name)
 	for i, r := range runes {

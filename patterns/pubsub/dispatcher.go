@@ -1,0 +1,203 @@
+package pubsub
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/bondkqml/bond/internal/dispatch"
+	"github.com/bondkqml/bond/internal/store"
+	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/object"
+)
+
+// Config describes a dispatcher.
+type Config struct {
+	// Neighbors holds the URLs of the dispatchers next to this one. They need not be
+	// up yet, nor list this one. Any connected graph will do.
+	Neighbors []string
+
+	// Advertise holds the URLs at which other dispatchers can reach this one, if
+	// those are not the ones that it listens on.
+	Advertise []string
+
+	// Dir, if not empty, keeps events and clients across a crash, in a folder named
+	// dispatcher. The executable must then keep its name.
+	Dir string
+
+	Limits Limits
+}
+
+// Limits bound what a dispatcher keeps. A zero field takes the default given here.
+// Past a size or an age the oldest events go, and their subscribers get a [Gap].
+type Limits struct {
+	Backlog  int // bytes kept for one client: 64 MiB
+	Backlogs int // for all clients, with shared events counted once: 256 MiB
+	Log      int // bytes published here, kept for dispatchers that missed them: 64 MiB
+	Clients  int // 100,000
+
+	Age  time.Duration // of an event in a backlog or the log: 24 h
+	Away time.Duration // then an absent client expires, and an absent dispatcher is forgotten: 48 h
+	Hold time.Duration // events wait this long for earlier ones whose dispatcher is out of reach: 1 min
+}
+
+// startPatience is how long a new dispatcher keeps clients waiting while it learns
+// the groups, without which it would drop their events.
+const startPatience = 2 * time.Second
+
+// A dispatcher hosts a node: it is the node's network, disk and clock.
+type dispatcher struct {
+	exe    *object.Executable
+	name   string
+	ctx    context.Context // the object's
+	synced chan struct{}   // closed once clients may come
+
+	mu      sync.Mutex // never held while waiting
+	node    *dispatch.Node
+	visits  map[string]*visit // by client
+	peers   map[string]*peer
+	untried int // neighbours
+	journal
+}
+
+// Host makes exe a dispatcher, until it closes.
+func Host(exe *object.Executable, config Config) error {
+	if err := config.check(exe.Limits()); err != nil {
+		return err
+	}
+	d := &dispatcher{
+		exe: exe, name: strings.ToLower(exe.Name()), synced: make(chan struct{}),
+		visits: map[string]*visit{}, peers: map[string]*peer{}, untried: len(config.Neighbors),
+	}
+	d.mu.Lock() // keeps early messages out
+	err := d.open(config)
+	if d.closed = err != nil; d.closed && d.db != nil {
+		_ = d.db.Close() // err says more
+	}
+	d.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	for _, url := range config.Neighbors {
+		exe.Go(func(context.Context) { d.visitNeighbor(url) })
+	}
+	exe.Go(d.tick)
+	d.step(func() {})
+	return nil
+}
+
+func (c Config) check(exe object.Limits) error {
+	for _, url := range slices.Concat(c.Neighbors, c.Advertise) {
+		if _, err := transport.Parse(url); err != nil {
+			return err
+		}
+	}
+	if l := c.Limits; min(l.Backlog, l.Backlogs, l.Log, l.Clients) < 0 || min(l.Age, l.Away, l.Hold) < 0 {
+		return errors.New("a dispatcher's limit cannot be negative")
+	}
+	if size, depth := 8*maxEventSize, 2*maxEventDepth; exe.MessageSize < size || exe.Nesting < depth {
+		return fmt.Errorf("a dispatcher needs limits of at least %d for a message's size, and %d for its nesting", size, depth)
+	}
+	return nil
+}
+
+func (d *dispatcher) open(config Config) (err error) {
+	var records dispatch.Records
+	if config.Dir != "" {
+		if d.db, err = store.Open(filepath.Join(config.Dir, dispatch.Name), 0); err != nil {
+			return err
+		}
+		records = d.db
+	}
+	if len(config.Advertise) == 0 {
+		config.Advertise = d.exe.URLs()
+	}
+	if d.node, err = dispatch.New(dispatch.Config{
+		Name: d.name, Epoch: randomWord(8), URLs: config.Advertise, Limits: dispatch.Limits(config.Limits), Durable: d.db != nil, Now: time.Now,
+	}, d, records); err != nil {
+		return fmt.Errorf("%s: %w", config.Dir, err)
+	}
+	forClients, err := object.NewKind(dispatch.Name, object.Unlisted(),
+		object.HandleRequest(moveIn, (*dispatcher).moveIn),
+		object.HandleLater(moveOut, (*dispatcher).moveOut),
+		object.HandleLater(end, (*dispatcher).end),
+		object.HandleLater(acknowledge, (*dispatcher).acknowledge),
+		object.HandleLater(subscribe, (*dispatcher).subscribe),
+		object.HandleLater(unsubscribe, (*dispatcher).unsubscribe),
+		object.HandleLater(publish, (*dispatcher).publish),
+		object.Handle(dispatch.AskOverview, (*dispatcher).overview),
+		object.Default((*dispatcher).servePlain))
+	if err != nil {
+		return err
+	}
+	forPeers, err := object.NewKind(peersName, object.Unlisted(), object.HandleLater(exchange, (*dispatcher).exchange))
+	if err != nil {
+		return err
+	}
+	o, err := d.exe.Add(dispatch.Name, forClients, d)
+	if err != nil {
+		return err
+	}
+	d.ctx = o.Context()
+	_, err = d.exe.Add(peersName, forPeers, d)
+	return err
+}
+
+func randomWord(length int) string { return strings.ToLower(rand.Text()[:length]) }
+
+func (d *dispatcher) tick(ctx context.Context) {
+	ticker, impatience := time.NewTicker(dispatch.TickPeriod), time.After(startPatience)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			d.step(func() {
+				if d.due = true; d.failure == nil {
+					d.node.Tick()
+				}
+			})
+		case <-impatience:
+			d.step(d.letClientsIn)
+		case <-ctx.Done():
+			d.close()
+			return
+		}
+	}
+}
+
+func (d *dispatcher) letClientsIn() {
+	if !isClosed(d.synced) {
+		close(d.synced)
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+// serve is try for a client's handler.
+func (d *dispatcher) serve(f func() error) error {
+	if !isClosed(d.synced) {
+		select {
+		case <-d.synced:
+		case <-d.ctx.Done():
+		}
+	}
+	return d.try(f)
+}
+
+func (d *dispatcher) overview(context.Context, struct{}) (o dispatch.Overview, err error) {
+	d.step(func() { o = d.node.Overview() })
+	return o, nil
+}
