@@ -1,6 +1,6 @@
 // Package bond assembles a whole server from the other packages, as bondexec
 // serve does: an executable with a facilitator, a directory, a store, agent
-// control and, if asked for, trust. This is bondexec serve with one more kind:
+// control and, if asked for, a dispatcher and trust. This is bondexec serve with one more kind:
 //
 //	func main() {
 //		bond.Main(checkpoint.Of[Counter]{Kind: counterKind, Durable: true})
@@ -26,6 +26,7 @@ import (
 	"github.com/bondkqml/bond/directory"
 	"github.com/bondkqml/bond/directory/facilitator"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns/pubsub"
 	"github.com/bondkqml/bond/subprotocol/checkpoint"
 	"github.com/bondkqml/bond/subprotocol/control"
 	"github.com/bondkqml/bond/subprotocol/security"
@@ -41,6 +42,10 @@ type Config struct {
 	Directory   directory.Config
 	Facilitator facilitator.Config
 	Store       checkpoint.Config
+
+	// Dispatcher, if not nil, makes it one. Its Dir, MaxBytes and Advertise are by
+	// default those of Store and Directory.
+	Dispatcher *pubsub.Config
 
 	// Trust, if not nil, turns trust on.
 	Trust *security.Config
@@ -145,6 +150,11 @@ func (s *Server) assemble(config Config) (err error) {
 	if s.Store, err = checkpoint.Open(s.Executable, config.Store); err != nil {
 		return err
 	}
+	if config.Dispatcher != nil {
+		if err := pubsub.Host(s.Executable, config.dispatcher()); err != nil {
+			return err
+		}
+	}
 	for _, o := range config.Objects {
 		if err := s.host(o); err != nil {
 			return fmt.Errorf("cannot host %s: %w", o.Name, err)
@@ -156,6 +166,14 @@ func (s *Server) assemble(config Config) (err error) {
 		}
 	}
 	return s.join(config.Join)
+}
+
+func (c Config) dispatcher() pubsub.Config {
+	d := *c.Dispatcher
+	if d.Dir, d.MaxBytes = cmp.Or(d.Dir, c.Store.Dir), cmp.Or(d.MaxBytes, c.Store.MaxBytes); len(d.Advertise) == 0 {
+		d.Advertise = c.Directory.Advertise
+	}
+	return d
 }
 
 func (s *Server) host(wanted Object) error {

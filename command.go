@@ -36,10 +36,12 @@ func Command(base Config) *cli.Command {
 				Name: "listen", Usage: "tcp://, tls://, ws:// or wss:// `URL` to listen on; port 0 picks one",
 				DefaultText: cmdline.DefaultURL + ", or tls:// there with trust",
 			},
-			&cli.StringFlag{Name: "data", Usage: "keep objects in `DIR`"},
+			&cli.StringFlag{Name: "data", Usage: "keep objects and events in `DIR`"},
 			&cli.BoolFlag{Name: "central", Usage: "be the central directory"},
 			&cli.StringFlag{Name: "directory", Usage: "join the central directory at `URL`"},
-			&cli.StringSliceFlag{Name: "advertise", Usage: "tell the directory to send others to this `URL`", DefaultText: "those listened on"},
+			&cli.StringSliceFlag{Name: "advertise", Usage: "have the directory, and dispatchers, send others to this `URL`", DefaultText: "those listened on"},
+			&cli.BoolFlag{Name: "dispatcher", Usage: "serve publishers and subscribers"},
+			&cli.StringSliceFlag{Name: "neighbor", Usage: "link the dispatcher to the one at `URL`"},
 			&cli.StringSliceFlag{Name: "join", Usage: "offer the objects at the facilitator at `URL` too"},
 			&cli.StringSliceFlag{Name: "creatable", Usage: "let clients create, destroy, copy and move objects of this `KIND`"},
 			&cli.StringFlag{Name: "identity", Usage: "turn trust on, with the key in `FILE`"},
@@ -96,7 +98,10 @@ func checkFlags(c *cli.Context) error {
 			return cmdline.Usagef("--%s needs a path", flag)
 		}
 	}
-	urls := map[string][]string{"listen": c.StringSlice("listen"), "advertise": c.StringSlice("advertise"), "join": c.StringSlice("join")}
+	urls := map[string][]string{}
+	for _, flag := range []string{"listen", "advertise", "join", "neighbor"} {
+		urls[flag] = c.StringSlice(flag)
+	}
 	if c.IsSet("directory") {
 		urls["directory"] = []string{c.String("directory")}
 	}
@@ -126,6 +131,9 @@ func (c *Config) readFlags(flags *cli.Context) error {
 			*setting = flags.Bool(flag)
 		}
 	}
+	if err := c.readDispatcherFlags(flags); err != nil {
+		return err
+	}
 	if flags.Bool("verbose") {
 		c.Logger = cmdline.Logger(slog.LevelDebug)
 	}
@@ -139,4 +147,18 @@ func (c *Config) readFlags(flags *cli.Context) error {
 		c.Listen = []string{cmdline.DefaultURL}
 	}
 	return err
+}
+
+func (c *Config) readDispatcherFlags(flags *cli.Context) error {
+	if flags.Bool("dispatcher") {
+		c.ownDispatcher()
+	} else if flags.IsSet("dispatcher") {
+		c.Dispatcher = nil
+	}
+	if flags.IsSet("neighbor") && c.Dispatcher == nil {
+		return cmdline.Usagef("--neighbor needs --dispatcher")
+	} else if flags.IsSet("neighbor") {
+		c.ownDispatcher().Neighbors = flags.StringSlice("neighbor")
+	}
+	return nil
 }

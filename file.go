@@ -14,6 +14,7 @@ import (
 	"github.com/bondkqml/bond/internal/tomlfile"
 	"github.com/bondkqml/bond/internal/transport"
 	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/patterns/pubsub"
 	"github.com/bondkqml/bond/subprotocol/security"
 )
 
@@ -33,6 +34,11 @@ type file struct {
 		Central   bool
 		URL       url
 		Advertise []url
+	}
+	Dispatcher *struct {
+		Neighbors                       []url
+		Backlog, Backlogs, Log, Clients int
+		Age, Away, Hold                 duration
 	}
 	Limits struct {
 		MessageSize                                         int `toml:"message-size"`
@@ -105,6 +111,7 @@ func (c *Config) ReadFile(path string) error {
 	c.Directory.Central, c.Directory.URL = c.Directory.Central || f.Directory.Central, cmp.Or(f.Directory.URL.text, c.Directory.URL)
 	c.Directory.Advertise = slices.Concat(c.Directory.Advertise, texts(f.Directory.Advertise))
 	f.readLimits(c)
+	f.readDispatcher(c)
 	if err := cmp.Or(f.readTLS(c, beside), f.readTrust(c, beside), f.readObjects(c)); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
@@ -122,6 +129,25 @@ func (f *file) readLimits(c *Config) {
 	for limit, value := range map[*time.Duration]duration{&l.Wait: given.Wait, &l.Stall: given.Stall, &l.Heartbeat: given.Heartbeat, &l.Drain: given.Drain} {
 		*limit = cmp.Or(value.Duration, *limit)
 	}
+}
+
+func (f *file) readDispatcher(c *Config) {
+	given := f.Dispatcher
+	if given == nil {
+		return
+	}
+	d := c.ownDispatcher()
+	d.Neighbors = slices.Concat(d.Neighbors, texts(given.Neighbors))
+	l := &d.Limits
+	l.Backlog, l.Backlogs = cmp.Or(given.Backlog, l.Backlog), cmp.Or(given.Backlogs, l.Backlogs)
+	l.Log, l.Clients = cmp.Or(given.Log, l.Log), cmp.Or(given.Clients, l.Clients)
+	l.Age, l.Away, l.Hold = cmp.Or(given.Age.Duration, l.Age), cmp.Or(given.Away.Duration, l.Away), cmp.Or(given.Hold.Duration, l.Hold)
+}
+
+// ownDispatcher makes c a dispatcher, with settings that it shares with no other Config.
+func (c *Config) ownDispatcher() *pubsub.Config {
+	c.Dispatcher = new(*cmp.Or(c.Dispatcher, new(pubsub.Config)))
+	return c.Dispatcher
 }
 
 func (f *file) readTLS(c *Config, beside func(string) string) error {

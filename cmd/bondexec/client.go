@@ -19,9 +19,15 @@ import (
 type client struct {
 	exe        *object.Executable
 	connection *object.Connection
-	out        io.Writer
-	pretty     bool
+	printer
 }
+
+type printer struct {
+	out    io.Writer
+	pretty bool
+}
+
+func printerFor(c *cli.Context) printer { return printer{cmdline.Stdout(), c.Bool("pretty")} }
 
 func clientFlags(more ...cli.Flag) []cli.Flag {
 	return append([]cli.Flag{
@@ -31,9 +37,9 @@ func clientFlags(more ...cli.Flag) []cli.Flag {
 	}, append(cmdline.IdentityFlags(), more...)...)
 }
 
-// withClient makes the action of a command that takes from least to most
-// arguments and needs a client.
-func withClient(least, most int, action func(*cli.Context, *client) error) cli.ActionFunc {
+// withExecutable makes the action of a command that takes from least to most
+// arguments and dials the given URL.
+func withExecutable(least, most int, action func(c *cli.Context, exe *object.Executable, url string) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
 		address, err := cmdline.Address(c, "to", c.String("to"))
 		if err := cmp.Or(wantArgs(c, least, most), err, checkTimeout(c)); err != nil {
@@ -49,12 +55,19 @@ func withClient(least, most int, action func(*cli.Context, *client) error) cli.A
 			return err
 		}
 		defer exe.Close()
-		connection, err := exe.Connect(c.Context, address.String())
+		return action(c, exe, address.String())
+	}
+}
+
+// withClient is withExecutable for a command that needs a client.
+func withClient(least, most int, action func(*cli.Context, *client) error) cli.ActionFunc {
+	return withExecutable(least, most, func(c *cli.Context, exe *object.Executable, url string) error {
+		connection, err := exe.Connect(c.Context, url)
 		if err != nil {
 			return err
 		}
-		return explain(action(c, &client{exe, connection, cmdline.Stdout(), c.Bool("pretty")}))
-	}
+		return explain(action(c, &client{exe, connection, printerFor(c)}))
+	})
 }
 
 func checkTimeout(c *cli.Context) error {
@@ -72,11 +85,11 @@ func explain(err error) error {
 	return err
 }
 
-func (cl *client) print(v kqml.Value) error {
+func (p printer) print(v kqml.Value) error {
 	text := v.String()
-	if cl.pretty {
+	if p.pretty {
 		text = v.Pretty()
 	}
-	_, err := fmt.Fprintln(cl.out, text)
+	_, err := fmt.Fprintln(p.out, text)
 	return err
 }

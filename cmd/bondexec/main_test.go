@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/bondkqml/bond/internal/is"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -32,7 +34,7 @@ func TestScripts(t *testing.T) {
 		Condition: func(name string) (bool, error) { return name == "corpus" && corpus != "", nil },
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"serve": serverAt(":0", "ws://:0"), "serve-tls": serverAt("tls://:0", "wss://:0"), "replace": replace,
-			"terminate": terminate, "await": await, "echo-each": echoEach,
+			"terminate": terminate, "crash": crash, "ticks": ticks, "await": await, "echo-each": echoEach,
 		},
 	})
 }
@@ -80,6 +82,22 @@ func terminate(ts *testscript.TestScript, _ bool, args []string) {
 	cmd := ts.Value(serversKey{}).(map[string]*exec.Cmd)[args[0]]
 	ts.Check(cmd.Process.Signal(syscall.SIGTERM))
 	ts.Check(cmd.Wait())
+}
+
+// crash is "crash NAME". It kills the server.
+func crash(ts *testscript.TestScript, _ bool, args []string) {
+	cmd := ts.Value(serversKey{}).(map[string]*exec.Cmd)[args[0]]
+	ts.Check(cmd.Process.Kill())
+	_ = cmd.Wait() // it reports the signal
+}
+
+// ticks is "ticks FILE FIRST LAST". It writes numbered events.
+func ticks(ts *testscript.TestScript, _ bool, args []string) {
+	var text []byte
+	for n := is.Must(strconv.Atoi(args[1])); n <= is.Must(strconv.Atoi(args[2])); n++ {
+		text = fmt.Appendf(text, "(tick :n %d)\n", n)
+	}
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), text, 0o600))
 }
 
 // await is "await FILE TEXT". It waits until another process has written TEXT.

@@ -39,10 +39,7 @@ func send(c *cli.Context) error {
 	if err := cmp.Or(wantArgs(c, 0, 1), err, checkTimeout(c)); err != nil {
 		return err
 	}
-	in, name := io.Reader(os.Stdin), "<stdin>"
-	if c.Args().Present() {
-		in, name = strings.NewReader(c.Args().First()), "<argument>"
-	}
+	name, in := inputOf(c)
 	ctx, cancel := context.WithCancel(c.Context)
 	defer cancel()
 	conn, err := dialBare(ctx, c, address)
@@ -58,6 +55,14 @@ func send(c *cli.Context) error {
 	go x.write(ctx, name, in) // not joined: a read of standard input cannot be interrupted
 	go x.read(ctx)
 	return x.run(ctx)
+}
+
+// inputOf returns a command's argument, or else standard input.
+func inputOf(c *cli.Context) (name string, in io.Reader) {
+	if c.Args().Present() {
+		return "<argument>", strings.NewReader(c.Args().First())
+	}
+	return "<stdin>", os.Stdin
 }
 
 // dialBare makes a connection with no executable behind it, to last as ctx does.

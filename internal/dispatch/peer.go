@@ -8,8 +8,8 @@ import (
 // grace is how long a peer must be down before trees are mended around it.
 const grace = time.Second
 
-// maxPeers bounds how many dispatchers one will hear of from others.
-const maxPeers = 1000
+// MaxPeers bounds how many dispatchers one will hear of from others.
+const MaxPeers = 1000
 
 type peerState uint8
 
@@ -133,7 +133,7 @@ func (n *Node) onGreeting(from *peer, greeting *Greeting) {
 	n.meetAt(from.name, greeting.URLs)
 	for _, a := range greeting.Peers {
 		switch p := n.peer(a.Name); {
-		case p == nil && a.Missing < n.limits.Away && n.peers.len() < maxPeers:
+		case p == nil && a.Missing < n.limits.Away && n.peers.len() < MaxPeers:
 			if p = n.meetAt(a.Name, a.URLs); a.Missing > 0 {
 				p.state, p.since = down, n.now.Add(-a.Missing)
 			}

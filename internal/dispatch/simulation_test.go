@@ -125,17 +125,15 @@ func (s *simulation) play() {
 	for _, r := range s.roamers {
 		s.act(r)
 	}
-	for range 2 {
-		s.crash()
-		for range 8 {
-			s.run(s.upTo(time.Second))
-			[]func(){s.crash, s.crash, s.cut}[s.IntN(3)]()
+	for i, splitAt := 0, s.IntN(8); i < 8; i++ {
+		if s.run(s.upTo(time.Second)); i == splitAt {
+			s.split()
 		}
-		s.split()
-		s.crash()
-		for s.troubles > 0 || s.now < s.wholeAt+time.Second {
-			s.run(time.Second)
-		}
+		[]func(){s.crash, s.crash, s.cut}[s.IntN(3)]()
+	}
+	s.crash()
+	for s.troubles > 0 || s.now < s.wholeAt+time.Second {
+		s.run(time.Second)
 	}
 	s.busy = false
 	for range 15 {

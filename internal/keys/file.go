@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
@@ -118,20 +117,5 @@ func Write(path string, v any, mode os.FileMode, replace bool) error {
 	if err != nil {
 		return err
 	}
-	draft, err := os.CreateTemp(filepath.Dir(path), ".draft-*")
-	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
-	}
-	defer os.Remove(draft.Name())
-	_, err = draft.Write(text)
-	if err := errors.Join(err, draft.Chmod(mode), draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	if replace {
-		err = os.Rename(draft.Name(), path)
-	} else if err = os.Link(draft.Name(), path); errors.Is(err, os.ErrExist) {
-		err = fmt.Errorf("%s: %w, and is left as it is", path, os.ErrExist)
-	}
-	fsync.Directories(filepath.Dir(path))
-	return err
+	return fsync.WriteFile(path, text, mode, replace)
 }

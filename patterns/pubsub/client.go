@@ -121,7 +121,7 @@ func (c *Client) call(ctx context.Context, f func(context.Context, *attachment) 
 			return errMovedOut
 		}
 		err := f(ctx, at)
-		if !errors.Is(err, object.ErrUnreachable) && !errors.Is(err, dispatch.ErrMoved) {
+		if err == nil || at.ctx.Err() == nil && !errors.Is(err, object.ErrUnreachable) && !errors.Is(err, dispatch.ErrMoved) {
 			return err
 		}
 		at.abort(err)

@@ -31,6 +31,10 @@ type Config struct {
 	// dispatcher. The executable must then keep its name.
 	Dir string
 
+	// MaxBytes, if not 0, bounds the file there. While that or the disk is full, the
+	// dispatcher accepts nothing.
+	MaxBytes int
+
 	Limits Limits
 }
 
@@ -77,11 +81,10 @@ func Host(exe *object.Executable, config Config) error {
 	}
 	d.mu.Lock() // keeps early messages out
 	err := d.open(config)
-	if d.closed = err != nil; d.closed && d.db != nil {
-		_ = d.db.Close() // err says more
-	}
+	d.closed = err != nil
 	d.mu.Unlock()
 	if err != nil {
+		d.close()
 		return err
 	}
 	for _, url := range config.Neighbors {
@@ -98,7 +101,7 @@ func (c Config) check(exe object.Limits) error {
 			return err
 		}
 	}
-	if l := c.Limits; min(l.Backlog, l.Backlogs, l.Log, l.Clients) < 0 || min(l.Age, l.Away, l.Hold) < 0 {
+	if l := c.Limits; min(l.Backlog, l.Backlogs, l.Log, l.Clients, c.MaxBytes) < 0 || min(l.Age, l.Away, l.Hold) < 0 {
 		return errors.New("a dispatcher's limit cannot be negative")
 	}
 	if size, depth := 8*maxEventSize, 2*maxEventDepth; exe.MessageSize < size || exe.Nesting < depth {
@@ -110,7 +113,7 @@ func (c Config) check(exe object.Limits) error {
 func (d *dispatcher) open(config Config) (err error) {
 	var records dispatch.Records
 	if config.Dir != "" {
-		if d.db, err = store.Open(filepath.Join(config.Dir, dispatch.Name), 0); err != nil {
+		if d.db, err = store.Open(filepath.Join(config.Dir, dispatch.Name), config.MaxBytes); err != nil {
 			return err
 		}
 		records = d.db
@@ -189,10 +192,7 @@ func isClosed(c <-chan struct{}) bool {
 // serve is try for a client's handler.
 func (d *dispatcher) serve(f func() error) error {
 	if !isClosed(d.synced) {
-		select {
-		case <-d.synced:
-		case <-d.ctx.Done():
-		}
+		<-d.synced // within startPatience
 	}
 	return d.try(f)
 }

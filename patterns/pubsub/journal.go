@@ -53,7 +53,7 @@ func (d *dispatcher) try(f func() error) (err error) {
 			err = f()
 		}
 	}) {
-		return object.ErrClosed.Errorf("the dispatcher is closed")
+		return object.ErrUnreachable.Errorf("the dispatcher is closed")
 	}
 	return err
 }
@@ -122,7 +122,10 @@ func (d *dispatcher) fail(err error) {
 
 // close drops what is not yet committed, as a crash would: nobody has seen it.
 func (d *dispatcher) close() {
-	d.step(func() { d.closed = true })
+	d.mu.Lock()
+	d.closed = true
+	d.letClientsIn()
+	d.mu.Unlock()
 	if d.db == nil {
 		return
 	}

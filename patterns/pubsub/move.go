@@ -71,21 +71,25 @@ func (c *Client) MoveOut(ctx context.Context) error {
 func (c *Client) Close(ctx context.Context) error {
 	err := c.move(ctx, func(ctx context.Context) (err error) {
 		if c.stay == nil {
-			return c.unsent()
+			return c.abandon()
 		}
 		defer c.leave()
-		err = c.Flush(ctx)
-		return cmp.Or(err, c.call(ctx, func(ctx context.Context, at *attachment) error {
+		flushed := c.Flush(ctx)
+		err = c.call(ctx, func(ctx context.Context, at *attachment) error {
 			at.parting.Store(true)
 			_, err := end.Call(ctx, at.to, at.badge)
 			return err
-		}))
+		})
+		if errors.Is(err, ErrExpired) { // it has ended, and the answer was lost
+			err = nil
+		}
+		return cmp.Or(flushed, err)
 	})
 	c.update(func() { c.failure = cmp.Or(c.failure, errClientClosed) })
 	if errors.Is(err, errClientClosed) {
 		return nil
 	}
-	return err
+	return c.withUnsent(err)
 }
 
 var errClientClosed = object.ErrClosed.Errorf("the client is closed")

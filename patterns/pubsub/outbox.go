@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/bondkqml/bond/internal/dispatch"
 	"github.com/bondkqml/bond/kqml"
@@ -149,16 +150,26 @@ func (c *Client) sendBatch(at *attachment) error {
 	return err
 }
 
-// unsent is Flush for a client that will not move in again.
-func (c *Client) unsent() error {
+// abandon is Flush for a client that will not move in again.
+func (c *Client) abandon() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.batches) > 0 {
+		return errMovedOut
+	}
+	return c.refusal
+}
+
+// withUnsent adds to an error how many events are still in the outbox.
+func (c *Client) withUnsent(err error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	count := 0
 	for _, b := range c.batches {
 		count += len(b.events)
 	}
-	if count > 0 {
-		return object.ErrUnreachable.Errorf("the client is moved out, with %d events that no dispatcher is known to have", count)
+	if err == nil || count == 0 {
+		return err
 	}
-	return c.refusal
+	return fmt.Errorf("%w; no dispatcher is known to have the last %d events", err, count)
 }

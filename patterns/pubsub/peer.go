@@ -183,7 +183,9 @@ func (d *dispatcher) exchange(ctx context.Context, b bundle, reply object.Reply[
 		return object.ErrDenied.Errorf("only another dispatcher may exchange, on a link of its own")
 	}
 	return d.try(func() error {
-		if len(b.Messages) == 0 {
+		if d.peers[b.From] == nil && len(d.peers) >= dispatch.MaxPeers {
+			return object.ErrLimit.Errorf("too many dispatchers: the limit is %d", dispatch.MaxPeers)
+		} else if len(b.Messages) == 0 {
 			d.node.Receive(b.From, dispatch.Message{})
 			d.peers[b.From].inbound = link
 			nudge(d.peers[b.From].wake)

@@ -112,9 +112,9 @@ func (d *dispatcher) serveVisit(ctx context.Context, b badge, f func(*visit) err
 }
 
 // confirmVisit is serveVisit for what is done when f returns.
-func (d *dispatcher) confirmVisit(ctx context.Context, b badge, reply object.Reply[struct{}], f func(*visit) error) error {
-	return d.serveVisit(ctx, b, func(v *visit) error {
-		err := f(v)
+func (d *dispatcher) confirmVisit(ctx context.Context, b badge, reply object.Reply[struct{}], f func() error) error {
+	return d.serveVisit(ctx, b, func(*visit) error {
+		err := f()
 		if err == nil {
 			d.confirm(reply)
 		}
@@ -123,26 +123,29 @@ func (d *dispatcher) confirmVisit(ctx context.Context, b badge, reply object.Rep
 }
 
 func (d *dispatcher) acknowledge(ctx context.Context, r receipt, reply object.Reply[struct{}]) error {
-	return d.confirmVisit(ctx, r.badge, reply, func(*visit) error { return d.node.Acknowledge(r.Client, r.Move, r.Received) })
+	return d.confirmVisit(ctx, r.badge, reply, func() error { return d.node.Acknowledge(r.Client, r.Move, r.Received) })
 }
 
 func (d *dispatcher) moveOut(ctx context.Context, r receipt, reply object.Reply[struct{}]) error {
-	return d.confirmVisit(ctx, r.badge, reply, func(v *visit) error {
-		return d.dismiss(v, d.node.Acknowledge(r.Client, r.Move, r.Received))
-	})
+	return d.dismiss(ctx, r.badge, reply, func() error { return d.node.Acknowledge(r.Client, r.Move, r.Received) })
 }
 
 func (d *dispatcher) end(ctx context.Context, b badge, reply object.Reply[struct{}]) error {
-	return d.confirmVisit(ctx, b, reply, func(v *visit) error { return d.dismiss(v, d.node.End(b.Client, b.Move)) })
+	return d.dismiss(ctx, b, reply, func() error { return d.node.End(b.Client, b.Move) })
 }
 
-// dismiss ends a visit, unless its last request has failed.
-func (d *dispatcher) dismiss(v *visit, err error) error {
-	if err == nil {
-		d.depart(v)
-		d.later(func() { _ = v.request.Reply(kqml.NewMessage(kqml.EOS, kqml.Value{})) })
-	}
-	return err
+// dismiss is confirmVisit for a last request. It answers first, as the client hangs
+// up when the deliveries end.
+func (d *dispatcher) dismiss(ctx context.Context, b badge, reply object.Reply[struct{}], f func() error) error {
+	return d.serveVisit(ctx, b, func(v *visit) error {
+		err := f()
+		if err == nil {
+			d.depart(v)
+			d.confirm(reply)
+			d.later(func() { _ = v.request.Reply(kqml.NewMessage(kqml.EOS, kqml.Value{})) })
+		}
+		return err
+	})
 }
 
 func (d *dispatcher) subscribe(ctx context.Context, in interest, reply object.Reply[struct{}]) error {
@@ -166,7 +169,7 @@ func (d *dispatcher) unsubscribe(ctx context.Context, in interest, reply object.
 	if err != nil {
 		return err
 	}
-	return d.confirmVisit(ctx, in.badge, reply, func(*visit) error { return d.node.Unsubscribe(in.Client, in.Move, f) })
+	return d.confirmVisit(ctx, in.badge, reply, func() error { return d.node.Unsubscribe(in.Client, in.Move, f) })
 }
 
 // filterOf takes a pattern, or a rule in a string or in parentheses.
@@ -197,7 +200,7 @@ func (d *dispatcher) publish(ctx context.Context, p publication, reply object.Re
 		}
 	}
 	if p.Client != "" {
-		return d.confirmVisit(ctx, badge{p.Client, p.Move}, reply, func(*visit) error { return d.node.Publish(p.Client, p.Move, p.First, events) })
+		return d.confirmVisit(ctx, badge{p.Client, p.Move}, reply, func() error { return d.node.Publish(p.Client, p.Move, p.First, events) })
 	}
 	return d.serve(func() error {
 		d.node.PublishPlain(events)

@@ -1,0 +1,152 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/bondkqml/bond/internal/fsync"
+	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns/pubsub"
+)
+
+const (
+	stateVerb   = "bond-subscription"
+	stateFormat = 1
+	maxState    = 64 << 10
+)
+
+// A stateFile holds a subscriber's ticket. It is replaced at each move, and its last
+// number is overwritten after each event, so that even a killed command repeats no
+// more than one. With no path it keeps nothing.
+type stateFile struct {
+	path string
+
+	mu     sync.Mutex // the client saves from its own goroutine
+	ticket pubsub.Ticket
+	file   *os.File
+	offset int64 // of that number
+}
+
+type savedTicket struct {
+	Client, Token, Home string `kqml:",required"`
+	Move, Received      int64  `kqml:",required"`
+}
+
+// openState takes a missing or empty file for a new subscription.
+func openState(path string) (*stateFile, error) {
+	s := &stateFile{path: path}
+	if path == "" {
+		return s, nil
+	}
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return s, nil
+	} else if err != nil {
+		return nil, err
+	} else if !info.Mode().IsRegular() || info.Size() > maxState {
+		return nil, fmt.Errorf("%s is not a subscription's state, and is left as it is", path)
+	}
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if s.ticket, err = parseState(text); err != nil {
+		return nil, fmt.Errorf("%s is not a subscription's state that can be used, and is left as it is: %w", path, err)
+	}
+	return s, nil
+}
+
+func parseState(text []byte) (pubsub.Ticket, error) {
+	var saved savedTicket
+	r := kqml.NewFileReader(bytes.NewReader(text))
+	m, err := r.Read()
+	_, more := r.Read()
+	switch format, _ := m.Get("format").Int(); {
+	case errors.Is(err, io.EOF) && !bytes.Contains(text, []byte(";")):
+		err = nil
+	case err != nil && !errors.Is(err, io.EOF):
+	case !m.Is(stateVerb) || format < 1 || !errors.Is(more, io.EOF):
+		err = fmt.Errorf("it should hold one (%s :format %d ...)", stateVerb, stateFormat)
+	case format > stateFormat:
+		err = fmt.Errorf("it has format %d, from a later release", format)
+	default:
+		err = kqml.Unmarshal(m.Value(), &saved)
+	}
+	return pubsub.Ticket(saved), err
+}
+
+func (s *stateFile) client(exe *object.Executable) *pubsub.Client {
+	if s.path == "" {
+		return pubsub.NewClient(exe, pubsub.ClientConfig{})
+	}
+	return pubsub.NewClient(exe, pubsub.ClientConfig{Ticket: s.ticket, Save: s.save})
+}
+
+func (s *stateFile) save(t pubsub.Ticket) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.file != nil && t.Move == s.ticket.Move { // in place, as another command may have taken the path over
+		return cmp.Or(s.write(t.Received), s.file.Sync())
+	}
+	t.Received = max(t.Received, s.ticket.Received)
+	text := fmt.Appendf(nil, "(%s :format %d :client %s :token %s :home %s :move %d :received ",
+		stateVerb, stateFormat, kqml.String(t.Client), kqml.String(t.Token), kqml.String(t.Home), t.Move)
+	target, _ := filepath.EvalSymlinks(s.path) // empty for a new file
+	target = cmp.Or(target, s.path)
+	s.closeFile()
+	if err := fsync.WriteFile(target, append(text, stateEnd(t.Received)...), 0o600, true); err != nil {
+		return err
+	}
+	s.ticket, s.offset = t, int64(len(text))
+	s.file, err = os.OpenFile(target, os.O_WRONLY, 0)
+	return err
+}
+
+// stateEnd has one length, so that a crash cannot leave the file cut short.
+func stateEnd(received int64) []byte { return fmt.Appendf(nil, "%-20s\n", fmt.Sprint(received, ")")) }
+
+// advance notes that the events up to a number have been printed.
+func (s *stateFile) advance(received int64) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.write(received)
+}
+
+func (s *stateFile) write(received int64) (err error) {
+	if s.ticket.Received = received; s.file != nil {
+		_, err = s.file.WriteAt(stateEnd(received), s.offset)
+	}
+	return err
+}
+
+func (s *stateFile) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closeFile()
+}
+
+func (s *stateFile) closeFile() {
+	if s.file != nil {
+		_ = s.file.Close() // save has synced what must last
+		s.file = nil
+	}
+}
+
+// explain says what to do about a ticket that is refused.
+func (s *stateFile) explain(err error) error {
+	switch {
+	case s.path != "" && errors.Is(err, pubsub.ErrExpired):
+		return fmt.Errorf("%w; remove %s to subscribe anew", err, s.path)
+	case s.path != "" && errors.Is(err, pubsub.ErrStale):
+		return fmt.Errorf("%w; %s is an old copy, or another command has taken it over", err, s.path)
+	}
+	return err
+}

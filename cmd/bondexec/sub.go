@@ -1,0 +1,133 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/bondkqml/bond/internal/cmdline"
+	"github.com/bondkqml/bond/internal/rule"
+	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns/pubsub"
+)
+
+func subCommand() *cli.Command {
+	return &cli.Command{
+		Name: "sub", ArgsUsage: "RULE",
+		Usage: "print the events that match a rule or a KQML pattern",
+		Description: "With --state the subscription outlives the command, and the same command at any dispatcher\n" +
+			"carries on with the next event.\n\n" +
+			"Examples:\n  bondexec sub '(quote . *)'\n  bondexec sub --state cheap.sub 'rule cheap onEvent quote where price < 370'",
+		Flags: clientFlags(
+			&cli.StringFlag{Name: "state", Usage: "keep the subscription's place in `FILE`"},
+			&cli.UintFlag{Name: "count", Usage: "stop after `N` events", DefaultText: "never"},
+			&cli.BoolFlag{Name: "unsubscribe", Usage: "end the subscription in --state, and remove the file"},
+		),
+		Action: withExecutable(0, 1, func(c *cli.Context, exe *object.Executable, url string) error { return explain(sub(c, exe, url)) }),
+	}
+}
+
+func sub(c *cli.Context, exe *object.Executable, url string) error {
+	if (c.IsSet("state") || c.Bool("unsubscribe")) && c.String("state") == "" {
+		return cmdline.Usagef("--state needs a path")
+	} else if c.Bool("unsubscribe") {
+		return unsubscribe(c.Context, exe, url, c.String("state"))
+	} else if err := wantArgs(c, 1, 1); err != nil {
+		return err
+	}
+	filter, err := rule.Parse(c.Args().First())
+	if err != nil {
+		return cmdline.Usagef("%v", err)
+	}
+	state, err := openState(c.String("state"))
+	if err != nil {
+		return err
+	}
+	defer state.close()
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // so that a closed pipe is an error, and the subscription is seen to
+	s := subscriber{state.client(exe), state, printerFor(c)}
+	if err := s.MoveIn(c.Context, url); err != nil {
+		return state.explain(err)
+	}
+	err = s.subscribe(c.Context, filter)
+	for left := c.Uint("count"); err == nil && (left > 0 || !c.IsSet("count")); left-- {
+		err = s.printNext(c.Context)
+	}
+	return s.leave(c.Context, err)
+}
+
+type subscriber struct {
+	*pubsub.Client
+	state *stateFile
+	printer
+}
+
+func (s subscriber) subscribe(ctx context.Context, filter *rule.Filter) error {
+	for _, text := range s.Subscriptions() {
+		if had, err := rule.Parse(text); err != nil || had.Key() != filter.Key() {
+			return fmt.Errorf("%s is for another subscription, %s: give that one, or another file", s.state.path, text)
+		}
+	}
+	err := s.Subscribe(ctx, filter.String())
+	if err == nil {
+		fmt.Fprintln(os.Stderr, "subscribed")
+	}
+	return err
+}
+
+var errUnprinted = errors.New("cannot print an event")
+
+// printNext prints one event, and any gap before it.
+func (s subscriber) printNext(ctx context.Context) error {
+	for ctx.Err() == nil {
+		event, err := s.Next(ctx)
+		_, gap := errors.AsType[*pubsub.Gap](err)
+		if gap {
+			fmt.Fprintln(os.Stderr, "bondexec:", err)
+		} else if err != nil {
+			return err
+		} else if err := s.print(event.Content); err != nil {
+			return fmt.Errorf("%w: %w", errUnprinted, err)
+		}
+		if err := s.state.advance(s.Ticket().Received); err != nil || !gap {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// leave returns the command's result, given why it stops.
+func (s subscriber) leave(ctx context.Context, cause error) (err error) {
+	if parting := context.WithoutCancel(ctx); s.state.path == "" {
+		err = s.Close(parting)
+	} else if !errors.Is(cause, errUnprinted) { // which would count that event as had
+		err = s.MoveOut(parting)
+	}
+	if ctx.Err() != nil || errors.Is(cause, syscall.EPIPE) {
+		cause = nil
+	}
+	return s.state.explain(cmp.Or(cause, err))
+}
+
+func unsubscribe(ctx context.Context, exe *object.Executable, url, path string) error {
+	state, err := openState(path)
+	if err != nil {
+		return err
+	} else if state.ticket.Client == "" {
+		return fmt.Errorf("there is no subscription in %s", path)
+	}
+	client := state.client(exe)
+	if err = client.MoveIn(ctx, url); err == nil {
+		err = client.Close(ctx)
+	}
+	if state.close(); err != nil && !errors.Is(err, pubsub.ErrExpired) {
+		return state.explain(err)
+	}
+	return os.Remove(path)
+}
