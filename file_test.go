@@ -11,6 +11,7 @@ import (
 	"github.com/bondkqml/bond"
 	"github.com/bondkqml/bond/internal/is"
 	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/patterns/pubsub"
 )
 
 func read(t *testing.T, text string) (config bond.Config, dir string, err error) {
@@ -26,6 +27,9 @@ listen = [":0"]
 data = "d"
 [limits]
 wait = "5s"
+[dispatcher]
+neighbors = [":1"]
+away = "1h"
 [[object]]
 name = "hall"
 kind = "record"
@@ -39,6 +43,7 @@ state = { room = "café (\"big\")", lit = true, levels = [1, 2.5], owner = { nam
 		c, dir, err := read(t, text)
 		is.OK(t, err)
 		is.Equal(t, []any{c.Name, c.Listen, c.Store.Dir, c.Limits.Wait}, []any{"alpha", []string{":0"}, filepath.Join(dir, "d"), 5 * time.Second})
+		is.Equal(t, *c.Dispatcher, pubsub.Config{Neighbors: []string{":1"}, Limits: pubsub.Limits{Away: time.Hour}})
 		is.Equal(t, c.Objects[0].State.(kqml.Value).String(), `(:levels (1 2.5) :lit true :owner (:name "ann") :room "café (\"big\")")`)
 	}
 }

@@ -12,10 +12,12 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/bondkqml/bond"
 	"github.com/bondkqml/bond/internal/is"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns/pubsub"
 	"github.com/bondkqml/bond/subprotocol/checkpoint"
 )
 
@@ -55,12 +57,14 @@ func startProcess(t *testing.T, args ...string) (process *exec.Cmd, url string) 
 	stderr := is.Must(process.StderrPipe())
 	is.OK(t, process.Start())
 	t.Cleanup(func() { _, _ = process.Process.Kill(), process.Wait() })
-	line, _ := bufio.NewReader(stderr).ReadString('\n')
-	url, listening := strings.CutPrefix(strings.TrimSpace(line), "listening on ")
-	if !listening {
-		t.Fatalf("the server said %q", line)
+	var said []string
+	for lines := bufio.NewScanner(stderr); lines.Scan(); said = append(said, lines.Text()) {
+		if url, listening := strings.CutPrefix(lines.Text(), "listening on "); listening {
+			return process, url
+		}
 	}
-	return process, url
+	t.Fatalf("the server said %q", said)
+	return nil, ""
 }
 
 func TestAKilledServerHasEveryAcknowledgedState(t *testing.T) {
@@ -122,4 +126,54 @@ func TestAKilledServerHasEveryAcknowledgedState(t *testing.T) {
 		_ = process.Wait() // it reports the signal
 		writing.Wait()
 	}
+}
+
+// Events stream from one dispatcher to another, and each in turn is killed. Both
+// clients carry on at whatever port the new process has.
+func TestAKilledDispatcherHasEveryAcknowledgedEvent(t *testing.T) {
+	type tick struct{ N int }
+	const kills = 20
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	defer cancel()
+	random, dirs := rand.New(rand.NewPCG(1, 2)), [2]string{t.TempDir(), t.TempDir()}
+	var processes [2]*exec.Cmd
+	var urls [2]string
+	start := func(i int) {
+		args := []string{"--listen", ":0", "--dispatcher", "--data", dirs[i]}
+		if urls[1-i] != "" {
+			args = append(args, "--neighbor", urls[1-i])
+		}
+		processes[i], urls[i] = startProcess(t, args...)
+	}
+	start(0)
+	start(1)
+	exe := is.Must(object.Start(object.Config{Logger: slog.New(slog.DiscardHandler)}))
+	defer exe.Close()
+	clients := [2]*pubsub.Client{is.Must(pubsub.Connect(ctx, exe, urls[0])), is.Must(pubsub.Connect(ctx, exe, urls[1]))}
+	publisher, subscriber := clients[0], clients[1]
+	is.OK(t, subscriber.Subscribe(ctx, "(tick . *)"))
+
+	sent, received := 0, 0
+	receive := func(through int) {
+		for ; received < through; received++ {
+			is.Equal(t, is.Must(subscriber.Next(ctx)).String(), fmt.Sprintf("(tick :n %d)", received+1))
+		}
+	}
+	for range kills {
+		for range 1 + random.IntN(200) {
+			sent++
+			if is.OK(t, publisher.Send(ctx, tick{sent})); random.IntN(30) == 0 {
+				is.OK(t, publisher.Flush(ctx)) // then the publisher no longer has them
+			}
+		}
+		receive(received + random.IntN(sent-received))
+		victim := random.IntN(2)
+		is.OK(t, processes[victim].Process.Kill())
+		_ = processes[victim].Wait() // it reports the signal
+		start(victim)
+		is.OK(t, clients[victim].MoveIn(ctx, urls[victim]))
+	}
+	sent++
+	is.OK(t, publisher.Publish(ctx, tick{sent}))
+	receive(sent)
 }

@@ -1,0 +1,87 @@
+package pubsub_test
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns/pubsub"
+)
+
+func TestASlowSubscriberHoldsUpNoOther(t *testing.T) {
+	const count, pad = 2000, 10_000
+	inWorld(t, "ab", pubsub.Config{Limits: pubsub.Limits{Backlog: 4 << 20}}, func(w *world) {
+		quick, idle, pub := w.client("quick", "a", ticks), w.client("idle", "a", ticks), w.client("pub", "b")
+		deaf := w.Dial("deaf", at("a"))
+		deaf.Send("(subscribe :receiver dispatcher :reply-with s :content (tick . *))")
+		deaf.Receive()
+		began := time.Now()
+		for n := 0; n < count; n += 100 {
+			publish(w, pub, n+1, n+100, pad)
+			expect(w, quick, n+1, n+100)
+		}
+		is.Equal(w, time.Since(began) < time.Second, true)
+
+		n := 0
+		for ; n < count; n++ { // those that were on their way, a gap, and the newest
+			event, err := next(idle)
+			if gap, ok := errors.AsType[*pubsub.Gap](err); ok {
+				n += int(gap.Count)
+				break
+			}
+			is.Equal(w, event.Content.Get("n").String(), fmt.Sprint(n+1))
+		}
+		is.Equal(w, n > count/2 && n < count, true)
+		expect(w, idle, n+1, count)
+	})
+}
+
+func TestABacklogsLimitsGiveACountedGap(t *testing.T) {
+	for name, limits := range map[string]pubsub.Limits{"size": {Backlog: 20_000}, "total size": {Backlogs: 20_000}, "age": {Age: time.Minute}} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, "ab", pubsub.Config{Limits: limits}, func(w *world) {
+				sub, pub := w.client("sub", "a", ticks), w.client("pub", "b")
+				is.OK(w, sub.MoveOut(ctx))
+				for n := 1; n <= 100; n++ {
+					publish(w, pub, n, n, 1000)
+					time.Sleep(time.Second)
+				}
+				away := w.overview("a").Waiting[0]
+				is.OK(w, sub.MoveIn(ctx, at("b")))
+				lost := expectGap(w, sub)
+				expect(w, sub, lost+1, 100)
+				is.Equal(w, []any{away.Present, int(away.Lost), int(away.Backlog)}, []any{false, lost, 100 - lost})
+			})
+		})
+	}
+}
+
+func TestAClientThatStaysAwayExpires(t *testing.T) {
+	inWorld(t, "ab", pubsub.Config{Limits: pubsub.Limits{Away: time.Minute, Clients: 2}}, func(w *world) {
+		left, dropped := w.client("left", "a", ticks), w.client("dropped", "a", ticks)
+		is.Failure(w, is.Err(pubsub.Connect(ctx, w.exes["left"], at("a"))), object.ErrLimit, "too many clients")
+		is.OK(w, left.MoveOut(ctx))
+		w.Partition("dropped")
+		time.Sleep(2 * time.Minute)
+		w.Heal()
+		is.Failure(w, left.MoveIn(ctx, at("b")), pubsub.ErrExpired, "1m0s")
+		is.Failure(w, is.Err(next(dropped)), pubsub.ErrExpired)
+		is.Equal(w, w.overview("b").Groups, 0)
+	})
+}
+
+func TestAPartitionLongerThanTheLogGivesAGap(t *testing.T) {
+	inWorld(t, "ab", pubsub.Config{Limits: pubsub.Limits{Log: 20_000}}, func(w *world) {
+		sub, pub := w.client("sub", "a", ticks), w.client("pub", "b")
+		w.Partition("b", "pub")
+		time.Sleep(time.Minute)
+		for n := 1; n <= 100; n++ {
+			publish(w, pub, n, n, 1000)
+		}
+		w.Heal()
+		expect(w, sub, expectGap(w, sub)+1, 100)
+	})
+}

@@ -1,0 +1,104 @@
+package pubsub_test
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/store"
+	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns/pubsub"
+)
+
+func TestClientsOutliveARestart(t *testing.T) {
+	inWorld(t, "a", pubsub.Config{}, func(w *world) {
+		config := pubsub.Config{Neighbors: []string{at("a")}, Dir: w.TempDir()}
+		w.dispatcher("b", config)
+		sub, near, far := w.client("sub", "b", ticks), w.client("near", "b"), w.client("far", "a")
+		publish(w, near, 1, 10, 0)
+		expect(w, sub, 1, 5)
+		is.OK(w, w.exes["b"].Close())
+		publish(w, far, 11, 20, 0)
+		time.Sleep(time.Minute)
+
+		err := pubsub.Host(w.start("renamed"), config)
+		is.Mentions(w, err.Error(), "the dispatcher b")
+		w.dispatcher("b", config)
+		expect(w, sub, 6, 20)
+		publish(w, near, 21, 30, 0)
+		expect(w, sub, 21, 30)
+	})
+}
+
+func TestARestartWithoutDataIsReported(t *testing.T) {
+	inWorld(t, "ab", pubsub.Config{}, func(w *world) {
+		here, there := w.client("here", "a", ticks), w.client("there", "b", ticks)
+		publish(w, here, 1, 3, 0)
+		expect(w, there, 1, 3)
+		is.OK(w, w.exes["a"].Close())
+		w.dispatcher("a", pubsub.Config{})
+		time.Sleep(5 * time.Second)
+		is.Failure(w, is.Err(next(here)), pubsub.ErrExpired, "--data")
+		publish(w, w.client("pub", "a"), 4, 6, 0)
+		expect(w, there, 4, 6)
+	})
+}
+
+func TestAFullDiskAcknowledgesAndDeliversNothing(t *testing.T) {
+	config := pubsub.Config{Dir: t.TempDir(), MaxBytes: 1 << 20}
+	inWorld(t, "a", config, func(w *world) {
+		sub, pub := w.client("sub", "a", ticks), w.client("pub", "a")
+		publish(w, pub, 1, 1, 0)
+		expect(w, sub, 1, 1)
+		short, cancel := context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
+		is.Failure(w, pub.Publish(short, Tick{2, strings.Repeat("x", 1<<20-30)}), object.ErrTimeout, "full")
+		is.Failure(w, is.Err(pubsub.Connect(ctx, w.exes["pub"], at("a"))), store.ErrFull)
+		expectNothing(w, sub)
+
+		is.OK(w, w.exes["a"].Close())
+		config.MaxBytes = 0
+		w.dispatcher("a", config)
+		is.OK(w, pub.Flush(ctx))
+		expect(w, sub, 2, 2)
+		expectNothing(w, sub)
+	})
+}
+
+// copyOfFormat1 returns the data of dispatcher a, and the ticket of a client that has
+// ticks 2 to 6 waiting there. It must open in every release. Never rewrite it.
+func copyOfFormat1(t *testing.T) (dir string, ticket pubsub.Ticket) {
+	dir = t.TempDir()
+	is.OK(t, os.CopyFS(dir, os.DirFS("testdata/format-1")))
+	is.OK(t, kqml.Unmarshal(kqml.MustParse(string(is.Must(os.ReadFile(filepath.Join(dir, "ticket"))))), &ticket))
+	return dir, ticket
+}
+
+func TestFormat1Opens(t *testing.T) {
+	dir, ticket := copyOfFormat1(t)
+	inWorld(t, "a", pubsub.Config{Dir: dir}, func(w *world) {
+		sub := pubsub.NewClient(w.start("sub"), pubsub.ClientConfig{Ticket: ticket})
+		is.OK(w, sub.MoveIn(ctx, at("a")))
+		is.Equal(w, sub.Subscriptions(), []string{ticks, "rule late onEvent tick where n > 3"})
+		publish(w, sub, 7, 7, 0)
+		expect(w, sub, 2, 7)
+		is.Equal(w, w.overview("a").Peers[0].Name, "b")
+	})
+}
+
+func TestDamagedDataIsRefusedAndLeft(t *testing.T) {
+	dir, _ := copyOfFormat1(t)
+	file := filepath.Join(dir, "dispatcher", store.FileName)
+	damaged := bytes.ReplaceAll(is.Must(os.ReadFile(file)), []byte("(tick :n 5)"), []byte("(tick :n 9)"))
+	is.OK(t, os.WriteFile(file, damaged, 0o600))
+	inWorld(t, "", pubsub.Config{}, func(w *world) {
+		is.Failure(w, pubsub.Host(w.start("a"), pubsub.Config{Dir: dir}), store.ErrDamaged, dir)
+	})
+	is.Equal(t, bytes.Equal(is.Must(os.ReadFile(file)), damaged), true)
+}
