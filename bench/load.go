@@ -46,6 +46,8 @@ var systems = map[string]system{
 	"facilitator": {serve: serveFacilitator},
 	"durable":     {serve: serveDurable},
 	"secure":      {serve: serveSecure},
+	"dispatcher":  {serve: serveDispatcher},
+	"jetstream":   {serve: serveJetStream},
 }
 
 // serve runs a server until its parent closes standard input.

@@ -10,8 +10,9 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-func startNATS() *server.Server {
-	broker := must(server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true}))
+func startNATS(options *server.Options) *server.Server {
+	options.Host, options.Port, options.NoSigs = "127.0.0.1", server.RANDOM_PORT, true
+	broker := must(server.NewServer(options))
 	if broker.Start(); !broker.ReadyForConnections(10 * time.Second) {
 		log.Fatal("the NATS server did not start")
 	}
@@ -21,7 +22,7 @@ func startNATS() *server.Server {
 // serveNATS puts the broker and the subscriber in one process, joined in memory,
 // so that a message crosses loopback once, as with the other systems.
 func serveNATS() string {
-	broker := startNATS()
+	broker := startNATS(&server.Options{})
 	conn := must(nats.Connect("", nats.InProcessServer(broker)))
 	var told atomic.Int64
 	must(conn.Subscribe("echo", func(m *nats.Msg) { check(m.Respond(m.Data)) }))

@@ -44,6 +44,10 @@ var rows = []row{
 	{"durable-64", "per_s", []string{"bond", "bbolt", "bbolt-batch"}, durableRate, []target{{"bbolt", 5}}},
 	{"tls-64", "per_s", []string{"bond", "plain"}, securely(askRate), nil},
 	{"tls-latency", "us", []string{"bond", "plain"}, securely(askLatency), nil},
+	{"fanout-10", "per_s", []string{"bond", "nats"}, fanOutRate, []target{{"nats", 0.7}}},
+	{"durable-events", "per_s", []string{"bond", "jetstream"}, durableFeedRate(false), []target{{"jetstream", 1}}},
+	{"durable-events-1", "per_s", []string{"bond", "jetstream"}, durableFeedRate(true), nil},
+	{"match-10000", "per_s", []string{"bond", "ten"}, matchRate, []target{{"ten", 0.5}}},
 	{slowRow, "MB", []string{"bond", "in-memory"}, storedHeap, nil},
 }
 

@@ -27,22 +27,37 @@ func isSpace(c byte) bool { return c == ' ' || '\t' <= c && c <= '\r' }
 
 // cut splits the first value off a sequence of values.
 func cut(s string) (first, rest string) {
-	depth := 0
 	for i := wordEnd(s, 0); i < len(s); i = wordEnd(s, i+1) {
 		switch s[i] {
 		case ' ':
-			if depth == 0 {
-				return s[:i], s[i+1:]
-			}
+			return s[:i], s[i+1:]
 		case '(':
-			depth++
-		case ')':
-			depth--
+			i = listEnd(s, i)
 		case '"', '|':
 			i = closing(s, i)
 		}
 	}
 	return s, ""
+}
+
+var nests = [256]bool{'(': true, ')': true, '"': true, '|': true}
+
+// listEnd returns the index of the parenthesis that closes the one at open.
+func listEnd(s string, open int) int {
+	for i, depth := open+1, 1; i < len(s); i++ {
+		switch c := s[i]; {
+		case !nests[c]:
+		case c == '(':
+			depth++
+		case c != ')':
+			i = closing(s, i)
+		case depth == 1:
+			return i
+		default:
+			depth--
+		}
+	}
+	return len(s)
 }
 
 // closing returns the index of the quote or pipe that closes the one at open,

@@ -159,15 +159,18 @@ func (r *Request) compose(dst []byte, v verb, m kqml.Message, content any) (_ []
 	}
 	dst = appendParam(dst, kqml.Sender, r.job.object.name)
 	dst = appendParam(dst, kqml.Receiver, r.sender.String())
-	label := r.label
-	if !m.IsZero() {
-		label = cmp.Or(m.Get(kqml.InReplyTo), label)
-	}
-	dst = appendParam(dst, kqml.InReplyTo, label.String())
+	var label kqml.Value
+	others := make([][2]string, 0, 4) // so that a long message is scanned once
 	for key, value := range m.Params() {
-		if !isAnyOf(key, kqml.Sender, kqml.Receiver, kqml.InReplyTo) {
-			dst = appendParam(dst, key, value.String())
+		if strings.EqualFold(key, kqml.InReplyTo) {
+			label = cmp.Or(label, value)
+		} else if !isAnyOf(key, kqml.Sender, kqml.Receiver) {
+			others = append(others, [2]string{key, value.String()})
 		}
+	}
+	dst = appendParam(dst, kqml.InReplyTo, cmp.Or(label, r.label).String())
+	for _, param := range others {
+		dst = appendParam(dst, param[0], param[1])
 	}
 	if content != nil {
 		if dst, err = kqml.Append(append(dst, " :content "...), content); err != nil {

@@ -4,6 +4,8 @@
 // malformed message has an end too and can be skipped whole.
 package frame
 
+import "bytes"
+
 type mode uint8
 
 const (
@@ -34,7 +36,12 @@ func (s *Scanner) Deepest() int { return s.deepest }
 // Scan consumes p up to the parenthesis that closes the current message. It
 // returns how many bytes it took, and whether the message ended there.
 func (s *Scanner) Scan(p []byte) (n int, ended bool) {
-	for i, c := range p {
+	for i := 0; i < len(p); i++ {
+		if s.mode == quoted {
+			i += s.skipQuoted(p[i:]) - 1
+			continue
+		}
+		c := p[i]
 		if s.mode != plain && s.within(c) {
 			continue
 		}
@@ -56,17 +63,24 @@ func (s *Scanner) Scan(p []byte) (n int, ended bool) {
 	return len(p), false
 }
 
-// within advances through quoted or counted text and reports whether c was
+// skipQuoted consumes p through the next closer, which may prove to be escaped, and
+// returns how many bytes that is.
+func (s *Scanner) skipQuoted(p []byte) int {
+	text, _, found := bytes.Cut(p, []byte{s.closer})
+	odd := (len(text)-len(bytes.TrimRight(text, `\`)))%2 == 1
+	switch {
+	case found && !odd:
+		s.mode = plain
+	case !found && odd:
+		s.mode = escaped
+	}
+	return min(len(text)+1, len(p))
+}
+
+// within advances through an escape or counted text and reports whether c was
 // part of it.
 func (s *Scanner) within(c byte) bool {
 	switch s.mode {
-	case quoted:
-		switch c {
-		case '\\':
-			s.mode = escaped
-		case s.closer:
-			s.mode = plain
-		}
 	case escaped:
 		s.mode = quoted
 	case counting:

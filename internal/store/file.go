@@ -40,6 +40,14 @@ type file struct {
 // Open opens the store in dir, making both if need be. The file may grow to
 // maxSize bytes, or without limit if that is 0.
 func Open(dir string, maxSize int) (*Store, error) {
+	f, err := openFile(dir, maxSize)
+	if err != nil {
+		return nil, err
+	}
+	return start(f), nil
+}
+
+func openFile(dir string, maxSize int) (*file, error) {
 	f := &file{path: filepath.Join(dir, FileName), maxSize: maxSize}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, f.explain(err)
@@ -60,7 +68,7 @@ func Open(dir string, maxSize int) (*Store, error) {
 	})
 	switch {
 	case err == nil:
-		return start(f), nil
+		return f, nil
 	case f.db != nil:
 		_ = f.db.Close() // err says more
 	case raw != nil:

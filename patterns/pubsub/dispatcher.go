@@ -113,7 +113,7 @@ func (c Config) check(exe object.Limits) error {
 func (d *dispatcher) open(config Config) (err error) {
 	var records dispatch.Records
 	if config.Dir != "" {
-		if d.db, err = store.Open(filepath.Join(config.Dir, dispatch.Name), config.MaxBytes); err != nil {
+		if d.db, err = store.OpenLogged(filepath.Join(config.Dir, dispatch.Name), config.MaxBytes); err != nil {
 			return err
 		}
 		records = d.db

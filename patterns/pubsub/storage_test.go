@@ -56,17 +56,20 @@ func TestAFullDiskAcknowledgesAndDeliversNothing(t *testing.T) {
 		sub, pub := w.client("sub", "a", ticks), w.client("pub", "a")
 		publish(w, pub, 1, 1, 0)
 		expect(w, sub, 1, 1)
-		short, cancel := context.WithTimeout(ctx, 5*time.Second)
+		publish(w, pub, 2, 2, 1<<20-30) // the store's log still has room for this
+		expect(w, sub, 2, 2)
+		short, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
-		is.Failure(w, pub.Publish(short, Tick{2, strings.Repeat("x", 1<<20-30)}), object.ErrTimeout, "full")
+		is.Failure(w, pub.Publish(short, Tick{3, strings.Repeat("x", 1<<20-30)}), object.ErrTimeout, "full")
 		is.Failure(w, is.Err(pubsub.Connect(ctx, w.exes["pub"], at("a"))), store.ErrFull)
-		expectNothing(w, sub)
+		time.Sleep(time.Second)
+		is.Failure(w, is.Err(sub.Next(short)), object.ErrTimeout)
 
 		is.OK(w, w.exes["a"].Close())
 		config.MaxBytes = 0
 		w.dispatcher("a", config)
 		is.OK(w, pub.Flush(ctx))
-		expect(w, sub, 2, 2)
+		expect(w, sub, 3, 3)
 		expectNothing(w, sub)
 	})
 }
