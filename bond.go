@@ -25,6 +25,7 @@ import (
 
 	"github.com/bondkqml/bond/directory"
 	"github.com/bondkqml/bond/directory/facilitator"
+	"github.com/bondkqml/bond/internal/dispatch"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/pubsub"
 	"github.com/bondkqml/bond/subprotocol/checkpoint"
@@ -32,7 +33,7 @@ import (
 	"github.com/bondkqml/bond/subprotocol/security"
 )
 
-// joinPatience is how long Start waits for the central directory.
+// joinPatience is how long Start waits for the central directory and other dispatchers.
 const joinPatience = 2 * time.Second
 
 // Config describes a server. With no Name, it is named for its identity, or
@@ -82,8 +83,8 @@ type Server struct {
 	Trust       *security.Trust // nil unless trust is on
 }
 
-// Start runs a server. When it returns, the listeners are ready and, if the
-// central directory is up, the objects can be found through it.
+// Start runs a server. When it returns, the listeners are ready, and the central
+// directory and the other dispatchers, if they are up, know of it.
 func Start(config Config) (*Server, error) {
 	s := &Server{Config: config}
 	own, err := s.executableConfig()
@@ -103,6 +104,9 @@ func Start(config Config) (*Server, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), joinPatience)
 	defer cancel()
 	_ = s.Directory.Sync(ctx) // it logs why not, and keeps trying
+	if config.Dispatcher != nil && !config.Dispatcher.NoWait {
+		_, _ = dispatch.AskOverview.Call(ctx, s.Local(dispatch.Name), struct{}{}) // answered once it has met the others
+	}
 	return s, nil
 }
 
@@ -170,6 +174,7 @@ func (s *Server) assemble(config Config) (err error) {
 
 func (c Config) dispatcher() pubsub.Config {
 	d := *c.Dispatcher
+	d.NoWait = true
 	if d.Dir, d.MaxBytes = cmp.Or(d.Dir, c.Store.Dir), cmp.Or(d.MaxBytes, c.Store.MaxBytes); len(d.Advertise) == 0 {
 		d.Advertise = c.Directory.Advertise
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bondkqml/bond/internal/dispatch"
 	"github.com/bondkqml/bond/internal/fleet"
 	"github.com/bondkqml/bond/internal/observe"
 	"github.com/bondkqml/bond/internal/trace"
@@ -43,6 +44,8 @@ func (d *dashboard) perform(ctx context.Context, c call, yield func(any) error) 
 		return yield(d.history(c.Executable))
 	case "letters":
 		return yield(d.letters())
+	case "dispatchers":
+		return yield(d.dispatchers())
 	case "objects":
 		return result(d.fleet.Objects(ctx, c.Executable, c.Query))
 	case "inspect":
@@ -109,6 +112,23 @@ func (d *dashboard) letters() []letter {
 	}
 	slices.SortStableFunc(letters, func(a, b letter) int { return b.At.Compare(a.At) })
 	return letters[:min(len(letters), maxLetters)]
+}
+
+type dispatcher struct {
+	*dispatch.Overview
+	Name string `json:"name"`
+	Up   bool   `json:"up"`
+}
+
+func (d *dashboard) dispatchers() []dispatcher {
+	all, _ := d.fleet.Snapshot()
+	dispatchers := []dispatcher{}
+	for _, e := range all {
+		if e.Dispatcher != nil {
+			dispatchers = append(dispatchers, dispatcher{e.Dispatcher, e.Name, e.State == fleet.Up})
+		}
+	}
+	return dispatchers
 }
 
 // A row is a trace entry with what the page would need a KQML reader to find.

@@ -13,10 +13,12 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/bondkqml/bond/directory"
 	"github.com/bondkqml/bond/internal/dashboard"
 	"github.com/bondkqml/bond/internal/demo"
 	"github.com/bondkqml/bond/internal/is"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns/pubsub"
 )
 
 type note struct {
@@ -40,6 +42,7 @@ func TestPage(t *testing.T) {
 		{"an object is seen and changed", changeProperty}, {"a conversation is followed", followConversation},
 		{"a deadlock is marked", markDeadlock}, {"markup stays text", showMarkup}, {"the console sends", useConsole},
 		{"a cut log opens", openLog}, {"100,000 objects are searched", searchObjects}, {"the dead come back", revive},
+		{"trees and absent clients show", showEvents},
 	} {
 		t.Run(step.name, func(t *testing.T) { step.run(t, s, page.in(t)) })
 	}
@@ -204,4 +207,33 @@ func TestReadOnlyPage(t *testing.T) {
 	is.Equal(t, p.text("#inspector button"), "")
 	p.visit("console")
 	p.sees(".empty", "Sending is turned off")
+}
+
+// No directory lists the two new dispatchers.
+func showEvents(t *testing.T, s *site, p *tab) {
+	const rule = `rule r onEvent note where text != "<b>x</b>"`
+	p.visit("events")
+	p.sees("main", "No dispatchers")
+	ctx, neighbor := t.Context(), s.alpha.URLs()
+	is.OK(t, pubsub.Host(s.alpha.Executable, pubsub.Config{}))
+	clients := []*pubsub.Client{is.Must(pubsub.Connect(ctx, s.alpha.Executable, ""))}
+	for _, name := range []string{"north", "south"} {
+		server := startServer(t, name, directory.Config{})
+		is.OK(t, pubsub.Host(server.Executable, pubsub.Config{Neighbors: neighbor}))
+		clients, neighbor = append(clients, is.Must(pubsub.Connect(ctx, server.Executable, ""))), server.URLs()
+	}
+	for _, i := range []int{2, 0, 1} {
+		is.OK(t, clients[i].Subscribe(ctx, rule))
+	}
+	is.OK(t, clients[1].MoveOut(ctx))
+	for range 37 {
+		is.OK(t, clients[0].Publish(ctx, note{Text: "hello"}))
+	}
+	p.sees(".tree", rule, "alpha", "north")
+	p.sees(".tree .leader", "south")
+	is.Equal(t, evaluate[int](p, `document.querySelectorAll('.tree path').length`), 2)
+	p.sees("#clients tbody tr", clients[1].Ticket().Client, "north", "away", rule)
+	p.await("#clients td.number", "counted the backlog", func(text string) bool { return strings.HasPrefix(text, "37\n") })
+	p.fill("[data-search]", "nothing")
+	p.misses(".tree", "south")
 }

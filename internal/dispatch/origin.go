@@ -14,7 +14,7 @@ import (
 // and answers those who have missed some.
 
 const (
-	parcelBytes = 8 << 10  // a parcel ends with the event that passes this
+	parcelBytes = 8 << 10   // a parcel ends with the event that passes this
 	pieceBytes  = 512 << 10 // likewise a Replay or a Piece
 )
 

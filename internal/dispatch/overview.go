@@ -40,9 +40,10 @@ type Counts struct {
 
 // A PeerView describes another dispatcher.
 type PeerView struct {
-	Name     string `json:"name"`
-	Neighbor bool   `json:"neighbor"`
-	Up       bool   `json:"up"`
+	Name     string   `json:"name"`
+	URLs     []string `json:"urls" kqml:"urls"`
+	Neighbor bool     `json:"neighbor"`
+	Up       bool     `json:"up"`
 }
 
 // A TreeView describes a group.
@@ -71,7 +72,7 @@ func (n *Node) Overview() Overview {
 	defer n.step()()
 	o := Overview{Counts: n.counts, Backlogs: n.stocked, Log: n.log.bytes}
 	for p := range n.peers.all() {
-		o.Peers = append(o.Peers, PeerView{p.name, p.neighbor, p.state == up})
+		o.Peers = append(o.Peers, PeerView{p.name, p.urls, p.neighbor, p.state == up})
 	}
 	slices.SortFunc(o.Peers, func(a, b PeerView) int { return cmp.Compare(a.Name, b.Name) })
 

@@ -48,7 +48,7 @@ type Fleet struct {
 }
 
 // Watch starts on the executables at the given URLs, and on all that their
-// directories list. They need not be up yet. The config says how to dial.
+// directories and dispatchers list. They need not be up yet. The config says how to dial.
 func Watch(urls []string, config object.Config) (*Fleet, error) {
 	config.Name, config.Logger = namePrefix+strings.ToLower(rand.Text()[:8]), slog.New(slog.DiscardHandler)
 	exe, err := object.Start(config)
@@ -100,7 +100,7 @@ func (f *Fleet) named(name string) *member {
 	return nil
 }
 
-// learn takes in what a member's directory lists.
+// learn takes in what a member lists.
 func (f *Fleet) learn(from *member, listed []directory.Member) {
 	for _, l := range listed {
 		m := f.named(string(l.Executable))

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/bondkqml/bond/directory"
+	"github.com/bondkqml/bond/internal/dispatch"
 	"github.com/bondkqml/bond/internal/observe"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
@@ -140,8 +141,12 @@ func (m *member) poll(w way, search bool) error {
 		return err
 	}
 	var listed []directory.Member
-	if search || before.State != Up {
-		listed = m.search(w)
+	if view.Dispatcher = before.Dispatcher; search || before.State != Up {
+		listed, _ = askIfThere(m.ctx, w, directory.Name, directory.Executables) // the central one may be down
+		view.Dispatcher = nil
+		if overview, ok := askIfThere(m.ctx, w, dispatch.Name, dispatch.AskOverview); ok {
+			view.Dispatcher, listed = &overview, append(peersOf(overview), listed...)
+		}
 	}
 
 	f.mu.Lock()
@@ -162,16 +167,25 @@ func (m *member) poll(w way, search bool) error {
 	return nil
 }
 
-// search asks for the directory's members, if the executable has a directory.
-// Asking one that has none would fill its dead letters.
-func (m *member) search(w way) []directory.Member {
-	ctx, cancel := context.WithTimeout(m.ctx, pollPeriod)
+// askIfThere first looks for the object. Asking an executable that has none would
+// fill its dead letters.
+func askIfThere[R any](ctx context.Context, w way, name string, op object.Operation[struct{}, R]) (answer R, ok bool) {
+	ctx, cancel := context.WithTimeout(ctx, pollPeriod)
 	defer cancel()
-	if _, err := askFind.Call(ctx, w.shadow(observe.Resident), findArgs{directory.Name}); err != nil {
-		return nil
+	_, err := askFind.Call(ctx, w.shadow(observe.Resident), findArgs{name})
+	if err == nil {
+		answer, err = op.Call(ctx, w.shadow(name), struct{}{})
 	}
-	listed, _ := directory.Executables.Call(ctx, w.shadow(directory.Name), struct{}{}) // the central one may be down
-	return listed
+	return answer, err == nil
+}
+
+func peersOf(dispatcher dispatch.Overview) (peers []directory.Member) {
+	for _, p := range dispatcher.Peers {
+		if p.Up {
+			peers = append(peers, directory.Member{Executable: kqml.Symbol(p.Name), URLs: p.URLs})
+		}
+	}
+	return peers
 }
 
 type findArgs struct{ Name string }

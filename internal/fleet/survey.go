@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bondkqml/bond/internal/dispatch"
 	"github.com/bondkqml/bond/internal/observe"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
@@ -43,6 +44,7 @@ type Executable struct {
 	DeadLetterCounts map[kqml.Symbol]int64 `json:"dead_letter_counts,omitempty"`
 	DeadLetters      []observe.DeadLetter  `json:"-"`
 	History          []Point               `json:"-"`
+	Dispatcher       *dispatch.Overview    `json:"-"` // nil if it is none
 
 	SlotsSeen time.Time     `json:"-"`
 	skew      time.Duration // of its clock, if that is more than a round trip can explain

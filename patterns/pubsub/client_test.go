@@ -40,6 +40,19 @@ func TestStructsAndValuesMeetRulesAndPatterns(t *testing.T) {
 	})
 }
 
+func TestANetworkIsWholeAsSoonAsItsLastDispatcherIsHosted(t *testing.T) {
+	inWorld(t, "", pubsub.Config{}, func(w *world) {
+		w.SetFaults(objecttest.Faults{MinDelay: 20 * time.Millisecond, MaxDelay: 40 * time.Millisecond})
+		w.dispatcher("a", pubsub.Config{})
+		w.dispatcher("b", pubsub.Config{Neighbors: []string{at("a")}})
+		w.dispatcher("c", pubsub.Config{Neighbors: []string{at("b")}})
+		sub, pub := is.Must(pubsub.Connect(ctx, w.exes["a"], "")), is.Must(pubsub.Connect(ctx, w.exes["c"], ""))
+		is.OK(w, sub.Subscribe(ctx, ticks))
+		publish(w, pub, 1, 1, 0)
+		expect(w, sub, 1, 1)
+	})
+}
+
 func TestWhatCannotBeSentIsExplained(t *testing.T) {
 	inWorld(t, "a", pubsub.Config{}, func(w *world) {
 		c := w.client("c", "a", "*")

@@ -35,6 +35,10 @@ type Config struct {
 	// dispatcher accepts nothing.
 	MaxBytes int
 
+	// NoWait has Host return before it has met the other dispatchers. It is for an
+	// executable that does not yet accept links.
+	NoWait bool
+
 	Limits Limits
 }
 
@@ -70,7 +74,8 @@ type dispatcher struct {
 	journal
 }
 
-// Host makes exe a dispatcher, until it closes.
+// Host makes exe a dispatcher, until it closes. It returns when the dispatchers that
+// are up know of it, or after two seconds.
 func Host(exe *object.Executable, config Config) error {
 	if err := config.check(exe.Limits()); err != nil {
 		return err
@@ -91,7 +96,9 @@ func Host(exe *object.Executable, config Config) error {
 		exe.Go(func(context.Context) { d.visitNeighbor(url) })
 	}
 	exe.Go(d.tick)
-	d.step(func() {})
+	if d.step(func() {}); !config.NoWait {
+		<-d.synced
+	}
 	return nil
 }
 
@@ -198,6 +205,7 @@ func (d *dispatcher) serve(f func() error) error {
 }
 
 func (d *dispatcher) overview(context.Context, struct{}) (o dispatch.Overview, err error) {
+	<-d.synced
 	d.step(func() { o = d.node.Overview() })
 	return o, nil
 }

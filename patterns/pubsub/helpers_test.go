@@ -46,7 +46,6 @@ func inWorld(t *testing.T, names string, config pubsub.Config, f func(*world)) {
 			w.dispatcher(name, config)
 			config.Neighbors = []string{at(name)}
 		}
-		time.Sleep(time.Second)
 		f(w)
 	})
 }

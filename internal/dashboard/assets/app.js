@@ -11,12 +11,13 @@ import * as sequence from './sequence.js';
 import * as waits from './waits.js';
 import * as letters from './letters.js';
 import * as messages from './console.js';
+import * as events from './events.js';
 
 // A view has draw, and may have press, for keys, and drawn, for when it is on the page.
-const views = { map, sequence, waits, letters, console: messages, executable };
-const tabs = [['map', 'Map'], ['sequence', 'Sequence'], ['waits', 'Who waits'], ['letters', 'Dead letters'], ['console', 'Console']];
+const views = { map, sequence, waits, letters, console: messages, events, executable };
+const tabs = [['map', 'Map'], ['sequence', 'Sequence'], ['waits', 'Who waits'], ['letters', 'Dead letters'], ['console', 'Console'], ['events', 'Events']];
 const keys = [
-  ['1 – 5', 'Go to a view'], ['[  ]', 'Previous or next executable'], ['/', 'Search or filter'], ['p', 'Pause the sequence'],
+  ['1 – 6', 'Go to a view'], ['[  ]', 'Previous or next executable'], ['/', 'Search or filter'], ['p', 'Pause the sequence'],
   ['↑  ↓', 'Step through the sequence'], ['Esc', 'Close a panel, or leave a field'], ['t', 'Light or dark'], ['?', 'These keys'],
 ];
 
@@ -76,7 +77,7 @@ function press(event) {
     if (key === 'Escape') target.blur();
     return;
   }
-  if (/^[1-5]$/.test(key)) go(tabs[key - 1][0]);
+  if (/^[1-6]$/.test(key)) go(tabs[key - 1][0]);
   else if (key === '[' || key === ']') stepExecutable(key === ']' ? 1 : -1);
   else if (key === '/') document.querySelector('[data-search]')?.focus();
   else if (key === 't') switchTheme();
