@@ -1,7 +1,11 @@
 package pubsub
 
 import (
+	"time"
+
+	"github.com/bondkqml/bond/internal/dispatch"
 	"github.com/bondkqml/bond/internal/store"
+	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
 
@@ -15,6 +19,9 @@ type journal struct {
 	busy    bool // someone is committing, or running effects
 	due     bool // commit even changes that no effect waits for
 	closed  bool
+
+	intake    int           // bytes of events that no commit has yet taken
+	committed chan struct{} // closed when one does
 
 	failure error          // of the last commit; it is tried again at each tick
 	unsaved []store.Change // its changes
@@ -58,6 +65,40 @@ func (d *dispatcher) try(f func() error) (err error) {
 	return err
 }
 
+// maxIntake bounds how far publishers that do not wait can run ahead of the disk.
+const maxIntake = 4 << 20
+
+// awaitRoom blocks a publisher's handler, and so its link, while the disk is behind.
+func (d *dispatcher) awaitRoom(events kqml.Value) error {
+	if d.db == nil {
+		return nil
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.intake > maxIntake {
+		d.committed, d.due = make(chan struct{}), true // handlers take turns, so no other waits
+		committed := d.committed
+		d.flush()
+		d.mu.Unlock()
+		select {
+		case <-committed:
+		case <-time.After(d.exe.Limits().Wait):
+		}
+		if d.mu.Lock(); d.intake > maxIntake {
+			return object.ErrBusy.Errorf("the dispatcher's disk is too far behind")
+		}
+	}
+	d.intake += len(events.String()) + dispatch.Overhead
+	return nil
+}
+
+func (d *dispatcher) resetIntake() {
+	if d.intake = 0; d.committed != nil {
+		close(d.committed)
+		d.committed = nil
+	}
+}
+
 // flush runs the effects, or starts the commit that they wait for. It unlocks the
 // dispatcher meanwhile.
 func (d *dispatcher) flush() {
@@ -68,6 +109,7 @@ func (d *dispatcher) flush() {
 		}
 		effects := d.effects
 		d.effects = nil
+		d.resetIntake()
 		d.run(effects)
 	}
 }
@@ -89,6 +131,7 @@ func (d *dispatcher) commit() {
 	_ = d.db.Queue(func() []store.Change { // fails only once closed
 		d.mu.Lock()
 		defer d.mu.Unlock()
+		d.resetIntake()
 		covered, d.unsaved = len(d.effects), append(d.unsaved, d.node.Changes()...)
 		return d.unsaved
 	}, func(err error) {
@@ -125,6 +168,7 @@ func (d *dispatcher) close() {
 	d.mu.Lock()
 	d.closed = true
 	d.letClientsIn()
+	d.resetIntake()
 	d.mu.Unlock()
 	if d.db == nil {
 		return

@@ -27,6 +27,8 @@ func (d *dispatcher) servePlain(_ context.Context, r *object.Request) error {
 func (d *dispatcher) publishPlain(r *object.Request) error {
 	if err := checkEvent(r.Content()); err != nil {
 		return err
+	} else if err := d.awaitRoom(r.Content()); err != nil {
+		return err
 	}
 	return d.serve(func() error {
 		d.node.PublishPlain([]kqml.Value{r.Content()})

@@ -3,6 +3,7 @@ package pubsub_test
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -104,4 +105,14 @@ func TestDamagedDataIsRefusedAndLeft(t *testing.T) {
 		is.Failure(w, pubsub.Host(w.start("a"), pubsub.Config{Dir: dir}), store.ErrDamaged, dir)
 	})
 	is.Equal(t, bytes.Equal(is.Must(os.ReadFile(file)), damaged), true)
+}
+
+func TestAnAgentThatOutrunsTheDiskLosesNothing(t *testing.T) {
+	inWorld(t, "a", pubsub.Config{Dir: t.TempDir()}, func(w *world) {
+		sub, agent := w.client("sub", "a", ticks), w.Dial("agent", at("a"))
+		for n := 1; n <= 30; n++ {
+			agent.Send(fmt.Sprintf("(tell :receiver dispatcher :content (tick :n %d :pad %s))", n, strings.Repeat("x", 1_000_000)))
+		}
+		expect(w, sub, 1, 30)
+	})
 }

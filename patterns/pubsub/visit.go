@@ -199,7 +199,9 @@ func (d *dispatcher) publish(ctx context.Context, p publication, reply object.Re
 			return err
 		}
 	}
-	if p.Client != "" {
+	if err := d.awaitRoom(p.Events); err != nil {
+		return err
+	} else if p.Client != "" {
 		return d.confirmVisit(ctx, badge{p.Client, p.Move}, reply, func() error { return d.node.Publish(p.Client, p.Move, p.First, events) })
 	}
 	return d.serve(func() error {
