@@ -37,7 +37,7 @@ func pub(c *cli.Context, exe *object.Executable, url string) error {
 	go func() { sent <- sendEvents(c.Context, publisher, name, in) }() // not joined: a read of standard input cannot be interrupted
 	select {
 	case err = <-sent:
-	case <-c.Context.Done():
+	case <-c.Done():
 		err = errors.New("interrupted before the end of the input")
 	}
 	return cmp.Or(publisher.Close(context.WithoutCancel(c.Context)), err)

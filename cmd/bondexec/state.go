@@ -46,12 +46,12 @@ func openState(path string) (*stateFile, error) {
 	if path == "" {
 		return s, nil
 	}
-	info, err := os.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) {
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, fs.ErrNotExist):
 		return s, nil
-	} else if err != nil {
+	case err != nil:
 		return nil, err
-	} else if !info.Mode().IsRegular() || info.Size() > maxState {
+	case !info.Mode().IsRegular() || info.Size() > maxState:
 		return nil, fmt.Errorf("%s is not a subscription's state, and is left as it is", path)
 	}
 	text, err := os.ReadFile(path)
