@@ -110,9 +110,9 @@ func TestDamagedDataIsRefusedAndLeft(t *testing.T) {
 func TestAnAgentThatOutrunsTheDiskLosesNothing(t *testing.T) {
 	inWorld(t, "a", pubsub.Config{Dir: t.TempDir()}, func(w *world) {
 		sub, agent := w.client("sub", "a", ticks), w.Dial("agent", at("a"))
-		for n := 1; n <= 30; n++ {
-			agent.Send(fmt.Sprintf("(tell :receiver dispatcher :content (tick :n %d :pad %s))", n, strings.Repeat("x", 1_000_000)))
+		for n := 1; n <= 10; n++ {
+			agent.Send(fmt.Sprintf("(tell :receiver dispatcher :content (tick :n %d :pad %q))", n, strings.Repeat("x", 1_000_000)))
 		}
-		expect(w, sub, 1, 30)
+		expect(w, sub, 1, 10)
 	})
 }

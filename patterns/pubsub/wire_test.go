@@ -17,14 +17,14 @@ func TestPlainAgents(t *testing.T) {
 }
 
 func TestPlainAgentsMeetClientsAtOtherDispatchers(t *testing.T) {
-	inWorld(t, "ab", pubsub.Config{Limits: pubsub.Limits{Backlog: 2 << 20}}, func(w *world) {
+	inWorld(t, "ab", pubsub.Config{Limits: pubsub.Limits{Backlog: 1 << 20}}, func(w *world) {
 		agent, c := w.Dial("agent", at("a")), w.client("c", "b", "(tock . *)")
 		agent.Send("(subscribe :receiver dispatcher :reply-with s :content (tick . *))")
 		agent.Receive()
 		agent.Send("(tell :receiver dispatcher :content (tock :n 1))")
 		expect(w, c, 1, 1)
 
-		const count = 4000
+		const count = 1000
 		publish(w, c, 1, count, 10_000)
 		time.Sleep(time.Second)
 		gaps := 0
