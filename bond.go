@@ -26,6 +26,7 @@ import (
 	"github.com/bondkqml/bond/directory"
 	"github.com/bondkqml/bond/directory/facilitator"
 	"github.com/bondkqml/bond/internal/dispatch"
+	"github.com/bondkqml/bond/internal/transport"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/pubsub"
 	"github.com/bondkqml/bond/subprotocol/checkpoint"
@@ -37,7 +38,8 @@ import (
 const joinPatience = 2 * time.Second
 
 // Config describes a server. With no Name, it is named for its identity, or
-// else for its data directory, so that it keeps its name across restarts.
+// else for its data directory, or as a dispatcher for its port, so that it keeps its
+// name across restarts.
 type Config struct {
 	object.Config
 	Directory   directory.Config
@@ -128,14 +130,28 @@ func (s *Server) executableConfig() (own object.Config, err error) {
 			}
 		}
 	}
-	if dir := s.Config.Store.Dir; own.Name == "" && dir != "" {
-		path, _ := filepath.Abs(dir) // a name does without either
-		host, _ := os.Hostname()
-		own.Name = fmt.Sprintf("bond-%.4x", sha256.Sum256([]byte(host+"\x00"+path)))
+	if place := s.Config.place(); own.Name == "" && place != "" {
+		host, _ := os.Hostname() // a name does without
+		own.Name = fmt.Sprintf("bond-%.4x", sha256.Sum256([]byte(host+"\x00"+place)))
 	}
 	own.Hold = true
 	own.Resident = slices.Concat(own.Resident, control.Resident(control.Config{Kinds: s.Config.Creatable, Trust: s.Trust}))
 	return own, nil
+}
+
+// place returns what tells a server from others on its host across restarts, if
+// anything has to.
+func (c Config) place() string {
+	if c.Store.Dir != "" {
+		path, _ := filepath.Abs(c.Store.Dir) // a name does without
+		return path
+	}
+	for _, url := range c.Listen {
+		if address, err := transport.Parse(url); c.Dispatcher != nil && err == nil && address.Port != "0" {
+			return address.HostPort()
+		}
+	}
+	return ""
 }
 
 func (s *Server) assemble(config Config) (err error) {

@@ -5,12 +5,15 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 	"unicode/utf16"
 
 	"github.com/bondkqml/bond"
 	"github.com/bondkqml/bond/internal/is"
 	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/object/objecttest"
 	"github.com/bondkqml/bond/patterns/pubsub"
 )
 
@@ -69,4 +72,17 @@ func TestAWrongFileIsExplained(t *testing.T) {
 			t.Errorf("%q: got %v, want %s", text, err, says)
 		}
 	}
+}
+
+func TestANamelessDispatcherIsNamedForItsPort(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		net := objecttest.NewNetwork(t, 1)
+		nameAt := func(url string) string {
+			s := is.Must(bond.Start(bond.Config{Config: object.Config{Network: net.Host("h"), Listen: []string{url}}, Dispatcher: &pubsub.Config{}}))
+			defer s.Close()
+			return s.Name()
+		}
+		is.Equal(t, nameAt("h:1"), nameAt("h:1"))
+		is.Equal(t, nameAt("h:1") == nameAt("h:2") || nameAt("h:0") == nameAt("h:0"), false)
+	})
 }

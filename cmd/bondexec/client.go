@@ -39,7 +39,7 @@ func clientFlags(more ...cli.Flag) []cli.Flag {
 
 // withExecutable makes the action of a command that takes from least to most
 // arguments and dials the given URL.
-func withExecutable(least, most int, action func(c *cli.Context, exe *object.Executable, url string) error) cli.ActionFunc {
+func withExecutable(least, most int, logged slog.Level, action func(c *cli.Context, exe *object.Executable, url string) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
 		address, err := cmdline.Address(c, "to", c.String("to"))
 		if err := cmp.Or(wantArgs(c, least, most), err, checkTimeout(c)); err != nil {
@@ -49,7 +49,7 @@ func withExecutable(least, most int, action func(c *cli.Context, exe *object.Exe
 		if err != nil {
 			return err
 		}
-		config.Limits.Wait, config.Logger = c.Duration("timeout"), cmdline.Logger(slog.LevelError)
+		config.Limits.Wait, config.Logger = c.Duration("timeout"), cmdline.Logger(logged)
 		exe, err := object.Start(config)
 		if err != nil {
 			return err
@@ -61,7 +61,7 @@ func withExecutable(least, most int, action func(c *cli.Context, exe *object.Exe
 
 // withClient is withExecutable for a command that needs a client.
 func withClient(least, most int, action func(*cli.Context, *client) error) cli.ActionFunc {
-	return withExecutable(least, most, func(c *cli.Context, exe *object.Executable, url string) error {
+	return withExecutable(least, most, slog.LevelError, func(c *cli.Context, exe *object.Executable, url string) error {
 		connection, err := exe.Connect(c.Context, url)
 		if err != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 
 	"github.com/urfave/cli/v2"
@@ -23,7 +24,7 @@ func pubCommand() *cli.Command {
 		Description: "Without EVENT it publishes those on standard input. It ends when the dispatcher has accepted them all.\n\n" +
 			"Example:\n  bondexec pub '(quote :symbol acme :price 300)'",
 		Flags:  clientFlags(),
-		Action: withExecutable(0, 1, func(c *cli.Context, exe *object.Executable, url string) error { return explain(pub(c, exe, url)) }),
+		Action: withExecutable(0, 1, slog.LevelWarn, func(c *cli.Context, exe *object.Executable, url string) error { return explain(pub(c, exe, url)) }),
 	}
 }
 

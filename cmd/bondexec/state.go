@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/bondkqml/bond/internal/fsync"
+	"github.com/bondkqml/bond/internal/rule"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/pubsub"
@@ -28,6 +29,7 @@ const (
 // more than one. With no path it keeps nothing.
 type stateFile struct {
 	path string
+	rule string
 
 	mu     sync.Mutex // the client saves from its own goroutine
 	ticket pubsub.Ticket
@@ -58,13 +60,13 @@ func openState(path string) (*stateFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.ticket, err = parseState(text); err != nil {
+	if s.ticket, s.rule, err = parseState(text); err != nil {
 		return nil, fmt.Errorf("%s is not a subscription's state that can be used, and is left as it is: %w", path, err)
 	}
 	return s, nil
 }
 
-func parseState(text []byte) (pubsub.Ticket, error) {
+func parseState(text []byte) (_ pubsub.Ticket, filter string, _ error) {
 	var saved savedTicket
 	r := kqml.NewFileReader(bytes.NewReader(text))
 	m, err := r.Read()
@@ -80,7 +82,17 @@ func parseState(text []byte) (pubsub.Ticket, error) {
 	default:
 		err = kqml.Unmarshal(m.Value(), &saved)
 	}
-	return pubsub.Ticket(saved), err
+	return pubsub.Ticket(saved), m.Get("rule").Text(), err
+}
+
+// dedicate refuses another subscription before the client moves, which would turn out
+// a command that is using the file.
+func (s *stateFile) dedicate(filter *rule.Filter) error {
+	if had, err := rule.Parse(s.rule); s.ticket.Client != "" && (err != nil || had.Key() != filter.Key()) {
+		return fmt.Errorf("%s is for another subscription, %s: give that one, or another file", s.path, s.rule)
+	}
+	s.rule = filter.String()
+	return nil
 }
 
 func (s *stateFile) client(exe *object.Executable) *pubsub.Client {
@@ -97,8 +109,8 @@ func (s *stateFile) save(t pubsub.Ticket) (err error) {
 		return cmp.Or(s.write(t.Received), s.file.Sync())
 	}
 	t.Received = max(t.Received, s.ticket.Received)
-	text := fmt.Appendf(nil, "(%s :format %d :client %s :token %s :home %s :move %d :received ",
-		stateVerb, stateFormat, kqml.String(t.Client), kqml.String(t.Token), kqml.String(t.Home), t.Move)
+	text := fmt.Appendf(nil, "(%s :format %d :rule %s :client %s :token %s :home %s :move %d :received ",
+		stateVerb, stateFormat, kqml.String(s.rule), kqml.String(t.Client), kqml.String(t.Token), kqml.String(t.Home), t.Move)
 	target, _ := filepath.EvalSymlinks(s.path) // empty for a new file
 	target = cmp.Or(target, s.path)
 	s.closeFile()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
@@ -29,7 +30,7 @@ func subCommand() *cli.Command {
 			&cli.UintFlag{Name: "count", Usage: "stop after `N` events", DefaultText: "never"},
 			&cli.BoolFlag{Name: "unsubscribe", Usage: "end the subscription in --state, and remove the file"},
 		),
-		Action: withExecutable(0, 1, func(c *cli.Context, exe *object.Executable, url string) error { return explain(sub(c, exe, url)) }),
+		Action: withExecutable(0, 1, slog.LevelWarn, func(c *cli.Context, exe *object.Executable, url string) error { return explain(sub(c, exe, url)) }),
 	}
 }
 
@@ -48,18 +49,23 @@ func sub(c *cli.Context, exe *object.Executable, url string) error {
 	state, err := openState(c.String("state"))
 	if err != nil {
 		return err
+	} else if err := state.dedicate(filter); err != nil {
+		return err
 	}
 	defer state.close()
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // so that a closed pipe is an error, and the subscription is seen to
+	ctx, stop := untilHangUp(c.Context)
+	defer stop()
 	s := subscriber{state.client(exe), state, printerFor(c)}
-	if err := s.MoveIn(c.Context, url); err != nil {
+	if err := s.MoveIn(ctx, url); err != nil {
 		return state.explain(err)
 	}
-	err = s.subscribe(c.Context, filter)
-	for left := c.Uint("count"); err == nil && (left > 0 || !c.IsSet("count")); left-- {
-		err = s.printNext(c.Context)
+	if err = s.Subscribe(ctx, filter.String()); err == nil {
+		fmt.Fprintln(os.Stderr, "subscribed")
 	}
-	return s.leave(c.Context, err)
+	for left := c.Uint("count"); err == nil && (left > 0 || !c.IsSet("count")); left-- {
+		err = s.printNext(ctx)
+	}
+	return s.leave(ctx, err)
 }
 
 type subscriber struct {
@@ -68,17 +74,14 @@ type subscriber struct {
 	printer
 }
 
-func (s subscriber) subscribe(ctx context.Context, filter *rule.Filter) error {
-	for _, text := range s.Subscriptions() {
-		if had, err := rule.Parse(text); err != nil || had.Key() != filter.Key() {
-			return fmt.Errorf("%s is for another subscription, %s: give that one, or another file", s.state.path, text)
-		}
+// untilHangUp lets the command see to its subscription when its terminal or its pipe
+// closes, either of which would end it at once.
+func untilHangUp(ctx context.Context) (context.Context, context.CancelFunc) {
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // the write fails instead
+	if signal.Ignored(syscall.SIGHUP) {
+		return context.WithCancel(ctx)
 	}
-	err := s.Subscribe(ctx, filter.String())
-	if err == nil {
-		fmt.Fprintln(os.Stderr, "subscribed")
-	}
-	return err
+	return signal.NotifyContext(ctx, syscall.SIGHUP)
 }
 
 var errUnprinted = errors.New("cannot print an event")

@@ -65,6 +65,9 @@ func (n *Node) pursue(m *move) {
 		n.send(m.at, Message{Claim: &Claim{t, m.call, n.origin}})
 	case m.obstacle != nil:
 		n.fail(m, m.obstacle)
+	case n.peer(m.at) == nil:
+		n.fail(m, object.ErrUnreachable.Errorf("%s has not heard of %.80s, which had the client's events: "+
+			"it is down, is in another network, or has restarted under another name and lost them", n.self.name, m.at))
 	default:
 		n.fail(m, object.ErrUnreachable.Errorf("%s cannot reach %.80s, which has the client's events; try again when it can", n.self.name, m.at))
 	}

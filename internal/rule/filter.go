@@ -9,6 +9,7 @@ package rule
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -24,13 +25,15 @@ type Filter struct {
 	condition *expr        // nil for a pattern
 }
 
-// Parse reads a rule, or a pattern if text starts with a parenthesis or a star.
+var enclosedRule = regexp.MustCompile(`(?is)^(\s*)\((\s*rule\s+\S+\s+on(?:Agvent|Event)\s.*)\)\s*$`)
+
+// Parse reads a rule, or a pattern if text is any other list or a star.
 // The error for a rule gives the column.
 func Parse(text string) (*Filter, error) {
 	if len(text) > maxLength {
 		return nil, fmt.Errorf("the subscription is too long: the limit is %d bytes", maxLength)
 	}
-	text = strings.TrimPrefix(text, "\uFEFF")
+	text = enclosedRule.ReplaceAllString(strings.TrimPrefix(text, "\uFEFF"), "$1 $2")
 	if start := strings.TrimSpace(text); start == "" {
 		return nil, errors.New("the subscription is empty: write a pattern such as (quote . *), or a rule such as rule all onEvent quote")
 	} else if start[0] == '(' || start == "*" {

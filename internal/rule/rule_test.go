@@ -47,6 +47,7 @@ func TestTypesAndPatterns(t *testing.T) {
 	for text, want := range map[string]bool{
 		"rule rule_1 onAgvent sensor-1": true, "RULE a-b onevent quote,SENSOR-1 , other": true, "rule r onEvent sensor": false,
 		"\uFEFFrule r\r\n\tonEvent sensor-1\r\n\twhere(value==3)\r\n": true,
+		"(rule r onEvent sensor-1 where (value > 2))":                 true, "(rule . *)": false,
 		"(sensor-1 . *)": true, " (* &key :value 3)": true, "*": true, "(sensor-1 &key :value 4)": false, "(quote . *)": false,
 	} {
 		if f, err := rule.Parse(text); err != nil || f.Match(event) != want {

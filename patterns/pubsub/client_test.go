@@ -247,3 +247,24 @@ func TestCloseEndsTheClientAndItsGroups(t *testing.T) {
 		is.Equal(w, []int{w.overview("a").Clients, w.overview("b").Groups, len(w.exes["sub"].Links())}, []int{0, 0, 0})
 	})
 }
+
+func TestCloseEndsAClientWhoseContextHasEnded(t *testing.T) {
+	inWorld(t, "ab", pubsub.Config{}, func(w *world) {
+		sub := w.client("sub", "a", ticks)
+		ended, cancel := context.WithCancel(ctx)
+		cancel()
+		w.SetFaults(objecttest.Faults{MinDelay: 100 * time.Millisecond, MaxDelay: 100 * time.Millisecond})
+		var moving sync.WaitGroup
+		moving.Go(func() { is.OK(w, sub.MoveIn(ctx, at("b"))) })
+		time.Sleep(time.Millisecond)
+		is.Failure(w, sub.Close(ended), context.Canceled)
+		moving.Wait()
+		is.OK(w, sub.Close(ended))
+		is.Equal(w, w.overview("b").Clients, 0)
+
+		away := w.client("away", "a")
+		is.OK(w, away.MoveOut(ctx))
+		is.OK(w, away.Send(ctx, Tick{}))
+		is.Failure(w, away.Close(ctx), object.ErrUnreachable, "the last 1 events")
+	})
+}

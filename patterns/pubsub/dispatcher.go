@@ -59,6 +59,10 @@ type Limits struct {
 // the groups, without which it would drop their events.
 const startPatience = 2 * time.Second
 
+// neighborPause is the longest between dials to a neighbour. It is well under a tick,
+// which is how long a new dispatcher that finds no other waits to be found.
+const neighborPause = 100 * time.Millisecond
+
 // A dispatcher hosts a node: it is the node's network, disk and clock.
 type dispatcher struct {
 	exe    *object.Executable
@@ -70,12 +74,13 @@ type dispatcher struct {
 	node    *dispatch.Node
 	visits  map[string]*visit // by client
 	peers   map[string]*peer
-	untried int // neighbours
+	untried int  // neighbours
+	found   bool // another dispatcher has been heard, or has had time to be
 	journal
 }
 
 // Host makes exe a dispatcher, until it closes. It returns when the dispatchers that
-// are up know of it, or after two seconds.
+// are up know of it: after a quarter of a second if it finds none, and two at most.
 func Host(exe *object.Executable, config Config) error {
 	if err := config.check(exe.Limits()); err != nil {
 		return err
@@ -168,7 +173,7 @@ func (d *dispatcher) tick(ctx context.Context) {
 		select {
 		case <-ticker.C:
 			d.step(func() {
-				if d.due = true; d.failure == nil {
+				if d.due, d.found = true, true; d.failure == nil {
 					d.node.Tick()
 				}
 			})

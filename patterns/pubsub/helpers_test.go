@@ -46,6 +46,7 @@ func inWorld(t *testing.T, names string, config pubsub.Config, f func(*world)) {
 			w.dispatcher(name, config)
 			config.Neighbors = []string{at(name)}
 		}
+		synctest.Wait()
 		f(w)
 	})
 }

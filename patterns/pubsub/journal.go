@@ -46,7 +46,7 @@ func (d *dispatcher) step(f func()) (ran bool) {
 	if d.closed {
 		return false
 	}
-	if f(); d.untried == 0 && !isClosed(d.synced) && d.node.Settled() {
+	if f(); !isClosed(d.synced) && d.untried == 0 && d.found && d.node.Settled() {
 		d.letClientsIn()
 	}
 	d.flush()

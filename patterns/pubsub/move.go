@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -68,28 +69,39 @@ func (c *Client) MoveOut(ctx context.Context) error {
 
 // Close waits until the client's events are accepted, and ends it for good, with its
 // subscriptions and its backlog. If it is moved out, those stay for its ticket.
+//
+// Telling the dispatcher takes up to two seconds, even if ctx has ended. If another
+// move lasts longer than ctx, Close does nothing, and can be called again.
 func (c *Client) Close(ctx context.Context) error {
-	err := c.move(ctx, func(ctx context.Context) (err error) {
+	err := c.move(ctx, func(ctx context.Context) error {
+		defer c.update(func() { c.failure = cmp.Or(c.failure, errClientClosed) })
 		if c.stay == nil {
 			return c.abandon()
 		}
 		defer c.leave()
-		flushed := c.Flush(ctx)
-		err = c.call(ctx, func(ctx context.Context, at *attachment) error {
-			at.parting.Store(true)
-			_, err := end.Call(ctx, at.to, at.badge)
-			return err
-		})
-		if errors.Is(err, ErrExpired) { // it has ended, and the answer was lost
-			err = nil
-		}
-		return cmp.Or(flushed, err)
+		return cmp.Or(c.Flush(ctx), c.end(ctx))
 	})
-	c.update(func() { c.failure = cmp.Or(c.failure, errClientClosed) })
 	if errors.Is(err, errClientClosed) {
 		return nil
 	}
 	return c.withUnsent(err)
+}
+
+const endPatience = 2 * time.Second
+
+// end fails only if the dispatcher may go on keeping events for the client.
+func (c *Client) end(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), endPatience)
+	defer cancel()
+	err := c.call(ctx, func(ctx context.Context, at *attachment) error {
+		at.parting.Store(true)
+		_, err := end.Call(ctx, at.to, at.badge)
+		return err
+	})
+	if err == nil || errors.Is(err, ErrExpired) || len(c.Subscriptions()) == 0 {
+		return nil
+	}
+	return fmt.Errorf("the subscriptions may last until they expire: %w", err)
 }
 
 var errClientClosed = object.ErrClosed.Errorf("the client is closed")

@@ -57,11 +57,11 @@ func nudge(c chan<- struct{}) {
 }
 
 // A retry spaces out attempts. The zero value starts afresh.
-type retry struct{ pause time.Duration }
+type retry struct{ pause, longest time.Duration }
 
 // wait reports whether ctx is still good. wake may cut it short.
 func (r *retry) wait(ctx context.Context, wake <-chan struct{}) bool {
-	r.pause = min(max(2*r.pause, 10*time.Millisecond), time.Second)
+	r.pause = min(max(2*r.pause, 10*time.Millisecond), cmp.Or(r.longest, time.Second))
 	select {
 	case <-time.After(r.pause):
 	case <-wake:
@@ -146,7 +146,7 @@ func (d *dispatcher) reach(ctx context.Context, p *peer) (link *object.Link, err
 
 // visitNeighbor tells the node who is at a URL, whenever that may have changed.
 func (d *dispatcher) visitNeighbor(url string) {
-	var again retry
+	again := retry{longest: neighborPause}
 	for first := true; ; first = false {
 		link, err := d.exe.Dial(d.ctx, url)
 		d.step(func() {
@@ -165,7 +165,7 @@ func (d *dispatcher) visitNeighbor(url string) {
 		case err == nil:
 			select {
 			case <-link.Context().Done():
-				again = retry{}
+				again.pause = 0
 			case <-d.ctx.Done():
 			}
 		case first && d.ctx.Err() == nil:
@@ -187,10 +187,10 @@ func (d *dispatcher) exchange(ctx context.Context, b bundle, reply object.Reply[
 			return object.ErrLimit.Errorf("too many dispatchers: the limit is %d", dispatch.MaxPeers)
 		} else if len(b.Messages) == 0 {
 			d.node.Receive(b.From, dispatch.Message{})
-			d.peers[b.From].inbound = link
+			d.peers[b.From].inbound, d.found = link, true
 			nudge(d.peers[b.From].wake)
 		} else if p := d.peers[b.From]; p == nil || p.inbound != link {
-			return object.ErrClosed.Errorf("this channel is not open")
+			return object.ErrClosed.Errorf("this channel is no longer open; if that keeps happening, two dispatchers are named %s", b.From)
 		}
 		for _, m := range b.Messages {
 			d.node.Receive(b.From, m)

@@ -43,11 +43,15 @@ func TestARestartWithoutDataIsReported(t *testing.T) {
 		publish(w, here, 1, 3, 0)
 		expect(w, there, 1, 3)
 		is.OK(w, w.exes["a"].Close())
-		w.dispatcher("a", pubsub.Config{})
-		time.Sleep(5 * time.Second)
-		is.Failure(w, is.Err(next(here)), pubsub.ErrExpired, "--data")
+		time.Sleep(2400 * time.Millisecond)
+		w.dispatcher("a", pubsub.Config{}) // it lists no neighbour, and must wait to be found
 		publish(w, w.client("pub", "a"), 4, 6, 0)
 		expect(w, there, 4, 6)
+		time.Sleep(5 * time.Second)
+		is.Failure(w, is.Err(next(here)), pubsub.ErrExpired, "--data")
+
+		w.dispatcher("stranger", pubsub.Config{})
+		is.Failure(w, there.MoveIn(ctx, at("stranger")), object.ErrUnreachable, "has not heard of b")
 	})
 }
 

@@ -3,7 +3,6 @@ package pubsub
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/bondkqml/bond/internal/dispatch"
 	"github.com/bondkqml/bond/internal/rule"
@@ -172,13 +171,9 @@ func (d *dispatcher) unsubscribe(ctx context.Context, in interest, reply object.
 	return d.confirmVisit(ctx, in.badge, reply, func() error { return d.node.Unsubscribe(in.Client, in.Move, f) })
 }
 
-// filterOf takes a pattern, or a rule in a string or in parentheses.
+// filterOf takes a pattern, or a rule, which may be in a string.
 func filterOf(v kqml.Value) (*rule.Filter, error) {
-	text := v.Clone().Text()
-	if on := v.At(2); v.At(0).Is("rule") && (on.Is("onAgvent") || on.Is("onEvent")) {
-		text = strings.TrimSuffix(text[1:], ")")
-	}
-	return parseFilter(text)
+	return parseFilter(v.Clone().Text())
 }
 
 func parseFilter(text string) (*rule.Filter, error) {
