@@ -82,7 +82,7 @@ func TestANamelessDispatcherIsNamedForItsPort(t *testing.T) {
 			defer s.Close()
 			return s.Name()
 		}
-		is.Equal(t, nameAt("h:1"), nameAt("h:1"))
-		is.Equal(t, nameAt("h:1") == nameAt("h:2") || nameAt("h:0") == nameAt("h:0"), false)
+		fixed, picked := nameAt("h:1"), nameAt("h:0")
+		is.Equal(t, []bool{nameAt("h:1") == fixed, nameAt("h:2") == fixed, nameAt("h:0") == picked}, []bool{true, false, false})
 	})
 }
