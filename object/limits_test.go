@@ -47,6 +47,29 @@ func TestFullObjectQueue(t *testing.T) {
 	})
 }
 
+func TestTrySendNeverWaits(t *testing.T) {
+	inWorld(t, object.Limits{Queue: 8 << 10}, func(t *testing.T, w *world) {
+		release := make(chan struct{})
+		defer close(release)
+		stuck := must(w.alpha.Add("stuck", must(object.NewKind("stuck",
+			object.Default(func(*counter, context.Context, *object.Request) error { <-release; return nil }))), &counter{}))
+		check(t, stuck.Shadow().Send(w.ctx, kqml.MustParseMessage("(tell :content hold)")))
+		_, connection := foreignServer(t, w, "deaf")
+		check(t, bump.Send(w.ctx, connection.Shadow("deaf"), amount{1}))
+		for _, to := range []*object.Shadow{stuck.Shadow(), connection.Shadow("deaf")} {
+			_ = bump.Send(w.ctx, to, amount{1}) // finds the way
+			within(t, time.Nanosecond, func() {
+				err := error(nil)
+				for n := 0; err == nil && n < 100_000; n++ {
+					err = bump.TrySend(w.ctx, to, amount{1})
+				}
+				fails(t, err, object.ErrBusy, "8192")
+			})
+		}
+		fails(t, bump.TrySend(w.ctx, connection.Shadow("other"), amount{1}), object.ErrUnreachable, "other")
+	})
+}
+
 func TestBurstIsSlowedNotRefused(t *testing.T) {
 	inWorld(t, object.Limits{Queue: 64 << 10}, func(t *testing.T, w *world) {
 		handled := 0

@@ -204,7 +204,9 @@ func (l *Link) send(ctx context.Context, text []byte, question bool) error {
 		return nil
 	}
 	room, err := l.out.put(text, l.exe.limits.Queue)
-	if room != nil {
+	if room != nil && isImpatient(ctx) {
+		err = ErrBusy.errorf("the link to %s is busy: its queue limit is %d bytes", l.describe(), l.exe.limits.Queue)
+	} else if room != nil {
 		handOver(ctx)
 		ctx, cancel := l.exe.bounded(ctx)
 		defer cancel()

@@ -104,6 +104,17 @@ func (n Notice[A]) Send(ctx context.Context, to *Shadow, args A) error {
 	return n.op.Send(ctx, to, args)
 }
 
+// TrySend is Send that never waits, for a protocol that repeats what is lost. If
+// the queue is full it fails with [ErrBusy], and if the shadow would have to look
+// for its object, with [ErrUnreachable].
+func (n Notice[A]) TrySend(ctx context.Context, to *Shadow, args A) error {
+	return n.op.Send(context.WithValue(ctx, impatientKey{}, true), to, args)
+}
+
+type impatientKey struct{}
+
+func isImpatient(ctx context.Context) bool { return ctx.Value(impatientKey{}) != nil }
+
 // A call is one use of an operation. If the object is local and the types are
 // plain, it is queued as it is; otherwise it only supplies the text.
 type call[A, R any] struct {

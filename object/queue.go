@@ -76,7 +76,7 @@ func dropAll(refused []refusal) {
 // post queues a job from a local sender, waiting while the queue is full.
 func (s *scheduler) post(ctx context.Context, j *job) error {
 	s.mu.Lock()
-	if j.object.queued >= s.exe.limits.Queue {
+	if j.object.queued >= s.exe.limits.Queue && !isImpatient(ctx) {
 		s.mu.Unlock()
 		return s.postWhenRoom(ctx, j)
 	}

@@ -79,6 +79,9 @@ func (s *Shadow) resolve(ctx context.Context, m kqml.Message) (*route, error) {
 	if r != nil && (s.find == nil || r.good()) {
 		return r, nil
 	}
+	if isImpatient(ctx) {
+		return nil, ErrUnreachable.errorf("%s would have to be looked for", clip(s.name, 80))
+	}
 	r, err := s.find(ctx)
 	if err != nil {
 		s.exe.deadLetter(s.name, m, err)
