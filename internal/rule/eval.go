@@ -9,26 +9,34 @@ import (
 // A subject is an event under test. It remembers the fields last read, as rules
 // about one type mostly read the same few.
 type subject struct {
-	event kqml.Value
+	event      kqml.Value
+	self, peer *Place // instead, for a relation
+
 	read  int
 	names [4]string
 	known [4]value
 }
 
 func (s *subject) field(name string) value {
+	if s.self != nil {
+		return s.located(name).value
+	}
 	for i := range min(s.read, len(s.names)) {
 		if s.names[i] == name {
 			return s.known[i]
 		}
 	}
-	v := s.event
-	for step := range strings.SplitSeq(name, ".") {
-		v = v.Get(step)
-	}
 	i := s.read % len(s.names)
-	s.names[i], s.known[i] = name, valueOf(v)
+	s.names[i], s.known[i] = name, valueOf(reach(s.event, name))
 	s.read++
 	return s.known[i]
+}
+
+func reach(v kqml.Value, dotted string) kqml.Value {
+	for step := range strings.SplitSeq(dotted, ".") {
+		v = v.Get(step)
+	}
+	return v
 }
 
 func (e *expr) test(s *subject) verdict {
@@ -59,8 +67,10 @@ func (e *expr) eval(s *subject) value {
 		return e.value
 	case e.op == opField:
 		return s.field(e.key)
-	case e.op < opEqual:
+	case e.op <= opDivide:
 		return calculate(e.op, e.args[0].eval(s), e.args[1].eval(s))
+	case e.op < opEqual:
+		return e.call(s)
 	}
 	if v := e.test(s); v != neither {
 		return truth(v == yes)

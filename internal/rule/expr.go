@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/alecthomas/participle/v2/lexer"
+
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -19,6 +21,11 @@ const (
 	opSubtract
 	opMultiply
 	opDivide
+	opAbs
+	opMin
+	opMax
+	opDistance
+	opPoint // only as an argument of distance
 	opEqual // this and the rest give truths
 	opUnequal
 	opLess
@@ -28,13 +35,14 @@ const (
 	opOr
 )
 
-var symbols = []string{opAdd: "+", "-", "*", "/", "==", "!=", "<", "<=", "not", "and", "or"}
+var symbols = []string{opAdd: "+", "-", "*", "/", "abs", "min", "max", "distance", "point", "==", "!=", "<", "<=", "not", "and", "or"}
 
 type expr struct {
 	op    operator
 	args  []*expr
-	value value  // of a literal
-	key   string // its normal form; of a field, the dotted name
+	value value          // of a literal
+	key   string         // its normal form; of a field, the dotted name
+	pos   lexer.Position // of a field or a call
 }
 
 func literal(v value) *expr { return &expr{op: opLiteral, value: v, key: v.key()} }
@@ -68,7 +76,13 @@ type term interface {
 	build(asCondition bool) (*expr, error)
 }
 
-func (d *disjunction) condition() (*expr, error) { return d.build(true) }
+func (d *disjunction) whole(asCondition bool) (*expr, error) {
+	e, err := d.build(asCondition)
+	if err != nil {
+		return nil, err
+	}
+	return e, e.checkPoints(false)
+}
 
 func (d *disjunction) build(asCondition bool) (*expr, error) { return join("or", d.Terms, asCondition) }
 
@@ -135,6 +149,8 @@ func (o *operand) build(bool) (*expr, error) {
 		return apply("-", literal(integer(0)), e), nil
 	case o.Group != nil:
 		return o.Group.build(false)
+	case o.Args != nil:
+		return o.call(field)
 	case o.String != "":
 		return literal(value{kind: kindString, text: unquote(o.String)}), nil
 	case o.Number != "":
@@ -147,7 +163,7 @@ func (o *operand) build(bool) (*expr, error) {
 	case field == "and" || field == "or" || field == "not":
 		return nil, errorAt(o.Pos, "expected a number, a string, a field or (, found %q", o.Field)
 	default:
-		return &expr{op: opField, key: field}, nil
+		return &expr{op: opField, key: field, pos: o.Pos}, nil
 	}
 }
 

@@ -3,7 +3,8 @@
 //
 //	rule cheap onAgvent quote, offer where price > 250 and seller.city == "Pisa"
 //
-// An event is (type :key value ...). docs/pubsub.md describes the language.
+// An event is (type :key value ...). A [Relation] is a bare expression in the same
+// language, about two nodes. docs/pubsub.md describes the language.
 package rule
 
 import (
@@ -39,13 +40,13 @@ func Parse(text string) (*Filter, error) {
 	} else if start[0] == '(' || start == "*" {
 		return parsePattern(text)
 	}
-	parsed, err := parseRule(text)
+	parsed, err := parse(ruleParser(), text)
 	if err != nil {
 		return nil, err
 	}
 	f := &Filter{text: strings.TrimSpace(text), condition: literal(truth(true))}
 	if parsed.Where != nil {
-		if f.condition, err = parsed.Where.condition(); err != nil {
+		if f.condition, err = parsed.Where.whole(true); err != nil {
 			return nil, err
 		}
 	}

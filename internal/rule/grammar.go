@@ -56,15 +56,28 @@ type operand struct {
 	Number  string       `parser:"| @Number"`
 	String  string       `parser:"| @String"`
 	Field   string       `parser:"| @Field"`
+	Args    []*sum       `parser:"  ('(' @@ (',' @@)* ')')?"` // if the field is a function's name
 	Group   *disjunction `parser:"| '(' @@ ')'"`
 }
 
 // In a field, a hyphen before a letter is part of the name, as in unit-price.
 const fieldName = `[\pL_][\pL\pN_]*(?:-\pL[\pL\pN_]*)*`
 
-var tokens = sync.OnceValue(func() *lexer.StatefulDefinition {
-	space, stray := lexer.Rule{Name: "space", Pattern: `\s+`}, lexer.Rule{Name: "Stray", Pattern: `&&|\|\||.`}
-	return lexer.MustStateful(lexer.Rules{
+var (
+	space, stray = lexer.Rule{Name: "space", Pattern: `\s+`}, lexer.Rule{Name: "Stray", Pattern: `&&|\|\||.`}
+
+	conditionTokens = []lexer.Rule{
+		space,
+		{Name: "Number", Pattern: `(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?`},
+		{Name: "String", Pattern: `(?s)"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'`},
+		{Name: "Field", Pattern: fieldName + `(?:\.` + fieldName + `)*`},
+		{Name: "Relation", Pattern: `==|!=|<=|>=|<|>`},
+		stray,
+	}
+)
+
+var ruleParser = sync.OnceValue(func() *participle.Parser[ruleSyntax] {
+	tokens := lexer.MustStateful(lexer.Rules{
 		"Root": {
 			space,
 			{Name: "On", Pattern: `(?i)on(?:Agvent|Event)\b`},
@@ -72,28 +85,24 @@ var tokens = sync.OnceValue(func() *lexer.StatefulDefinition {
 			{Name: "Name", Pattern: `[\pL\pN_][\pL\pN_./:-]*`},
 			stray,
 		},
-		"Condition": {
-			space,
-			{Name: "Number", Pattern: `(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?`},
-			{Name: "String", Pattern: `(?s)"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'`},
-			{Name: "Field", Pattern: fieldName + `(?:\.` + fieldName + `)*`},
-			{Name: "Relation", Pattern: `==|!=|<=|>=|<|>`},
-			stray,
-		},
+		"Condition": conditionTokens,
 	})
+	return participle.MustBuild[ruleSyntax](participle.Lexer(tokens), participle.CaseInsensitive("Name", "Field"), participle.UseLookahead(0))
 })
 
-var parser = sync.OnceValue(func() *participle.Parser[ruleSyntax] {
-	return participle.MustBuild[ruleSyntax](participle.Lexer(tokens()), participle.CaseInsensitive("Name", "Field"), participle.UseLookahead(0))
+var expressionParser = sync.OnceValue(func() *participle.Parser[disjunction] {
+	tokens := lexer.MustStateful(lexer.Rules{"Root": conditionTokens})
+	return participle.MustBuild[disjunction](participle.Lexer(tokens), participle.CaseInsensitive("Field"), participle.UseLookahead(0))
 })
 
-func parseRule(text string) (*ruleSyntax, error) {
-	if err := checkTokens(text); err != nil {
+func parse[S any](parser *participle.Parser[S], text string) (*S, error) {
+	if err := checkTokens(parser.Lexer(), text); err != nil {
 		return nil, err
 	}
-	parsed, err := parser().ParseString("", text)
+	parsed, err := parser.ParseString("", text)
+	_, isRule := any(parsed).(*ruleSyntax)
 	if fault, ok := errors.AsType[*participle.UnexpectedTokenError](err); ok {
-		return nil, errorAt(fault.Position(), "%s", explain(fault))
+		return nil, errorAt(fault.Position(), "%s", explain(fault, isRule))
 	} else if fault, ok := errors.AsType[participle.Error](err); ok {
 		return nil, errorAt(fault.Position(), "%s", fault.Message())
 	}
@@ -110,8 +119,8 @@ var slips = map[string]string{
 
 const curly = `this is a curly quote; write a straight one (")`
 
-func checkTokens(text string) error {
-	lex, err := tokens().LexString("", text)
+func checkTokens(tokens lexer.Definition, text string) error {
+	lex, err := tokens.Lex("", strings.NewReader(text))
 	if err != nil {
 		return err
 	}
@@ -149,14 +158,16 @@ var expectations = [][2]string{
 	{"", "a number, a string, a field or ("},
 }
 
-func explain(fault *participle.UnexpectedTokenError) string {
+func explain(fault *participle.UnexpectedTokenError, isRule bool) string {
 	found := fmt.Sprintf("%q", fault.Unexpected.Value)
 	if fault.Unexpected.EOF() {
 		found = "the end of the rule"
 	}
 	_, expected, ok := strings.Cut(strings.TrimPrefix(fault.Message(), fmt.Sprintf("unexpected token %q", fault.Unexpected)), "(expected ")
 	if !ok && fault.Position().Column == 1 && fault.Position().Line == 1 {
-		expected, ok = `"rule"`, true
+		if ok = true; isRule {
+			expected = `"rule"`
+		}
 	}
 	for _, e := range expectations {
 		if ok && strings.HasPrefix(expected, e[0]) {
