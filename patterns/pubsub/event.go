@@ -2,11 +2,9 @@ package pubsub
 
 import (
 	"fmt"
-	"reflect"
-	"slices"
 	"strings"
 
-	"github.com/bondkqml/bond/internal/fields"
+	"github.com/bondkqml/bond/internal/named"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -43,27 +41,10 @@ func (g *Gap) Unwrap() error { return object.ErrGap }
 
 // contentOf returns a Go value as an event.
 func contentOf(event any) (v kqml.Value, err error) {
-	switch event := event.(type) {
-	case kqml.Value:
-		v = event
-	case kqml.Marshaler:
-		v, err = kqml.Marshal(event)
-	default:
-		v, err = marshalStruct(event)
-	}
-	if err != nil {
+	if v, err = named.Marshal(event); err != nil {
 		return v, object.ErrBadArgument.Errorf("cannot publish a %T: %v", event, err)
 	}
 	return v, checkEvent(v)
-}
-
-func marshalStruct(event any) (kqml.Value, error) {
-	s := reflect.Indirect(reflect.ValueOf(event))
-	if s.Kind() != reflect.Struct || !fields.IsName(s.Type().Name()) {
-		return kqml.Value{}, fmt.Errorf("an event is a kqml.Value, or a struct whose type has a plain name")
-	}
-	params, err := kqml.Marshal(event)
-	return kqml.List(slices.AppendSeq([]kqml.Value{kqml.Word(fields.Hyphenate(s.Type().Name()))}, params.Items())...), err
 }
 
 func checkEvent(v kqml.Value) error {
