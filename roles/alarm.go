@@ -1,0 +1,91 @@
+package roles
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// An alarm calls a function, with the node's lock, at the one time that it is set for.
+// Its methods need that lock.
+type alarm struct {
+	mu    *sync.Mutex
+	ring  func()
+	timer *time.Timer
+	due   time.Time // zero while it is off
+}
+
+func (n *Node) newAlarm(ring func()) *alarm { return &alarm{mu: &n.mu, ring: ring} }
+
+func (a *alarm) in(d time.Duration) {
+	if a.due = time.Now().Add(d); a.timer == nil {
+		a.timer = time.AfterFunc(d, a.fire)
+	} else {
+		a.timer.Reset(d)
+	}
+}
+
+// within sets the alarm, unless it would ring sooner as it is.
+func (a *alarm) within(d time.Duration) {
+	if a.due.IsZero() || time.Until(a.due) > d {
+		a.in(d)
+	}
+}
+
+func (a *alarm) stop() {
+	if a.due = (time.Time{}); a.timer != nil {
+		a.timer.Stop()
+	}
+}
+
+func (a *alarm) fire() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !a.due.IsZero() && time.Until(a.due) <= 0 { // or it was changed while this call waited
+		a.due = time.Time{}
+		a.ring()
+	}
+}
+
+// A pace derives every interval from one timeout.
+type pace time.Duration
+
+func (p pace) timeout() time.Duration { return time.Duration(p) }
+func (p pace) idle() time.Duration    { return time.Duration(p) / 5 }
+func (p pace) slow() time.Duration    { return time.Duration(p) / 10 }
+func (p pace) quick() time.Duration   { return time.Duration(p) / 50 }
+
+// A backOff spaces out the repeats of a message. The zero value starts afresh. It
+// grows gently, so that a dozen repeats fit in a timeout.
+type backOff time.Duration
+
+func (b *backOff) next(p pace) time.Duration {
+	*b = backOff(min(max(time.Duration(*b)*5/4, p.quick()), p.slow()))
+	return time.Duration(*b)
+}
+
+// A signal is a condition variable that heeds a context. It needs the node's lock.
+type signal struct{ raised chan struct{} }
+
+func (s *signal) raise() {
+	if s.raised != nil {
+		close(s.raised)
+		s.raised = nil
+	}
+}
+
+// wait lets go of mu until the next raise, or until ctx ends.
+func (s *signal) wait(ctx context.Context, mu *sync.Mutex) error {
+	if s.raised == nil {
+		s.raised = make(chan struct{})
+	}
+	raised := s.raised
+	mu.Unlock()
+	defer mu.Lock()
+	select {
+	case <-raised:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

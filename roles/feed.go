@@ -1,0 +1,194 @@
+package roles
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns/pubsub"
+)
+
+// The events that feed location tables.
+type (
+	nodeLocation struct {
+		Dimension kqml.Symbol `kqml:",required"`
+		address
+		Version int64      `kqml:",omitempty"`
+		At      kqml.Value `kqml:",omitempty"` // absent if the node has left the dimension
+	}
+	// A nodeRollCall asks every node to publish its location in a dimension again.
+	nodeRollCall struct {
+		Dimension kqml.Symbol `kqml:",required"`
+	}
+	// A nodeGone empties a node's row, for a node that is forgotten or has started afresh.
+	nodeGone struct {
+		Node kqml.Symbol `kqml:",required"`
+	}
+)
+
+// A feed connects a node's tables to a dispatcher. It has a goroutine that writes and
+// one that reads. The node's lock guards its other fields.
+type feed struct {
+	tables *tables
+	url    string
+	client *pubsub.Client
+	wake   chan struct{}
+
+	unpublished map[string]bool // dimensions
+	uncalled    map[string]bool
+	published   int64 // the version of the node's record
+	err         error // why the last round failed
+}
+
+func startFeed(t *tables, url string) *feed {
+	n := t.node
+	f := &feed{
+		tables: t, url: url, client: pubsub.NewClient(n.exe, pubsub.ClientConfig{}), wake: make(chan struct{}, 1),
+		unpublished: map[string]bool{}, uncalled: map[string]bool{},
+	}
+	f.publish(nameDimension)
+	n.exe.Go(func(context.Context) {
+		var reader sync.WaitGroup
+		if f.persist(n.ctx, f.join) {
+			reader.Go(func() { f.read(n.ctx) })
+			f.write(n.ctx)
+		}
+		reader.Wait()
+		_ = f.client.Close(n.ctx) // or the dispatcher lets it expire
+	})
+	return f
+}
+
+func (f *feed) publish(dimensions ...string) {
+	for _, dimension := range dimensions {
+		f.unpublished[dimension] = true
+	}
+	nudge(f.wake)
+}
+
+func (f *feed) call(dimension string) {
+	f.uncalled[dimension] = true
+	nudge(f.wake)
+}
+
+// persist repeats a step until it works, and reports false if ctx ends first.
+func (f *feed) persist(ctx context.Context, step func(context.Context) error) bool {
+	n := f.tables.node
+	for retry := backOff(0); ; {
+		attempt, cancel := context.WithTimeout(ctx, n.pace.timeout())
+		err := step(attempt)
+		cancel()
+		n.mu.Lock()
+		f.err = err
+		n.mu.Unlock()
+		if err == nil {
+			return true
+		}
+		select {
+		case <-time.After(retry.next(n.pace)):
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+func (f *feed) join(ctx context.Context) error {
+	if err := f.client.MoveIn(ctx, f.url); err != nil {
+		return err
+	}
+	return errors.Join(
+		f.client.Subscribe(ctx, "(node-roll-call . *)"),
+		f.client.Subscribe(ctx, "(node-gone . *)"),
+		f.client.Send(ctx, nodeGone{f.tables.node.own.Node}))
+}
+
+func (f *feed) write(ctx context.Context) {
+	n := f.tables.node
+	for {
+		select {
+		case <-f.wake:
+		case <-ctx.Done():
+			return
+		}
+		n.mu.Lock()
+		events, version, calls := f.takeLocations(), n.own.Version, slices.Sorted(maps.Keys(f.uncalled))
+		clear(f.uncalled)
+		n.mu.Unlock()
+
+		if !f.persist(ctx, func(ctx context.Context) error { return f.send(ctx, events, calls) }) {
+			return
+		}
+		n.mu.Lock()
+		f.published = version
+		for _, dimension := range calls {
+			f.tables.called(dimension)
+		}
+		n.changed.raise()
+		n.mu.Unlock()
+	}
+}
+
+func (f *feed) takeLocations() (events []nodeLocation) {
+	n := f.tables.node
+	for _, dimension := range slices.Sorted(maps.Keys(f.unpublished)) {
+		e := nodeLocation{kqml.Symbol(dimension), n.own.address, n.own.Version, n.locations[dimension]}
+		if dimension == nameDimension && !n.own.Gone {
+			e.At = kqml.Word(n.name)
+		}
+		events = append(events, e)
+	}
+	clear(f.unpublished)
+	return events
+}
+
+// send may be repeated: every event can come twice without harm.
+func (f *feed) send(ctx context.Context, events []nodeLocation, calls []string) error {
+	for _, e := range events {
+		if err := f.client.Send(ctx, e); err != nil {
+			return err
+		}
+	}
+	for _, dimension := range calls {
+		word, _ := kqml.Marshal(kqml.Symbol(dimension))
+		if err := f.client.Subscribe(ctx, fmt.Sprintf("(node-location &key :dimension %s)", word)); err != nil {
+			return err
+		} else if err := f.client.Send(ctx, nodeRollCall{kqml.Symbol(dimension)}); err != nil {
+			return err
+		}
+	}
+	return f.client.Flush(ctx)
+}
+
+func (f *feed) read(ctx context.Context) {
+	t, n := f.tables, f.tables.node
+	for {
+		event, err := f.client.Next(ctx)
+		if err != nil && !errors.Is(err, object.ErrGap) {
+			if ctx.Err() == nil {
+				n.exe.Logger().Error("location tables are no longer fed", "error", err)
+			}
+			return
+		}
+		var location nodeLocation
+		var call nodeRollCall
+		var gone nodeGone
+		n.mu.Lock()
+		switch kind := event.Type(); {
+		case err != nil:
+			t.onGap()
+		case kind == "node-location" && event.Decode(&location) == nil:
+			t.onLocation(location)
+		case kind == "node-gone" && event.Decode(&gone) == nil:
+			t.onGone(fold(gone.Node))
+		case kind == "node-roll-call" && event.Decode(&call) == nil && slices.Contains(n.dimensions(), fold(call.Dimension)):
+			f.publish(fold(call.Dimension))
+		}
+		n.mu.Unlock()
+	}
+}

@@ -1,0 +1,258 @@
+package roles
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/object"
+)
+
+const maxSessionID = 200
+
+type enterFunc func(context.Context, *instance) (Participant[kqml.Value], error)
+
+// An instance is the participant's end of a session. Its goroutine calls the
+// application, and alone removes it. The node's lock guards the rest.
+type instance struct {
+	node      *Node
+	role      string
+	initiator string
+	pace      pace
+	began     time.Time
+	cancel    context.CancelFunc
+	wake      chan struct{}
+
+	channel channel
+	back    way
+	alarm   *alarm
+	room    signal
+	made    bool
+	inbox   []kqml.Value
+
+	why       error // it is on its way out
+	dismissed bool  // by the initiator
+}
+
+func (n *Node) onOpen(from way, m opening) {
+	if n.instances[m.Session] != nil || n.departed.has(m.Session) {
+		n.onSay(from, m.envelope)
+		return
+	}
+	enter, err := n.roles[fold(m.Role)], n.usable()
+	switch {
+	case len(m.Session) > maxSessionID:
+		err = object.ErrLimit.Errorf("the session's id is too long: the limit is %d bytes", maxSessionID)
+	case enter == nil:
+		err = n.noRoleError(string(m.Role))
+	case len(n.instances) >= maxSessions:
+		err = object.ErrBusy.Errorf("%s has too many participants: the limit is %d", n.name, maxSessions)
+	}
+	if err != nil {
+		tellClosed.send(n, from, farewell(envelope{Session: m.Session}, err))
+		return
+	}
+	timeout := time.Duration(min(m.TimeoutMS, maxTimeout.Milliseconds())) * time.Millisecond
+	if timeout <= 0 {
+		timeout = n.pace.timeout()
+	}
+	p := &instance{
+		node: n, role: fold(m.Role), initiator: from.sender(n.name), pace: pace(max(timeout, minTimeout/2)),
+		began: time.Now(), wake: make(chan struct{}, 1), channel: channel{id: strings.Clone(m.Session)},
+	}
+	n.instances[p.channel.id] = p
+	p.alarm = n.newAlarm(p.onAlarm)
+	p.alarm.in(p.pace.timeout())
+	p.hear(from, m.envelope)
+	var ctx context.Context
+	ctx, p.cancel = context.WithCancel(n.ctx)
+	n.exe.Go(func(context.Context) { p.run(ctx, enter) })
+}
+
+func (n *Node) onSay(from way, m envelope) {
+	p := n.instances[m.Session]
+	if p == nil {
+		tellClosed.send(n, from, farewell(envelope{Session: m.Session}, n.departed.why(m.Session)))
+	} else if !p.hear(from, m) && p.made { // the goroutine answers for new messages
+		p.answer(0)
+	}
+}
+
+func (n *Node) onClose(from way, m closing) {
+	p := n.instances[m.Session]
+	if p == nil {
+		if len(m.Session) <= maxSessionID {
+			n.departed.add(m.Session, nil) // its open may yet come
+		}
+		tellClosed.send(n, from, closing{envelope: envelope{Session: m.Session}})
+		return
+	}
+	if p.why != nil {
+		p.back = from
+		return
+	}
+	p.hear(from, m.envelope)
+	p.why = &object.Error{Code: cmp.Or(object.Code(fold(m.Code)), ErrEnded), Comment: cmp.Or(m.Comment, "the initiator has closed the participant")}
+	p.dismissed = true
+	p.alarm.in(p.pace.idle())
+	p.room.raise()
+	nudge(p.wake)
+}
+
+func farewell(e envelope, why error) closing {
+	m := closing{envelope: e}
+	if why != nil {
+		code := object.ErrFailed
+		errors.As(why, &code)
+		m.Code, m.Comment = kqml.Symbol(code), fmt.Sprintf("%.1000s", strings.ToValidUTF8(why.Error(), "\uFFFD"))
+	}
+	return m
+}
+
+// hear reports whether there are new messages.
+func (p *instance) hear(from way, m envelope) bool {
+	fresh, progress := p.channel.unpack(m)
+	if p.back = from; progress {
+		p.room.raise()
+	}
+	if len(fresh) == 0 || p.why != nil {
+		return false
+	}
+	p.inbox = append(p.inbox, fresh...)
+	nudge(p.wake)
+	return true
+}
+
+// answer sends the last so many messages, and says how many were taken.
+func (p *instance) answer(messages int) {
+	p.channel.sent = true
+	tellAnswer.send(p.node, p.back, p.channel.pack(messages))
+	if messages > 0 && p.why == nil {
+		p.alarm.within(p.channel.retry.next(p.pace))
+	}
+}
+
+func (p *instance) onAlarm() {
+	left := p.pace.timeout() - time.Since(p.channel.heardAt)
+	switch {
+	case p.why != nil:
+		p.cancel()
+	case left <= 0:
+		p.abort(ErrSilent.Errorf("%s has not heard from %s for %v", p.node.name, p.initiator, p.pace.timeout()))
+	default:
+		if p.alarm.in(left); p.made && len(p.channel.unheard) > 0 {
+			p.answer(len(p.channel.unheard))
+		}
+	}
+}
+
+// abort has the participant removed without the messages that remain.
+func (p *instance) abort(why error) {
+	p.why, p.inbox = cmp.Or(p.why, why), nil
+	p.alarm.stop()
+	p.cancel()
+	p.room.raise()
+	nudge(p.wake)
+}
+
+func (p *instance) send(ctx context.Context, m kqml.Value) error {
+	n := p.node
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if err := n.awaitRoom(ctx, &p.room, func() (bool, error) { return p.channel.full(), p.why }); err != nil {
+		return err
+	}
+	if p.channel.push(m); p.made {
+		p.answer(1)
+	}
+	return nil
+}
+
+func (p *instance) run(ctx context.Context, enter enterFunc) {
+	n := p.node
+	var participant Participant[kqml.Value]
+	err := p.guard(func() (err error) {
+		participant, err = enter(ctx, p)
+		return err
+	})
+	made := err == nil
+	for err == nil {
+		var m kqml.Value
+		if m, err = p.next(); err == nil {
+			err = p.guard(func() error { return participant.Receive(ctx, m) })
+		}
+	}
+	n.mu.Lock()
+	if n.ctx.Err() != nil {
+		err = n.closedError()
+	}
+	p.abort(err)
+	why := p.why
+	n.mu.Unlock()
+	if made {
+		_ = p.guard(func() error { participant.Exit(why); return nil })
+	}
+
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	delete(n.instances, p.channel.id)
+	n.departed.add(p.channel.id, why)
+	n.changed.raise()
+	last := closing{envelope: envelope{Session: p.channel.id}}
+	if made {
+		last.envelope = p.channel.packAll()
+	}
+	if !p.dismissed {
+		last = farewell(last.envelope, why)
+	}
+	tellClosed.send(n, p.back, last)
+}
+
+// next waits for a message, or for the reason to exit. The first answer, which tells of
+// the entry, is held back while there are messages, so that it can carry a reply.
+func (p *instance) next() (m kqml.Value, err error) {
+	n, c := p.node, &p.channel
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if !p.made && len(c.unheard) > 0 {
+		p.answer(len(c.unheard))
+	}
+	p.made = true
+	for len(p.inbox) == 0 {
+		if p.why != nil {
+			return m, p.why
+		} else if !c.sent || c.reported < c.taken {
+			p.answer(0)
+		}
+		n.mu.Unlock()
+		<-p.wake
+		n.mu.Lock()
+	}
+	m, p.inbox = p.inbox[0], p.inbox[1:]
+	if c.take(m) {
+		p.answer(0)
+	}
+	return m, nil
+}
+
+func (p *instance) guard(f func() error) (err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			p.node.exe.Logger().Error("a participant panicked", "role", p.role, "panic", r, "stack", string(debug.Stack()))
+			err = object.ErrPanic.Errorf("the %s on %s panicked: %v", p.role, p.node.name, r)
+		}
+	}()
+	return f()
+}
+
+func nudge(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,269 @@
+package roles
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/bondkqml/bond/internal/roleview"
+	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/object"
+)
+
+// Changes that come this close together are placed as one.
+const placeDelay = time.Millisecond
+
+// A serverClient resolves zones by asking a location server.
+type serverClient struct {
+	node       *Node
+	url        string
+	connection *object.Connection // nil if the server is in this executable
+	link       *object.Link
+
+	begun bool // until then the server keeps what an earlier run of the node has placed
+	firstEpoch int64
+	placed     int64 // the version of the record that the server has
+	alarm      *alarm
+	retry      backOff
+
+	watches   map[string]*clientWatch
+	bySession map[*session]*clientWatch
+}
+
+type clientWatch struct {
+	id      string
+	session *session
+	since   int64 // an answer counts only if the server has this version of the record
+	epoch   int64
+	heard   int64
+	lacking bool // it has had no answer, or has missed one
+	alarm   *alarm
+	retry   backOff
+	table   map[string]*placement // the candidates, if the zone is a Go predicate
+}
+
+func newServerClient(n *Node, url string) (_ resolver, err error) {
+	c := &serverClient{node: n, url: url, watches: map[string]*clientWatch{}, bySession: map[*session]*clientWatch{}}
+	c.alarm = n.newAlarm(c.place)
+	if url == "" {
+		return c, nil
+	}
+	c.connection, err = n.exe.Maintain(url, c.onLink)
+	return c, err
+}
+
+// onLink starts afresh, for the server may have done so too.
+func (c *serverClient) onLink(link *object.Link) {
+	n := c.node
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.closed != nil {
+		return
+	}
+	c.link, n.relay, c.placed, c.retry = link, link, 0, 0
+	if c.begun {
+		c.place()
+	}
+	for _, w := range c.watches {
+		c.ask(w)
+	}
+}
+
+func (c *serverClient) String() string {
+	return "the location server at " + cmp.Or(c.url, c.node.name)
+}
+
+func (c *serverClient) trouble() string {
+	switch {
+	case c.url == "" && c.server() == nil:
+		return ": this executable hosts none"
+	case c.url == "":
+		return c.node.explain(c.node.name)
+	case c.link == nil || c.link.Context().Err() != nil:
+		return ": there is no link to it"
+	}
+	return c.node.explain(fold(c.link.Peer()))
+}
+
+// server returns nil while there is no way to it.
+func (c *serverClient) server() *object.Shadow {
+	if c.url == "" {
+		return c.node.exe.Local(roleview.ServerObject)
+	} else if c.link == nil {
+		return nil
+	}
+	return c.link.Shadow(roleview.ServerObject)
+}
+
+func (c *serverClient) isServer(from way) bool {
+	name, _, _ := strings.Cut(from.shadow.Name(), "@")
+	return from.link == c.link && name == roleview.ServerObject
+}
+
+func tellServer[A any](c *serverClient, notice object.Notice[A], args A) {
+	if to := c.server(); to != nil {
+		_ = notice.TrySend(c.node.ctx, to, args)
+	}
+}
+
+func (c *serverClient) moved(...string) {
+	if c.begun = true; c.has(c.node.own.Version) {
+		return
+	}
+	c.retry = 0
+	c.alarm.within(placeDelay)
+	for _, w := range c.watches {
+		for _, p := range w.table {
+			w.consider(p)
+		}
+	}
+}
+
+func (c *serverClient) place() {
+	tellServer(c, tellPlace, placing{c.node.own, c.firstEpoch})
+	c.alarm.in(c.retry.next(c.node.pace))
+}
+
+func (c *serverClient) has(version int64) bool { return c.placed >= version }
+
+func (c *serverClient) onPlaced(from way, r receipt) {
+	if c.isServer(from) {
+		c.note(r)
+	}
+}
+
+func (c *serverClient) note(r receipt) {
+	n := c.node
+	c.firstEpoch = cmp.Or(c.firstEpoch, r.Epoch)
+	if r.Placed > n.own.Version { // from an earlier run of this node, whose clock was ahead
+		n.own.Version = r.Placed + 1
+		c.place()
+		for _, w := range c.watches {
+			w.since = n.own.Version
+			w.session.exact = false
+		}
+		return
+	}
+	if c.placed = max(c.placed, r.Placed); c.placed == n.own.Version {
+		c.alarm.stop()
+	}
+	n.changed.raise()
+}
+
+func (c *serverClient) watch(s *session) {
+	w := &clientWatch{id: rand.Text(), session: s, since: c.node.own.Version, lacking: true}
+	if condition := s.zone.condition; condition.eval != nil && !condition.expression {
+		w.table = map[string]*placement{}
+	}
+	w.alarm = c.node.newAlarm(func() { c.ask(w) })
+	c.watches[w.id], c.bySession[s], c.begun = w, w, true
+	c.ask(w)
+}
+
+func (c *serverClient) ask(w *clientWatch) {
+	n := c.node
+	m := watching{placing: placing{n.own, c.firstEpoch}, Watch: w.id, Heard: w.heard, LeaseMS: n.pace.timeout().Milliseconds()}
+	if w.table == nil {
+		m.Zone = w.session.zone.condition.text
+	} else {
+		for _, dimension := range w.session.zone.dimensions() {
+			m.Dimensions = append(m.Dimensions, kqml.Symbol(dimension))
+		}
+	}
+	if tellServer(c, tellWatch, m); !w.lacking {
+		w.alarm.in(n.pace.idle())
+		return
+	}
+	pause := w.retry.next(n.pace)
+	if w.alarm.in(pause); !c.has(n.own.Version) {
+		c.alarm.in(pause) // the watch has done the placing
+	}
+}
+
+func (c *serverClient) onMembers(from way, m members) {
+	if !c.isServer(from) {
+		return
+	}
+	c.note(m.receipt)
+	w := c.watches[m.Watch]
+	switch {
+	case w == nil:
+		tellServer(c, tellUnwatch, unwatching{m.Watch})
+	case m.Placed < w.since, m.Epoch == w.epoch && m.Number <= w.heard:
+	case m.After != 0 && m.After != w.heard:
+		if !w.lacking {
+			w.lacking, w.retry = true, 0
+			c.ask(w)
+		}
+	default:
+		if w.lacking {
+			w.alarm.in(c.node.pace.idle())
+		}
+		w.epoch, w.heard, w.lacking = m.Epoch, m.Number, false
+		w.apply(m)
+	}
+}
+
+func (w *clientWatch) apply(m members) {
+	s := w.session
+	if m.After == 0 {
+		listed := map[string]bool{s.node.name: true}
+		for _, r := range m.Inside {
+			listed[fold(r.Node)] = true
+		}
+		clear(w.table)
+		for name := range s.seats {
+			if !listed[name] {
+				s.exclude(name)
+			}
+		}
+	}
+	for _, name := range m.Outside {
+		delete(w.table, fold(name))
+		s.exclude(fold(name))
+	}
+	for _, r := range m.Inside {
+		if w.table == nil {
+			s.consider(r.address, nil, true)
+		} else {
+			w.table[fold(r.Node)] = &placement{r, r.place()}
+			w.consider(w.table[fold(r.Node)])
+		}
+	}
+	s.resolve(!m.Partial)
+}
+
+func (w *clientWatch) consider(p *placement) {
+	s := w.session
+	s.consider(p.address, nil, s.zone.holds(s.node.place, p.place))
+}
+
+func (c *serverClient) unwatch(s *session) {
+	w := c.bySession[s]
+	w.alarm.stop()
+	delete(c.watches, w.id)
+	delete(c.bySession, s)
+	tellServer(c, tellUnwatch, unwatching{w.id})
+}
+
+func (c *serverClient) forget(ctx context.Context, node string) error {
+	to := c.node.exe.Local(roleview.ServerObject)
+	if c.connection != nil {
+		to = c.connection.Shadow(roleview.ServerObject)
+	} else if to == nil {
+		return object.ErrUnknownReceiver.Errorf("%s hosts no location server", c.node.name)
+	}
+	if _, err := askForget.Call(ctx, to, forgetting{kqml.Symbol(node)}); err != nil {
+		return fmt.Errorf("cannot forget %.80s: %w", node, err)
+	}
+	return nil
+}
+
+func (c *serverClient) stop() {
+	if c.alarm.stop(); c.connection != nil {
+		c.connection.Close()
+	}
+}

@@ -1,0 +1,172 @@
+package roles
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/object"
+)
+
+const (
+	maxWatches     = 100_000
+	maxParsedZones = 1000
+)
+
+// A serverWatch is one session's zone, as a location server follows it.
+type serverWatch struct {
+	id      string
+	owner   string
+	to      *object.Shadow
+	expires time.Time
+
+	zone   Zone
+	wanted []string // if the owner decides: the dimensions to send it
+	inside map[string]bool
+	number int64 // of the last members sent
+}
+
+func (s *server) onWatch(ctx context.Context, m watching) error {
+	from := wayBack(ctx)
+	if _, err := s.place(ctx, from, m.placing); err != nil {
+		return err
+	}
+	w := s.watches[m.Watch]
+	if w == nil {
+		var err error
+		if w, err = s.newWatch(m); err != nil {
+			return err
+		}
+	} else if w.owner != fold(m.Node) {
+		return object.ErrNameTaken.Errorf("another node has a watch with that id")
+	}
+	lease := time.Duration(min(m.LeaseMS, maxTimeout.Milliseconds())) * time.Millisecond
+	w.to, w.expires = from.shadow, time.Now().Add(cmp.Or(lease, defaultTimeout))
+	if w.number == 0 || m.Heard != w.number {
+		s.sendAll(ctx, w)
+	}
+	return nil
+}
+
+func (s *server) newWatch(m watching) (*serverWatch, error) {
+	if len(s.watches) >= maxWatches {
+		maps.DeleteFunc(s.watches, func(_ string, w *serverWatch) bool { return time.Now().After(w.expires) })
+	}
+	if len(s.watches) >= maxWatches || len(m.Watch) > maxSessionID || len(m.Dimensions) > maxDimensions {
+		return nil, object.ErrLimit.Errorf("the limits are %d watches, with ids of %d bytes and %d dimensions", maxWatches, maxSessionID, maxDimensions)
+	}
+	w := &serverWatch{id: m.Watch, owner: fold(m.Node), inside: map[string]bool{}}
+	for _, dimension := range m.Dimensions {
+		w.wanted = append(w.wanted, fold(dimension))
+	}
+	if m.Zone != "" {
+		var parsed bool
+		if w.zone, parsed = s.zones[m.Zone]; !parsed {
+			w.zone = Where(m.Zone)
+			if err := w.zone.check(nil); err != nil {
+				return nil, err
+			} else if len(s.zones) >= maxParsedZones {
+				clear(s.zones)
+			}
+			s.zones[m.Zone] = w.zone
+		}
+	}
+	s.watches[w.id] = w
+	return w, nil
+}
+
+func (s *server) onUnwatch(_ context.Context, m unwatching) error {
+	delete(s.watches, m.Watch)
+	return nil
+}
+
+// holds takes nil for a node that is not placed.
+func (w *serverWatch) holds(owner, p *placement) bool {
+	return owner != nil && p != nil && p != owner && p.place.Has(w.wanted) && w.zone.holds(owner.place, p.place)
+}
+
+// excerpt returns what the owner needs of a record.
+func (w *serverWatch) excerpt(p *placement) record {
+	r := record{address: p.address}
+	var items []kqml.Value
+	for _, dimension := range w.wanted {
+		if dimension != nameDimension {
+			items = append(items, kqml.Word(":"+dimension), p.Locations.Get(dimension))
+		}
+	}
+	if items != nil {
+		r.Locations = kqml.List(items...)
+	}
+	return r
+}
+
+// follow tells the watches of a change to one node, which was as old says.
+func (s *server) follow(ctx context.Context, name string, old *placement) {
+	now, p := time.Now(), s.nodes[name]
+	for id, w := range s.watches {
+		owner := s.nodes[w.owner]
+		var m members
+		switch {
+		case now.After(w.expires):
+			delete(s.watches, id)
+		case w.owner == name:
+			for other, q := range s.nodes {
+				w.update(&m, other, q, w.holds(owner, q))
+			}
+		case w.inside[name] && old != nil && w.holds(owner, p):
+			if was, is := w.excerpt(old), w.excerpt(p); was.Locations != is.Locations || was.Receiver != is.Receiver || !slices.Equal(was.URLs, is.URLs) {
+				m.Inside = append(m.Inside, is)
+			}
+		default:
+			w.update(&m, name, p, w.holds(owner, p))
+		}
+		if m.Inside != nil || m.Outside != nil {
+			m.After = w.number
+			s.send(ctx, w, m)
+		}
+	}
+}
+
+func (w *serverWatch) update(m *members, name string, p *placement, inside bool) {
+	switch {
+	case inside == w.inside[name]:
+	case inside:
+		w.inside[name] = true
+		m.Inside = append(m.Inside, w.excerpt(p))
+	default:
+		delete(w.inside, name)
+		m.Outside = append(m.Outside, kqml.Symbol(name))
+	}
+}
+
+func (s *server) sendAll(ctx context.Context, w *serverWatch) {
+	var m members
+	clear(w.inside)
+	owner := s.nodes[w.owner]
+	for name, p := range s.nodes {
+		if w.holds(owner, p) {
+			w.update(&m, name, p, true)
+		}
+	}
+	s.send(ctx, w, m)
+}
+
+// refresh tells every watch whether the server is partial.
+func (s *server) refresh(ctx context.Context) {
+	for _, w := range s.watches {
+		s.send(ctx, w, members{After: w.number})
+	}
+}
+
+func (s *server) send(ctx context.Context, w *serverWatch, m members) {
+	s.number++
+	w.number = s.number
+	m.Watch, m.Number, m.Epoch, m.Partial = w.id, s.number, s.epoch, s.partial()
+	if owner := s.nodes[w.owner]; owner != nil {
+		m.Placed = owner.Version
+	}
+	_ = tellMembers.notice.TrySend(ctx, w.to, m) // the owner's next renewal shows what it lacks
+}

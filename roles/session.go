@@ -1,0 +1,245 @@
+package roles
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/object"
+)
+
+const maxChanges = 1 << 17 // events other than messages, which windows bound
+
+// A session is what a [Session] is without its types. The node's lock guards it.
+type session struct {
+	node      *Node
+	role      string
+	zone      Zone
+	greetings []kqml.Value
+	began     time.Time
+	unhook    func() bool // from the context that it was started with
+	deadline  *alarm      // for the resolver
+	done      chan struct{}
+
+	seats     map[string]*seat
+	resolved  bool
+	exact     bool
+	unsettled int // seats of the first membership
+	complete  bool
+	retained  bool
+	err       error // why it has ended
+
+	events  []event
+	changes int
+	known   map[string]entry // the participants, as the application has been told
+	news    signal
+	room    signal
+}
+
+// An entry is one participant: a seat, for as long as it has that channel.
+type entry struct {
+	seat    *seat
+	channel *channel
+}
+
+func (e entry) present() bool { return e.seat.channel == e.channel && e.seat.state == present }
+
+type event struct {
+	entry
+	kind    Kind
+	message kqml.Value
+	err     error
+}
+
+func (n *Node) start(ctx context.Context, role string, zone Zone, greetings []kqml.Value) (*session, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if err := n.usable(); err != nil {
+		return nil, err
+	} else if len(n.sessions) >= maxSessions {
+		return nil, object.ErrLimit.Errorf("%s has too many sessions: the limit is %d", n.name, maxSessions)
+	}
+	s := &session{
+		node: n, role: role, zone: zone, greetings: greetings, began: time.Now(),
+		done: make(chan struct{}), seats: map[string]*seat{}, known: map[string]entry{},
+	}
+	n.sessions[s] = struct{}{}
+	n.started++
+	s.unhook = context.AfterFunc(ctx, func() { s.close(ctx.Err()) })
+	s.deadline = n.newAlarm(func() {
+		s.end(object.ErrUnreachable.Errorf("%s has not resolved the zone within %v%s", n.resolver, n.pace.timeout(), n.resolver.trouble()))
+	})
+	s.considerSelf()
+	if n.resolver.watch(s); !s.resolved {
+		s.deadline.in(n.pace.timeout())
+	}
+	return s, nil
+}
+
+func (s *session) considerSelf() {
+	if n := s.node; !s.zone.others {
+		s.consider(n.own.address, nil, s.zone.holds(n.place, n.place))
+	}
+}
+
+// consider takes note of where a node is reached, by what path if there is one, and whether
+// it is in the zone.
+func (s *session) consider(a address, path []kqml.Symbol, inside bool) {
+	name := fold(a.Node)
+	t := s.seats[name]
+	if t == nil {
+		if !inside || s.err != nil || s.retained {
+			return
+		}
+		t = newSeat(s, name)
+	}
+	if t.path = path; inside {
+		t.address = a
+	}
+	if !s.retained {
+		t.setInside(inside && s.err == nil)
+	}
+}
+
+func (s *session) exclude(name string) {
+	if t := s.seats[name]; t != nil && !s.retained {
+		t.setInside(false)
+	}
+}
+
+// resolve says that every node in the zone has been considered.
+func (s *session) resolve(exact bool) {
+	if !s.resolved {
+		s.deadline.stop()
+	}
+	s.resolved, s.exact = true, exact
+	s.checkComplete()
+}
+
+func (s *session) checkComplete() {
+	if s.resolved && s.unsettled == 0 && !s.complete {
+		s.complete = true
+		s.report(event{kind: Complete})
+	}
+}
+
+func (s *session) retain(nodes []string) {
+	s.retained = true
+	for name, t := range s.seats {
+		if !slices.ContainsFunc(nodes, func(node string) bool { return strings.EqualFold(node, name) }) {
+			t.setInside(false)
+		}
+	}
+	s.resolve(s.exact)
+}
+
+func (s *session) report(e event) {
+	if s.err != nil {
+		return
+	}
+	s.events = append(s.events, e)
+	s.news.raise()
+	if e.kind == Said {
+		return
+	}
+	s.room.raise()
+	if s.changes++; s.changes >= maxChanges { // from an alarm, since the caller is at work on a seat
+		s.deadline.ring = func() {
+			s.end(object.ErrLimit.Errorf("the initiator has fallen behind: the limit is %d events", maxChanges))
+		}
+		s.deadline.in(0)
+	}
+}
+
+func (s *session) next(ctx context.Context) (event, error) {
+	n := s.node
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for len(s.events) == 0 {
+		if s.err != nil {
+			return event{}, s.err
+		} else if err := s.news.wait(ctx, &n.mu); err != nil {
+			return event{}, err
+		}
+	}
+	e := s.events[0]
+	s.events[0], s.events = event{}, s.events[1:]
+	switch e.kind {
+	case Said:
+		e.seat.took(e.channel, e.message)
+		return e, nil
+	case Entered:
+		s.known[e.seat.name] = e.entry
+	case Left, Silent, Refused:
+		delete(s.known, e.seat.name)
+	}
+	s.changes--
+	return e, nil
+}
+
+// reject ends a participant whose message made no sense, and drops its later ones.
+func (s *session) reject(bad event, why error) {
+	s.node.mu.Lock()
+	defer s.node.mu.Unlock()
+	s.events = slices.DeleteFunc(s.events, func(e event) bool { return e.kind == Said && e.channel == bad.channel })
+	if bad.seat.channel == bad.channel {
+		bad.seat.expel(why)
+	}
+}
+
+func (s *session) send(ctx context.Context, m kqml.Value, addressees func() ([]entry, error)) error {
+	n := s.node
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	var to []entry
+	err := n.awaitRoom(ctx, &s.room, func() (full bool, err error) {
+		if s.err != nil {
+			return false, s.err
+		}
+		to, err = addressees()
+		return slices.ContainsFunc(to, func(e entry) bool { return e.present() && e.channel.full() }), err
+	})
+	if err != nil {
+		return err
+	}
+	for _, e := range to {
+		if e.present() {
+			e.seat.say(m)
+		}
+	}
+	return nil
+}
+
+func (s *session) close(why error) {
+	s.node.mu.Lock()
+	defer s.node.mu.Unlock()
+	s.end(why)
+}
+
+func (s *session) end(why error) {
+	if s.err != nil {
+		return
+	}
+	s.err, s.events = why, nil
+	clear(s.known)
+	s.unhook()
+	s.deadline.stop()
+	s.news.raise()
+	s.room.raise()
+	for _, t := range s.seats {
+		t.setInside(false)
+	}
+	s.checkDone()
+}
+
+func (s *session) checkDone() {
+	n := s.node
+	if _, live := n.sessions[s]; live && s.err != nil && len(s.seats) == 0 {
+		delete(n.sessions, s)
+		n.resolver.unwatch(s)
+		n.changed.raise()
+		close(s.done)
+	}
+}
