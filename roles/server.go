@@ -98,12 +98,21 @@ type grave struct {
 func (s *server) partial() bool { return len(s.awaited) > 0 || s.restarted && !s.hasFleet }
 
 func (s *server) onPlace(ctx context.Context, m placing) error {
-	from := wayBack(ctx)
+	from := wayBackTo(ctx, m.Node)
 	r, err := s.place(ctx, from, m)
 	if err == nil {
 		_ = tellPlaced.notice.TrySend(ctx, from.shadow, r)
 	}
 	return err
+}
+
+// wayBackTo is wayBack that calls an agent by its node's name, since it may have no other.
+func wayBackTo(ctx context.Context, node kqml.Symbol) way {
+	from := wayBack(ctx)
+	if from.link != nil && from.link.Peer() == "" {
+		from.shadow = from.link.Shadow(fold(node))
+	}
+	return from
 }
 
 // place stores a record, unless the server has a later one.

@@ -30,7 +30,7 @@ type serverWatch struct {
 }
 
 func (s *server) onWatch(ctx context.Context, m watching) error {
-	from := wayBack(ctx)
+	from := wayBackTo(ctx, m.Node)
 	if _, err := s.place(ctx, from, m.placing); err != nil {
 		return err
 	}

@@ -3,11 +3,6 @@
 package dispatch_test
 
 import (
-	"encoding/json"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/bondkqml/bond/internal/is"
@@ -24,13 +19,8 @@ func TestTheSimulationNoticesAMissingSafeguard(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			source := string(is.Must(os.ReadFile(c.file)))
-			is.Equal(t, strings.Count(source, c.code), 1)
-			mutant, overlay := filepath.Join(t.TempDir(), c.file), filepath.Join(t.TempDir(), "overlay.json")
-			is.OK(t, os.WriteFile(mutant, []byte(strings.Replace(source, c.code, c.without, 1)), 0o600))
-			is.OK(t, os.WriteFile(overlay, is.Must(json.Marshal(map[string]any{"Replace": map[string]string{c.file: mutant}})), 0o600))
-			output, _ := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, "-run", "^TestSimulation$", "-seeds", "1").CombinedOutput()
-			is.Mentions(t, string(output), "--- FAIL: TestSimulation", c.complaint)
+			output := is.Mutated(t, c.file, c.code, c.without, "-run", "^TestSimulation$", "-seeds", "1")
+			is.Mentions(t, output, "--- FAIL: TestSimulation", c.complaint)
 		})
 	}
 }
