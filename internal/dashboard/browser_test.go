@@ -4,18 +4,17 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/bondkqml/bond/internal/chromium"
 	"github.com/bondkqml/bond/internal/is"
 )
 
-// A tab is a page in a headless Chromium. Any script error fails the test.
+// A tab is a page in a headless Chromium.
 type tab struct {
 	t   *testing.T
 	ctx context.Context
@@ -23,46 +22,7 @@ type tab struct {
 
 func openTab(t *testing.T, url string) *tab {
 	t.Helper()
-	var path string
-	for _, name := range []string{"google-chrome", "chromium-browser", "chromium"} {
-		if found, err := exec.LookPath(name); err == nil {
-			path = found
-		}
-	}
-	if path == "" {
-		is.Missing(t, "Chromium")
-	}
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.WindowSize(1400, 1000),
-		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.WSURLReadTimeout(time.Minute))
-	if os.Geteuid() == 0 {
-		options = append(options, chromedp.NoSandbox)
-	}
-	ctx, stop := context.WithTimeout(context.Background(), 5*time.Minute)
-	ctx, quit := chromedp.NewExecAllocator(ctx, options...)
-	ctx, closeTab := chromedp.NewContext(ctx)
-	console, faults := chromedp.Console(ctx), make(chan []string)
-	go func() {
-		var seen []string
-		for m, err := range console {
-			if err != nil {
-				break
-			}
-			if m.Type == chromedp.ConsoleException || m.Type == chromedp.ConsoleError {
-				seen = append(seen, fmt.Sprint(m))
-			}
-		}
-		faults <- seen
-	}()
-	t.Cleanup(func() {
-		closeTab()
-		quit()
-		stop()
-		is.Equal(t, <-faults, nil)
-	})
-	p := &tab{t, ctx}
-	p.run(chromedp.Navigate(url))
-	return p
+	return &tab{t, chromium.Open(t, url)}
 }
 
 // in returns the tab for use by a subtest.
