@@ -37,7 +37,7 @@ func inFleet(t *testing.T, config warehouse.Config, faults objecttest.Faults, f 
 		synctest.Test(t, func(t *testing.T) {
 			net, r := objecttest.NewNetwork(t, config.Seed), newReferee()
 			net.SetFaults(faults)
-			config.Speed = 8
+			config.Speed = 12
 			config.Trace = func(c warehouse.Change) { r.read(is.Must(json.Marshal(c))) }
 			config.Executable = func(name string) object.Config {
 				return net.Config(object.Config{Name: name, Logger: slog.New(slog.DiscardHandler)})

@@ -38,7 +38,7 @@ func main() {
 	flag.IntVar(&o.vehicles, "vehicles", 30, "how many vehicles there are; the floor grows with them")
 	flag.Float64Var(&o.seconds, "seconds", 0, "run for so long, without the page")
 	flag.Float64Var(&o.loss, "loss", 0, "the share of all messages to lose, from 0 to 1")
-	flag.Float64Var(&o.speed, "speed", 8, "metres a second")
+	flag.Float64Var(&o.speed, "speed", 12, "metres a second")
 	flag.Uint64Var(&o.seed, "seed", 1, "decides starts, transports and losses")
 	flag.StringVar(&o.trace, "trace", "", "write a JSON line to this `file` for each lock and release")
 	flag.StringVar(&o.listen, "listen", "127.0.0.1:0", "the `address` of the page")
@@ -101,7 +101,7 @@ func run(ctx context.Context, o options, out io.Writer) (err error) {
 	}
 	select {
 	case <-ctx.Done():
-	case <-w.Failed():
+	case <-w.Stopped():
 	}
 	err = w.Close()
 	t := w.Totals()

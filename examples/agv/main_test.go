@@ -20,7 +20,7 @@ import (
 )
 
 func usual() options {
-	return options{vehicles: 10, speed: 8, seed: 1, voting: true, listen: "127.0.0.1:0"}
+	return options{vehicles: 10, speed: 12, seed: 1, voting: true, listen: "127.0.0.1:0"}
 }
 
 func TestTraceOverLossyTCP(t *testing.T) {
@@ -89,5 +89,5 @@ func TestPage(t *testing.T) {
 	sees(`!document.querySelector('[name=zones]').click() && getComputedStyle(zones).display == 'none'`)
 	stop()
 	is.OK(t, <-ended)
-	sees(`state.textContent.includes('does not answer')`)
+	sees(`state.textContent.includes('has closed')`)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"embed"
 	"encoding/json"
 	"fmt"
@@ -37,7 +38,13 @@ func servePage(address string, w *warehouse.Warehouse) (url string, stop func(),
 		defer close(done)
 		_ = server.Serve(listener)
 	}()
-	return "http://" + listener.Addr().String(), func() { _ = server.Close(); <-done }, nil
+	return "http://" + listener.Addr().String(), func() {
+		lastWords, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = server.Shutdown(lastWords)
+		_ = server.Close()
+		<-done
+	}, nil
 }
 
 // stream sends the layout, and then a snapshot for each frame.
@@ -57,6 +64,9 @@ func stream(out http.ResponseWriter, r *http.Request, w *warehouse.Warehouse) {
 	for ok, seen := send("layout", w.Layout), w.Totals().Votes; ok; {
 		select {
 		case <-r.Context().Done():
+			return
+		case <-w.Stopped():
+			send("end", nil)
 			return
 		case <-frames.C:
 		}

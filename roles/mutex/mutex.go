@@ -45,7 +45,7 @@ type Config[R any] struct {
 	// Space is where requests and locks are kept. Nil means a new one.
 	Space *tuplespace.Space
 
-	// BackOff is about how long Lock first waits to try again. Zero means 20 ms.
+	// BackOff is about how long Lock waits to try again. Zero means 50 ms.
 	BackOff time.Duration
 
 	// OnVote, if not nil, is told of each vote on this node's requests.
@@ -67,7 +67,7 @@ type Mutex[R any] struct {
 
 // New has the node vote from now on, for as long as it lasts.
 func New[R any](node *roles.Node, config Config[R]) (_ *Mutex[R], err error) {
-	config.Name, config.BackOff = cmp.Or(config.Name, "mutex"), cmp.Or(config.BackOff, 20*time.Millisecond)
+	config.Name, config.BackOff = cmp.Or(config.Name, "mutex"), cmp.Or(config.BackOff, 50*time.Millisecond)
 	if config.Zone, err = config.electorate(); err != nil {
 		return nil, err
 	}

@@ -18,7 +18,6 @@ const (
 	allow kqml.Symbol = "allow"
 	deny  kqml.Symbol = "deny"
 
-	maxBackOff = 8 // times the first
 	// A node can enter the zone and leave it again without an event.
 	recount = 100 * time.Millisecond
 )
@@ -41,7 +40,7 @@ func (m *Mutex[R]) Lock(ctx context.Context, priority int, resources ...R) error
 	ctx, cancel := m.bounded(ctx)
 	defer cancel()
 	var last error
-	for failures := 1; ; failures++ {
+	for {
 		err := m.TryLock(ctx, priority, resources...)
 		if last == nil || ctx.Err() == nil {
 			last = err
@@ -52,7 +51,7 @@ func (m *Mutex[R]) Lock(ctx context.Context, priority int, resources ...R) error
 		}
 		priority = min(priority, math.MaxInt-1) + 1
 		select {
-		case <-time.After(time.Duration((0.5 + rand.Float64()) * float64(min(failures, maxBackOff)) * float64(m.config.BackOff))):
+		case <-time.After(m.config.BackOff/2 + rand.N(m.config.BackOff)): // were it to grow, newcomers would get in first
 		case <-ctx.Done():
 			return fmt.Errorf("no lock: %w; %w", ctx.Err(), last)
 		}

@@ -57,4 +57,8 @@ for (const box of document.querySelectorAll('input')) {
 const live = new EventSource('live');
 live.addEventListener('layout', event => showLayout(JSON.parse(event.data)));
 live.addEventListener('snapshot', event => showSnapshot(JSON.parse(event.data)));
+live.addEventListener('end', () => {
+  live.close();
+  byId('state').textContent = 'The warehouse has closed.';
+});
 live.onerror = () => { byId('state').textContent = 'The warehouse does not answer.'; };

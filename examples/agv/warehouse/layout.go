@@ -17,7 +17,7 @@ import (
 const (
 	blockWidth, blockHeight = 24.0, 18.0
 	streetSegments          = 6
-	roadsPerVehicle         = 1.2
+	roadsPerVehicle         = 1.6
 )
 
 // laneOffsets says how far a lane is from the middle of its aisle, from crossing to crossing.

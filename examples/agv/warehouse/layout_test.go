@@ -40,7 +40,7 @@ func TestDensityAndReach(t *testing.T) {
 	for _, vehicles := range []int{1, 2, 30, 50, 500, 1000} {
 		l := newLayout(vehicles)
 		stations := l.stations()
-		if each := float64(len(stations)) / float64(vehicles); each < 4.5 || vehicles >= 30 && each > 5.7 {
+		if each := float64(len(stations)) / float64(vehicles); each < 6 || vehicles >= 30 && each > 7.4 {
 			t.Errorf("%d vehicles have %.1f stations each", vehicles, each)
 		}
 		for i := 0; i < len(l); i += 1 + len(l)/200 {

@@ -48,7 +48,7 @@ func (v *vehicle) view() (View, error) {
 	var now time.Time
 	_ = v.space.Update(func(tx *tuplespace.Tx) error {
 		now = time.Now()
-		for _, template := range []kqml.Pattern{anyMotion, anyRequested, anyLocked} {
+		for _, template := range []kqml.Pattern{anyMotion, anyWanted, anyRequested, anyLocked} {
 			tuples = append(tuples, tx.All(template)...)
 		}
 		return nil
@@ -58,16 +58,17 @@ func (v *vehicle) view() (View, error) {
 	for _, tuple := range tuples {
 		var t struct {
 			motion
-			Resources []Hull
+			wanted
+			Resources []Hull // of the attempt in progress
 			Resource  *Hull
 		}
 		if err := kqml.Unmarshal(tuple, &t); err != nil {
 			return view, err
 		}
-		for _, h := range t.Resources {
-			view.Requested, all = append(view.Requested, h.Polygon), append(all, h)
+		for _, h := range t.Hulls {
+			view.Requested = append(view.Requested, h.Polygon)
 		}
-		if t.Resource != nil {
+		if all = append(all, t.Resources...); t.Resource != nil {
 			view.Locked, all = append(view.Locked, t.Resource.Polygon), append(all, *t.Resource)
 		} else if anyMotion.Match(tuple) {
 			view.Body, view.Loaded = v.body(t.motion, now), t.Loaded

@@ -18,7 +18,7 @@ type Hull struct {
 // What the parts of a vehicle put in its tuplespace. The requester and the voter also keep
 // the requested and the locked hulls there.
 type (
-	// The driver puts wanted, and the requester answers with outcome.
+	// The driver puts wanted, and the requester replaces it with outcome.
 	wanted struct {
 		Hulls    []Hull
 		Priority int

@@ -1,6 +1,7 @@
 package warehouse
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,8 +59,9 @@ func (v *vehicle) join(exe *object.Executable, office string, voting bool) (err 
 // request is the requester: it locks what the driver wants.
 func (v *vehicle) request(ctx context.Context) error {
 	for {
-		want, err := take[wanted](ctx, v.space, anyWanted)
-		if err != nil {
+		var want wanted
+		tuple, err := v.space.Read(ctx, anyWanted)
+		if err = cmp.Or(err, kqml.Unmarshal(tuple, &want)); err != nil {
 			return err
 		}
 		wait, cancel := context.WithTimeout(ctx, patience)
@@ -70,7 +72,7 @@ func (v *vehicle) request(ctx context.Context) error {
 		} else if !errors.Is(err, context.DeadlineExceeded) {
 			return err
 		}
-		if err := v.space.Put(outcome{Locked: err == nil}); err != nil {
+		if err := replace(v.space, anyWanted, outcome{Locked: err == nil}); err != nil {
 			return err
 		}
 	}

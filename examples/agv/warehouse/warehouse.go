@@ -96,8 +96,8 @@ func (w *Warehouse) run(work func(context.Context) error) {
 	w.workers.Go(func() { w.stop(work(w.ctx)) })
 }
 
-// Failed returns a channel that is closed if the warehouse stops by itself. Close says why.
-func (w *Warehouse) Failed() <-chan struct{} { return w.ctx.Done() }
+// Stopped returns a channel that is closed by Close, or by a failure, which Close then returns.
+func (w *Warehouse) Stopped() <-chan struct{} { return w.ctx.Done() }
 
 // Close stops the vehicles where they are, and closes the executables.
 func (w *Warehouse) Close() error {
