@@ -29,6 +29,7 @@ import (
 	"github.com/bondkqml/bond/internal/transport"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/pubsub"
+	"github.com/bondkqml/bond/roles"
 	"github.com/bondkqml/bond/subprotocol/checkpoint"
 	"github.com/bondkqml/bond/subprotocol/control"
 	"github.com/bondkqml/bond/subprotocol/security"
@@ -49,6 +50,9 @@ type Config struct {
 	// Dispatcher, if not nil, makes it one. Its Dir, MaxBytes and Advertise are by
 	// default those of Store and Directory.
 	Dispatcher *pubsub.Config
+
+	// Locations, if not nil, makes it a location server for role sessions.
+	Locations *roles.ServerConfig
 
 	// Trust, if not nil, turns trust on.
 	Trust *security.Config
@@ -172,6 +176,11 @@ func (s *Server) assemble(config Config) (err error) {
 	}
 	if config.Dispatcher != nil {
 		if err := pubsub.Host(s.Executable, config.dispatcher()); err != nil {
+			return err
+		}
+	}
+	if config.Locations != nil {
+		if err := roles.HostLocations(s.Executable, *config.Locations); err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/bondkqml/bond/internal/cmdline"
 	"github.com/bondkqml/bond/internal/fields"
 	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/roles"
 	"github.com/bondkqml/bond/subprotocol/checkpoint"
 )
 
@@ -42,6 +43,7 @@ func Command(base Config) *cli.Command {
 			&cli.StringSliceFlag{Name: "advertise", Usage: "have the directory, and dispatchers, send others to this `URL`", DefaultText: "those listened on"},
 			&cli.BoolFlag{Name: "dispatcher", Usage: "serve publishers and subscribers"},
 			&cli.StringSliceFlag{Name: "neighbor", Usage: "link the dispatcher to the one at `URL`"},
+			&cli.BoolFlag{Name: "locations", Usage: "resolve the zones of role sessions"},
 			&cli.StringSliceFlag{Name: "join", Usage: "offer the objects at the facilitator at `URL` too"},
 			&cli.StringSliceFlag{Name: "creatable", Usage: "let clients create, destroy, copy and move objects of this `KIND`"},
 			&cli.StringFlag{Name: "identity", Usage: "turn trust on, with the key in `FILE`"},
@@ -133,6 +135,11 @@ func (c *Config) readFlags(flags *cli.Context) error {
 	}
 	if err := c.readDispatcherFlags(flags); err != nil {
 		return err
+	}
+	if flags.Bool("locations") {
+		c.Locations = cmp.Or(c.Locations, new(roles.ServerConfig))
+	} else if flags.IsSet("locations") {
+		c.Locations = nil
 	}
 	if flags.Bool("verbose") {
 		c.Logger = cmdline.Logger(slog.LevelDebug)

@@ -15,6 +15,7 @@ import (
 	"github.com/bondkqml/bond/internal/transport"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/patterns/pubsub"
+	"github.com/bondkqml/bond/roles"
 	"github.com/bondkqml/bond/subprotocol/security"
 )
 
@@ -40,7 +41,8 @@ type file struct {
 		Backlog, Backlogs, Log, Clients int
 		Age, Away, Hold                 duration
 	}
-	Limits struct {
+	Locations *struct{ Fleet []string }
+	Limits    struct {
 		MessageSize                                         int `toml:"message-size"`
 		Nesting, Links, Subscriptions, Slots, Queue, Memory int
 		Wait, Stall, Heartbeat, Drain                       duration
@@ -112,6 +114,9 @@ func (c *Config) ReadFile(path string) error {
 	c.Directory.Advertise = slices.Concat(c.Directory.Advertise, texts(f.Directory.Advertise))
 	f.readLimits(c)
 	f.readDispatcher(c)
+	if f.Locations != nil {
+		c.Locations = &roles.ServerConfig{Fleet: slices.Concat(cmp.Or(c.Locations, new(roles.ServerConfig)).Fleet, f.Locations.Fleet)}
+	}
 	if err := cmp.Or(f.readTLS(c, beside), f.readTrust(c, beside), f.readObjects(c)); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}

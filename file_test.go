@@ -30,6 +30,9 @@ listen = [":0"]
 data = "d"
 [limits]
 wait = "5s"
+[locations]
+fleet = ["v1", "v2"]
+
 [dispatcher]
 neighbors = [":1"]
 away = "1h"
@@ -46,6 +49,7 @@ state = { room = "café (\"big\")", lit = true, levels = [1, 2.5], owner = { nam
 		c, dir, err := read(t, text)
 		is.OK(t, err)
 		is.Equal(t, []any{c.Name, c.Listen, c.Store.Dir, c.Limits.Wait}, []any{"alpha", []string{":0"}, filepath.Join(dir, "d"), 5 * time.Second})
+		is.Equal(t, c.Locations.Fleet, []string{"v1", "v2"})
 		is.Equal(t, *c.Dispatcher, pubsub.Config{Neighbors: []string{":1"}, Limits: pubsub.Limits{Away: time.Hour}})
 		is.Equal(t, c.Objects[0].State.(kqml.Value).String(), `(:levels (1 2.5) :lit true :owner (:name "ann") :room "café (\"big\")")`)
 	}

@@ -217,7 +217,9 @@ func (s *server) forget(ctx context.Context, m forgetting) (kqml.Symbol, error) 
 
 func (s *server) overview(context.Context, struct{}) (view roleview.Server, _ error) {
 	for _, name := range slices.Sorted(maps.Keys(s.nodes)) {
-		view.Nodes = append(view.Nodes, roleview.Address{Node: name, URLs: s.nodes[name].URLs})
+		if p := s.nodes[name]; p.Receiver == "" {
+			view.Nodes = append(view.Nodes, roleview.Address{Node: name, URLs: p.URLs})
+		}
 	}
 	return view, nil
 }

@@ -23,7 +23,7 @@ type serverClient struct {
 	connection *object.Connection // nil if the server is in this executable
 	link       *object.Link
 
-	begun bool // until then the server keeps what an earlier run of the node has placed
+	begun      bool // until then the server keeps what an earlier run of the node has placed
 	firstEpoch int64
 	placed     int64 // the version of the record that the server has
 	alarm      *alarm

@@ -12,6 +12,7 @@ import (
 	"github.com/bondkqml/bond/internal/dispatch"
 	"github.com/bondkqml/bond/internal/fleet"
 	"github.com/bondkqml/bond/internal/observe"
+	"github.com/bondkqml/bond/internal/roleview"
 	"github.com/bondkqml/bond/internal/trace"
 	"github.com/bondkqml/bond/kqml"
 )
@@ -46,6 +47,8 @@ func (d *dashboard) perform(ctx context.Context, c call, yield func(any) error) 
 		return yield(d.letters())
 	case "dispatchers":
 		return yield(d.dispatchers())
+	case "roles":
+		return yield(d.roleNodes())
 	case "objects":
 		return result(d.fleet.Objects(ctx, c.Executable, c.Query))
 	case "inspect":
@@ -129,6 +132,23 @@ func (d *dashboard) dispatchers() []dispatcher {
 		}
 	}
 	return dispatchers
+}
+
+type roleNode struct {
+	*roleview.Node
+	Name string `json:"name"`
+}
+
+// roleNodes leaves out the dead, whose sessions have ended with them.
+func (d *dashboard) roleNodes() []roleNode {
+	all, _ := d.fleet.Snapshot()
+	nodes := []roleNode{}
+	for _, e := range all {
+		if e.Roles != nil && e.State == fleet.Up {
+			nodes = append(nodes, roleNode{e.Roles, e.Name})
+		}
+	}
+	return nodes
 }
 
 // A row is a trace entry with what the page would need a KQML reader to find.

@@ -19,6 +19,7 @@ import (
 	"github.com/bondkqml/bond/internal/is"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/pubsub"
+	"github.com/bondkqml/bond/roles"
 )
 
 type note struct {
@@ -42,7 +43,7 @@ func TestPage(t *testing.T) {
 		{"an object is seen and changed", changeProperty}, {"a conversation is followed", followConversation},
 		{"a deadlock is marked", markDeadlock}, {"markup stays text", showMarkup}, {"the console sends", useConsole},
 		{"a cut log opens", openLog}, {"100,000 objects are searched", searchObjects}, {"the dead come back", revive},
-		{"trees and absent clients show", showEvents},
+		{"trees and absent clients show", showEvents}, {"sessions show", showSessions},
 	} {
 		t.Run(step.name, func(t *testing.T) { step.run(t, s, page.in(t)) })
 	}
@@ -236,4 +237,28 @@ func showEvents(t *testing.T, s *site, p *tab) {
 	p.await("#clients td.number", "counted the backlog", func(text string) bool { return strings.HasPrefix(text, "37\n") })
 	p.fill("[data-search]", "nothing")
 	p.misses(".tree", "south")
+}
+
+// Only the location server lists the two new nodes.
+func showSessions(t *testing.T, s *site, p *tab) {
+	const zone = `distance(self.position, peer.position) < 20 and peer.name != "<b>x</b>"`
+	p.visit("roles")
+	p.sees("main", "No nodes")
+	is.OK(t, roles.HostLocations(s.alpha.Executable, roles.ServerConfig{}))
+	voter, nodes := roles.NewRole[int, int]("voter"), map[string]*roles.Node{}
+	for _, exe := range []*object.Executable{s.beta.Executable, startServer(t, "east", directory.Config{}).Executable, startServer(t, "west", directory.Config{}).Executable} {
+		node := is.Must(roles.Host(exe, roles.Config{Resolver: roles.Server(s.alpha.URLs()[0])}))
+		is.OK(t, node.Set("position", []int{3, 4}))
+		nodes[node.Name()] = node
+	}
+	is.OK(t, voter.Serve(nodes["west"], func(context.Context, int) (int, error) { return 0, nil }))
+	session := is.Must(voter.Start(t.Context(), nodes["east"], roles.Where(zone).Others()))
+	p.sees("#sessions tbody tr", "east", "voter", zone)
+	p.sees("#sessions .pill.good", "west")
+	p.sees("#sessions .pill.bad", "beta refused")
+	p.sees("#nodes tbody tr", "(:position (3 4))", "voter for east")
+	is.OK(t, nodes["west"].Set("position", []int{300, 4}))
+	p.misses("#sessions", "west")
+	session.Close()
+	p.sees("#sessions", "No session is open")
 }

@@ -48,7 +48,7 @@ type Fleet struct {
 }
 
 // Watch starts on the executables at the given URLs, and on all that their
-// directories and dispatchers list. They need not be up yet. The config says how to dial.
+// directories, dispatchers and location servers list. They need not be up yet. The config says how to dial.
 func Watch(urls []string, config object.Config) (*Fleet, error) {
 	config.Name, config.Logger = namePrefix+strings.ToLower(rand.Text()[:8]), slog.New(slog.DiscardHandler)
 	exe, err := object.Start(config)

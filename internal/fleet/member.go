@@ -9,6 +9,7 @@ import (
 	"github.com/bondkqml/bond/directory"
 	"github.com/bondkqml/bond/internal/dispatch"
 	"github.com/bondkqml/bond/internal/observe"
+	"github.com/bondkqml/bond/internal/roleview"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -141,12 +142,20 @@ func (m *member) poll(w way, search bool) error {
 		return err
 	}
 	var listed []directory.Member
-	if view.Dispatcher = before.Dispatcher; search || before.State != Up {
+	search = search || before.State != Up
+	if search || before.Roles != nil { // sessions are brief, so they are asked for at each poll
+		if overview, ok := askIfThere(m.ctx, w, roleview.NodeObject, roleview.AskNode); ok {
+			view.Roles = &overview
+		}
+	}
+	if view.Dispatcher = before.Dispatcher; search {
 		listed, _ = askIfThere(m.ctx, w, directory.Name, directory.Executables) // the central one may be down
 		view.Dispatcher = nil
 		if overview, ok := askIfThere(m.ctx, w, dispatch.Name, dispatch.AskOverview); ok {
 			view.Dispatcher, listed = &overview, append(peersOf(overview), listed...)
 		}
+		server, _ := askIfThere(m.ctx, w, roleview.ServerObject, roleview.AskServer)
+		listed = append(nodesOf(server), listed...)
 	}
 
 	f.mu.Lock()
@@ -186,6 +195,13 @@ func peersOf(dispatcher dispatch.Overview) (peers []directory.Member) {
 		}
 	}
 	return peers
+}
+
+func nodesOf(server roleview.Server) (nodes []directory.Member) {
+	for _, n := range server.Nodes {
+		nodes = append(nodes, directory.Member{Executable: kqml.Symbol(n.Node), URLs: n.URLs})
+	}
+	return nodes
 }
 
 type findArgs struct{ Name string }

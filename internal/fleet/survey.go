@@ -9,6 +9,7 @@ import (
 
 	"github.com/bondkqml/bond/internal/dispatch"
 	"github.com/bondkqml/bond/internal/observe"
+	"github.com/bondkqml/bond/internal/roleview"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -45,6 +46,7 @@ type Executable struct {
 	DeadLetters      []observe.DeadLetter  `json:"-"`
 	History          []Point               `json:"-"`
 	Dispatcher       *dispatch.Overview    `json:"-"` // nil if it is none
+	Roles            *roleview.Node        `json:"-"` // nil if it is no node of role sessions
 
 	SlotsSeen time.Time     `json:"-"`
 	skew      time.Duration // of its clock, if that is more than a round trip can explain

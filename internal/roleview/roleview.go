@@ -47,7 +47,7 @@ type Session struct {
 // A Member is a node in a session's zone, or on its way out.
 type Member struct {
 	Node  string   `json:"node"`
-	State string   `json:"state"`                  // entering, present, leaving, silent or refused
+	State string   `json:"state"`                 // entering, present, leaving, silent or refused
 	Via   []string `json:"via" kqml:",omitempty"` // the nodes in between, in an ad hoc network
 }
 
@@ -58,7 +58,7 @@ type Instance struct {
 	Age       time.Duration `json:"age_ns"`
 }
 
-// A Server is a location server.
+// A Server is a location server. It lists the nodes that are executables.
 type Server struct {
 	Nodes []Address `json:"nodes"`
 }

@@ -115,7 +115,9 @@ func TestUpdateIsAtomic(t *testing.T) {
 		}
 		var wg sync.WaitGroup
 		for range 100 {
-			wg.Go(func() { is.OK(t, w.Update(func(tx *tuplespace.Tx) error { return errors.Join(increment(tx), increment(tx)) })) })
+			wg.Go(func() {
+				is.OK(t, w.Update(func(tx *tuplespace.Tx) error { return errors.Join(increment(tx), increment(tx)) }))
+			})
 		}
 		wg.Wait()
 		is.Equal(t, w.contents(), "[(count 200)]")
