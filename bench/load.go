@@ -11,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/bondkqml/bond/roles"
 )
 
 // payload is what every system carries, both ways.
@@ -48,6 +50,9 @@ var systems = map[string]system{
 	"secure":      {serve: serveSecure},
 	"dispatcher":  {serve: serveDispatcher},
 	"jetstream":   {serve: serveJetStream},
+
+	"voters":         {serve: serveVoters(roles.Tables)},
+	"located-voters": {serve: serveVoters(roles.Server)},
 }
 
 // serve runs a server until its parent closes standard input.
@@ -121,11 +126,13 @@ func askTime(c client, span time.Duration) float64 {
 }
 
 // askLatency is the median in microseconds.
-func askLatency(c client, span time.Duration) float64 {
+func askLatency(c client, span time.Duration) float64 { return latency(func() { askOnce(c) }, span) }
+
+func latency(f func(), span time.Duration) float64 {
 	var times []float64
 	rate(1, span, func(int) {
 		start := time.Now()
-		askOnce(c)
+		f()
 		times = append(times, time.Since(start).Seconds()*1e6)
 	})
 	return median(times)

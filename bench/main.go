@@ -56,8 +56,14 @@ func measureAll() error {
 		return err
 	}
 	var results []result
-	for _, row := range rows {
-		if wanted.MatchString(row.name) && (!*quick || row.name != slowRow) {
+	for i, row := range rows {
+		partner := row.name
+		if row.measure == nil {
+			partner = rows[i-1].name
+		} else if i+1 < len(rows) && rows[i+1].measure == nil {
+			partner = rows[i+1].name
+		}
+		if (wanted.MatchString(row.name) || wanted.MatchString(partner)) && (!*quick || row.name != slowRow) {
 			results = append(results, result{row, map[string][]float64{}})
 		}
 	}
@@ -66,17 +72,19 @@ func measureAll() error {
 	}
 	for round := range *rounds {
 		log.Printf("round %d of %d", round+1, *rounds)
-		for _, r := range results {
-			if r.name == slowRow && round > 0 {
+		for at, r := range results {
+			if r.name == slowRow && round > 0 || r.measure == nil {
 				continue
 			}
 			for i := range r.systems {
 				system := r.systems[(i+round)%len(r.systems)]
-				figure, err := inChild(r.name + "/" + system)
+				figures, err := inChild(r.name + "/" + system)
 				if err != nil {
 					return fmt.Errorf("%s, %s: %w", r.name, system, err)
 				}
-				r.figures[system] = append(r.figures[system], figure)
+				for beside, figure := range figures {
+					results[at+beside].figures[system] = append(results[at+beside].figures[system], figure)
+				}
 			}
 		}
 	}
@@ -87,20 +95,31 @@ func measureAll() error {
 }
 
 func child(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, os.Args[0], append(args, "-time", span.String(), "-profile", *profile)...)
+	cmd := exec.CommandContext(ctx, os.Args[0], append(args, "-time", span.String(), "-profile", *profile, "-quick="+strconv.FormatBool(*quick))...)
 	cmd.Stderr = os.Stderr
 	return cmd
 }
 
-func inChild(what string) (float64, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute+10**span)
+// inChild returns the figure for a row, and then any that was reported beside it.
+func inChild(what string) (figures []float64, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute+20**span)
 	defer cancel()
 	out, err := child(ctx, "-measure", what).Output()
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	return strconv.ParseFloat(strings.TrimSpace(string(out)), 64)
+	for _, field := range slices.Backward(strings.Fields(string(out))) {
+		figure, err := strconv.ParseFloat(field, 64)
+		if err != nil {
+			return nil, err
+		}
+		figures = append(figures, figure)
+	}
+	return figures, nil
 }
+
+// reportBeside gives the next row its figure from the same run.
+func reportBeside(figure float64) { fmt.Println(figure) }
 
 func measureOne() error {
 	name, system, _ := strings.Cut(*measuring, "/")

@@ -5,8 +5,8 @@ import "slices"
 // A row is one kind of figure, measured for Bond and for each peer.
 type row struct {
 	name, unit string
-	systems    []string // bond first
-	measure    func(system string) float64
+	systems    []string                    // bond first
+	measure    func(system string) float64 // nil if the row before reports it beside its own
 	targets    []target
 }
 
@@ -48,6 +48,9 @@ var rows = []row{
 	{"durable-events", "per_s", []string{"bond", "jetstream"}, durableFeedRate(false), []target{{"jetstream", 1}}},
 	{"durable-events-1", "per_s", []string{"bond", "jetstream"}, durableFeedRate(true), nil},
 	{"match-10000", "per_s", []string{"bond", "ten"}, matchRate, []target{{"ten", 0.5}}},
+	{"session-10", "us", []string{"bond", "ask", "server"}, sessionTime, []target{{"ask", 4}}},
+	{"votes-500", "per_lock", []string{"bond", "fifty"}, votesPerLock, []target{{"fifty", 1.5}}},
+	{"locations-500", "per_lock", []string{"bond", "fifty"}, nil, nil},
 	{slowRow, "MB", []string{"bond", "in-memory"}, storedHeap, nil},
 }
 

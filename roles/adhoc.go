@@ -44,7 +44,6 @@ type adHoc struct {
 
 	surveyed  map[string]*survey
 	surveying *alarm
-	settled   map[*session]time.Time // when its tree last awaited no report
 }
 
 // A contact is what has come by one link.
@@ -55,10 +54,7 @@ type contact struct {
 }
 
 func newAdHoc(n *Node) *adHoc {
-	a := &adHoc{
-		node: n, links: map[*object.Link]*contact{}, neighbors: map[string]*object.Link{},
-		surveyed: map[string]*survey{}, settled: map[*session]time.Time{},
-	}
+	a := &adHoc{node: n, links: map[*object.Link]*contact{}, neighbors: map[string]*object.Link{}, surveyed: map[string]*survey{}}
 	a.greeting, a.surveying = n.newAlarm(a.greet), n.newAlarm(a.tend)
 	a.greeting.in(0)
 	return a

@@ -59,9 +59,18 @@ func (p pace) quick() time.Duration   { return time.Duration(p) / 50 }
 // grows gently, so that a dozen repeats fit in a timeout.
 type backOff time.Duration
 
-func (b *backOff) next(p pace) time.Duration {
+func (b *backOff) next(p pace, l lag) time.Duration {
 	*b = backOff(min(max(time.Duration(*b)*5/4, p.quick()), p.slow()))
-	return time.Duration(*b)
+	return max(time.Duration(*b), min(2*time.Duration(l), p.idle()*2))
+}
+
+// A lag is how long answers take. It holds back repeats, which would add to an overload.
+// It falls at once, for among answers that were slow only through loss, some are quick.
+type lag time.Duration
+
+func (l *lag) note(asked time.Time) {
+	took := lag(time.Since(asked))
+	*l = min(took, (*l+took)/2)
 }
 
 // A signal is a condition variable that heeds a context. It needs the node's lock.

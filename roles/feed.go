@@ -91,7 +91,7 @@ func (f *feed) persist(ctx context.Context, step func(context.Context) error) bo
 			return true
 		}
 		select {
-		case <-time.After(retry.next(n.pace)):
+		case <-time.After(retry.next(n.pace, 0)):
 		case <-ctx.Done():
 			return false
 		}

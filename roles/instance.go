@@ -133,7 +133,7 @@ func (p *instance) answer(messages int) {
 	p.channel.sent = true
 	tellAnswer.send(p.node, p.back, p.channel.pack(messages))
 	if messages > 0 && p.why == nil {
-		p.alarm.within(p.channel.retry.next(p.pace))
+		p.alarm.within(p.channel.retry.next(p.pace, p.node.lag))
 	}
 }
 

@@ -72,6 +72,7 @@ type Node struct {
 	instances map[string]*instance
 	departed  graveyard
 
+	lag      lag          // of other nodes
 	relay    *object.Link // for nodes that listen nowhere
 	dialling map[string]bool
 	troubles map[string]trouble

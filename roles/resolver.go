@@ -38,6 +38,7 @@ func (r Resolver) start(n *Node) (resolver, error) {
 type resolver interface {
 	fmt.Stringer
 	watch(s *session)
+	// unwatch says that the session takes no more members. It may be said twice.
 	unwatch(s *session)
 
 	// moved follows a change to the node's own record. Without dimensions, it only says

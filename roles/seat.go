@@ -106,7 +106,7 @@ func (t *seat) took(c *channel, m kqml.Value) {
 func (t *seat) repeat() {
 	p := t.session.node.pace
 	t.transmit(t.channel.packAll())
-	t.alarm.in(min(t.channel.retry.next(p), p.timeout()-time.Since(t.channel.heardAt)))
+	t.alarm.in(min(t.channel.retry.next(p, t.session.node.lag), p.timeout()-time.Since(t.channel.heardAt)))
 }
 
 func (t *seat) transmit(e envelope) {
@@ -173,7 +173,9 @@ func (n *Node) onAnswer(from way, m envelope) {
 		return
 	}
 	if t.state == entering {
-		t.state = present
+		if t.state = present; t.name != n.name {
+			n.lag.note(t.channel.heardAt)
+		}
 		t.report(Entered, nil)
 	}
 	c, heardAt := t.channel, t.channel.heardAt

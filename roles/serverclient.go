@@ -28,6 +28,7 @@ type serverClient struct {
 	placed     int64 // the version of the record that the server has
 	alarm      *alarm
 	retry      backOff
+	lag        lag
 
 	watches   map[string]*clientWatch
 	bySession map[*session]*clientWatch
@@ -124,7 +125,7 @@ func (c *serverClient) moved(...string) {
 
 func (c *serverClient) place() {
 	tellServer(c, tellPlace, placing{c.node.own, c.firstEpoch})
-	c.alarm.in(c.retry.next(c.node.pace))
+	c.alarm.in(c.retry.next(c.node.pace, c.lag))
 }
 
 func (c *serverClient) has(version int64) bool { return c.placed >= version }
@@ -177,7 +178,7 @@ func (c *serverClient) ask(w *clientWatch) {
 		w.alarm.in(n.pace.idle())
 		return
 	}
-	pause := w.retry.next(n.pace)
+	pause := w.retry.next(n.pace, c.lag)
 	if w.alarm.in(pause); !c.has(n.own.Version) {
 		c.alarm.in(pause) // the watch has done the placing
 	}
@@ -199,6 +200,9 @@ func (c *serverClient) onMembers(from way, m members) {
 			c.ask(w)
 		}
 	default:
+		if w.heard == 0 {
+			c.lag.note(w.session.began)
+		}
 		if w.lacking {
 			w.alarm.in(c.node.pace.idle())
 		}
@@ -243,6 +247,9 @@ func (w *clientWatch) consider(p *placement) {
 
 func (c *serverClient) unwatch(s *session) {
 	w := c.bySession[s]
+	if w == nil {
+		return
+	}
 	w.alarm.stop()
 	delete(c.watches, w.id)
 	delete(c.bySession, s)

@@ -74,6 +74,12 @@ func (s *server) newWatch(m watching) (*serverWatch, error) {
 			s.zones[m.Zone] = w.zone
 		}
 	}
+	owner := s.nodes[w.owner]
+	for name, p := range s.nodes {
+		if w.holds(owner, p) {
+			w.inside[name] = true
+		}
+	}
 	s.watches[w.id] = w
 	return w, nil
 }
@@ -144,12 +150,8 @@ func (w *serverWatch) update(m *members, name string, p *placement, inside bool)
 
 func (s *server) sendAll(ctx context.Context, w *serverWatch) {
 	var m members
-	clear(w.inside)
-	owner := s.nodes[w.owner]
-	for name, p := range s.nodes {
-		if w.holds(owner, p) {
-			w.update(&m, name, p, true)
-		}
+	for name := range w.inside {
+		m.Inside = append(m.Inside, w.excerpt(s.nodes[name]))
 	}
 	s.send(ctx, w, m)
 }

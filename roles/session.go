@@ -26,7 +26,8 @@ type session struct {
 	seats     map[string]*seat
 	resolved  bool
 	exact     bool
-	unsettled int // seats of the first membership
+	surveyed  time.Time // when its ad hoc tree last awaited no report
+	unsettled int       // seats of the first membership
 	complete  bool
 	retained  bool
 	err       error // why it has ended
@@ -133,6 +134,7 @@ func (s *session) retain(nodes []string) {
 		}
 	}
 	s.resolve(s.exact)
+	s.node.resolver.unwatch(s)
 }
 
 func (s *session) report(e event) {
@@ -232,13 +234,13 @@ func (s *session) end(why error) {
 		t.setInside(false)
 	}
 	s.checkDone()
+	s.node.resolver.unwatch(s)
 }
 
 func (s *session) checkDone() {
 	n := s.node
 	if _, live := n.sessions[s]; live && s.err != nil && len(s.seats) == 0 {
 		delete(n.sessions, s)
-		n.resolver.unwatch(s)
 		n.changed.raise()
 		close(s.done)
 	}

@@ -32,15 +32,15 @@ type branch struct {
 func (b branch) end() string { return string(b.path[len(b.path)-1]) }
 
 func (a *adHoc) watch(s *session) {
-	a.settled[s] = time.Now()
+	if len(a.node.sessions) == 1 {
+		clear(a.surveyed) // nobody has kept them fresh
+	}
+	s.surveyed = time.Now()
 	a.tend()
 }
 
-func (a *adHoc) unwatch(s *session) {
-	if delete(a.settled, s); len(a.node.sessions) == 0 {
-		clear(a.surveyed)
-	}
-}
+// A session needs its tree for as long as it has participants.
+func (a *adHoc) unwatch(*session) {}
 
 func (a *adHoc) onReport(from way, r report) {
 	v := a.surveyed[from.sender(a.node.name)]
@@ -140,8 +140,8 @@ func (a *adHoc) survey(path []kqml.Symbol) (v *survey, awaited bool) {
 // wait for ever, since a network may never be at rest.
 func (a *adHoc) apply(s *session, tree map[string]branch, bound float64, complete bool) {
 	n := a.node
-	if complete = complete || time.Since(a.settled[s]) >= n.pace.timeout()/2; complete {
-		a.settled[s] = time.Now()
+	if complete = complete || time.Since(s.surveyed) >= n.pace.timeout()/2; complete {
+		s.surveyed = time.Now()
 	}
 	for name, b := range tree {
 		if name == n.name {

@@ -239,15 +239,15 @@ func showEvents(t *testing.T, s *site, p *tab) {
 	p.misses(".tree", "south")
 }
 
-// Only the location server lists the two new nodes.
+// Only the location server lists the new nodes.
 func showSessions(t *testing.T, s *site, p *tab) {
 	const zone = `distance(self.position, peer.position) < 20 and peer.name != "<b>x</b>"`
 	p.visit("roles")
 	p.sees("main", "No nodes")
 	is.OK(t, roles.HostLocations(s.alpha.Executable, roles.ServerConfig{}))
 	voter, nodes := roles.NewRole[int, int]("voter"), map[string]*roles.Node{}
-	for _, exe := range []*object.Executable{s.beta.Executable, startServer(t, "east", directory.Config{}).Executable, startServer(t, "west", directory.Config{}).Executable} {
-		node := is.Must(roles.Host(exe, roles.Config{Resolver: roles.Server(s.alpha.URLs()[0])}))
+	for _, name := range []string{"east", "west", "idler"} {
+		node := is.Must(roles.Host(startServer(t, name, directory.Config{}).Executable, roles.Config{Resolver: roles.Server(s.alpha.URLs()[0])}))
 		is.OK(t, node.Set("position", []int{3, 4}))
 		nodes[node.Name()] = node
 	}
@@ -255,7 +255,7 @@ func showSessions(t *testing.T, s *site, p *tab) {
 	session := is.Must(voter.Start(t.Context(), nodes["east"], roles.Where(zone).Others()))
 	p.sees("#sessions tbody tr", "east", "voter", zone)
 	p.sees("#sessions .pill.good", "west")
-	p.sees("#sessions .pill.bad", "beta refused")
+	p.sees("#sessions .pill.bad", "idler refused")
 	p.sees("#nodes tbody tr", "(:position (3 4))", "voter for east")
 	is.OK(t, nodes["west"].Set("position", []int{300, 4}))
 	p.misses("#sessions", "west")

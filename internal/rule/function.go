@@ -49,7 +49,10 @@ func (e *expr) checkPoints(allowed bool) error {
 
 func (e *expr) call(s *subject) value {
 	if e.op == opDistance {
-		return distance(e.args[0].point(s), e.args[1].point(s))
+		var a, b point
+		e.args[0].point(s, &a)
+		e.args[1].point(s, &b)
+		return distance(&a, &b)
 	}
 	a, b := e.args[0].eval(s), e.args[len(e.args)-1].eval(s)
 	if e.op == opAbs {
@@ -93,25 +96,23 @@ func pointOf(v kqml.Value) (p point) {
 	return p
 }
 
-func (e *expr) point(s *subject) (p point) {
+// point fills in an empty one.
+func (e *expr) point(s *subject, p *point) {
 	switch {
 	case e.op == opField && s.self != nil:
-		return s.located(e.key).point
+		*p = s.located(e.key).point
 	case e.op == opField:
-		return pointOf(reach(s.event, e.key))
+		*p = pointOf(reach(s.event, e.key))
 	case e.op != opPoint:
 		p.add(e.eval(s))
-		return p
-	}
-	for _, arg := range e.args {
-		if !p.add(arg.eval(s)) {
-			break
+	default:
+		for i := 0; i < len(e.args) && p.add(e.args[i].eval(s)); {
+			i++
 		}
 	}
-	return p
 }
 
-func distance(a, b point) value {
+func distance(a, b *point) value {
 	if a.n == 0 || a.n != b.n {
 		return value{}
 	}

@@ -22,7 +22,6 @@ const (
 // Without a transport it cruises, so as to block no road.
 type driver struct {
 	*vehicle
-	speed  float64
 	random *rand.Rand
 
 	projected int  // hulls so far
@@ -125,8 +124,7 @@ func (d *driver) drive(ctx context.Context, l leg) error {
 			break
 		}
 		from, to := l.route[i], l.route[i+1]
-		seconds := d.layout[from].At.distance(d.layout[to].At) / d.speed
-		if err := d.move(ctx, from, to, time.Duration(seconds*float64(time.Second))); err != nil {
+		if err := d.move(ctx, from, to, d.timeFor(d.layout[from].At.distance(d.layout[to].At))); err != nil {
 			return err
 		}
 	}

@@ -15,8 +15,11 @@ import (
 	"github.com/bondkqml/bond/roles/mutex"
 )
 
-// After so long without a lock, the driver hears of it and may take another road.
-const patience = time.Second
+// A vehicle measures waits by the metres that it could have driven.
+const (
+	backOff  = 0.6
+	patience = 12 // then the driver hears that it has no lock, and may take another road
+)
 
 // collisionRange holds the vehicles whose circles meet this one's.
 var collisionRange = roles.Where("distance(self.hulls.center, peer.hulls.center) <= self.hulls.radius + peer.hulls.radius")
@@ -26,12 +29,17 @@ var collisionRange = roles.Where("distance(self.hulls.center, peer.hulls.center)
 type vehicle struct {
 	name   string
 	size   size
+	speed  float64
 	layout Layout
 	log    *recorder // is only written to
 
 	node  *roles.Node
 	space *tuplespace.Space
 	hulls *mutex.Mutex[Hull]
+}
+
+func (v *vehicle) timeFor(metres float64) time.Duration {
+	return time.Duration(metres / v.speed * float64(time.Second))
 }
 
 // join deploys the voter and the carrier.
@@ -48,6 +56,7 @@ func (v *vehicle) join(exe *object.Executable, office string, voting bool) (err 
 		Conflict: func(a, b Hull) bool { return voting && a.Vehicle != b.Vehicle && a.Polygon.overlaps(b.Polygon) },
 		Cover:    func(hulls []Hull) any { return circleAround(hulls) },
 		Zone:     collisionRange,
+		BackOff:  v.timeFor(backOff),
 		OnVote:   func(voter string, allowed bool) { v.log.vote(Vote{voter, v.name, allowed}) },
 	})
 	if err != nil {
@@ -64,7 +73,7 @@ func (v *vehicle) request(ctx context.Context) error {
 		if err = cmp.Or(err, kqml.Unmarshal(tuple, &want)); err != nil {
 			return err
 		}
-		wait, cancel := context.WithTimeout(ctx, patience)
+		wait, cancel := context.WithTimeout(ctx, max(v.timeFor(patience), timeout))
 		err = v.hulls.Lock(wait, want.Priority, want.Hulls...)
 		cancel()
 		if err == nil {

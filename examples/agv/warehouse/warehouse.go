@@ -60,7 +60,7 @@ func Start(config Config) (*Warehouse, error) {
 	stations := w.Layout.stations()
 	for i, start := range seeded(0).Perm(len(stations))[:config.Vehicles] {
 		v := w.vehicles[i]
-		d := &driver{vehicle: v, speed: config.Speed, random: seeded(1 + i)}
+		d := &driver{vehicle: v, random: seeded(1 + i)}
 		w.run(v.request)
 		w.run(func(ctx context.Context) error { return d.run(ctx, stations[start]) })
 		if i%4 != 3 { // so there are transports for three vehicles in four
@@ -85,7 +85,7 @@ func (w *Warehouse) build(config Config) (*office, error) {
 	w.OfficeURL = w.executables[0].URLs()[0]
 	office, err := openOffice(w.executables[0], w.Layout, fleet, w.log)
 	for i := 0; i < len(fleet) && err == nil; i++ {
-		v := &vehicle{name: fleet[i], size: []size{small, small, big}[i%3], layout: w.Layout, log: w.log}
+		v := &vehicle{name: fleet[i], size: []size{small, small, big}[i%3], speed: config.Speed, layout: w.Layout, log: w.log}
 		w.vehicles, err = append(w.vehicles, v), v.join(w.executables[1+i], w.OfficeURL, !config.NoVoting)
 	}
 	return office, err
