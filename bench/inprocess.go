@@ -24,7 +24,10 @@ func liveHeap() float64 {
 // idleObject is the heap that each of a million named objects holds, with its
 // name and 8 bytes of state.
 func idleObject(system string) float64 {
-	const objects = 1_000_000
+	objects := 1_000_000
+	if *quick {
+		objects /= 4
+	}
 	var add func(name string)
 	if system == "bond" {
 		exe := startBond(object.Config{})
@@ -42,7 +45,7 @@ func idleObject(system string) float64 {
 	}
 	after := liveHeap()
 	runtime.KeepAlive(add)
-	return (after - before) / objects
+	return (after - before) / float64(objects)
 }
 
 const (
