@@ -192,8 +192,10 @@ func TestIndexAgreesWithAScan(t *testing.T) {
 			if i := len(templates); err == nil {
 				templates = append(templates, p)
 				go func() {
-					for c := range w.Watch(t.Context(), p) {
-						watched[i] = append(watched[i], c.Tuple)
+					for c, err := range w.Watch(t.Context(), p) {
+						if err == nil {
+							watched[i] = append(watched[i], c.Tuple)
+						}
 					}
 				}()
 			}
