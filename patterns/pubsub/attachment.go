@@ -85,6 +85,9 @@ func (at *attachment) open(ctx context.Context, t Ticket) (deliveries *object.Sl
 	if err == nil {
 		err = kqml.Unmarshal(m.Content(), &w)
 	}
+	if err == nil && w.Client == "" {
+		err = object.ErrUnreachable.Errorf("the dispatcher's welcome was lost on its way")
+	}
 	at.badge = badge{w.Client, w.Move}
 	return deliveries, w, err
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/bondkqml/bond/internal/is"
@@ -266,5 +267,17 @@ func TestCloseEndsAClientWhoseContextHasEnded(t *testing.T) {
 		is.OK(w, away.MoveOut(ctx))
 		is.OK(w, away.Send(ctx, Tick{}))
 		is.Failure(w, away.Close(ctx), object.ErrUnreachable, "the last 1 events")
+	})
+}
+
+func TestLostDeliveryComesAgain(t *testing.T) {
+	inWorld(t, "a", pubsub.Config{}, func(w *world) {
+		subscriber, publisher := w.client("s", "a", ticks), is.Must(pubsub.Connect(ctx, w.exes["a"], ""))
+		w.SetFaults(objecttest.Faults{Loss: 1})
+		publish(w, publisher, 1, 1, 0)
+		synctest.Wait()
+		w.SetFaults(objecttest.Faults{})
+		publish(w, publisher, 2, 2, 0)
+		expect(w, subscriber, 1, 2)
 	})
 }

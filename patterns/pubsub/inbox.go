@@ -7,6 +7,7 @@ import (
 
 	"github.com/bondkqml/bond/internal/dispatch"
 	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/object"
 )
 
 // receiptDelay is how long a client that takes few events puts off saying so.
@@ -90,6 +91,11 @@ func (c *Client) take() (_ Event, ok bool, err error) {
 	for len(c.events) == 0 && len(c.deliveries) > 0 {
 		c.current, c.deliveries[0] = c.deliveries[0], delivery{}
 		c.deliveries = c.deliveries[1:]
+		if c.current.first > c.ticket.Received+1 && c.at != nil { // moving in again brings what is missing
+			c.current, c.deliveries = delivery{}, nil
+			c.at.abort(object.ErrUnreachable.Errorf("a delivery was lost on its way"))
+			break
+		}
 		// The event in hand when a link broke comes again.
 		had := max(0, c.ticket.Received+1-c.current.first)
 		if lost := c.current.lost - had; lost > 0 {
