@@ -80,7 +80,7 @@ func (a *adHoc) greet() {
 	a.noticeLinks()
 	for link, c := range a.links {
 		if !c.deaf && link.Peer() != "" {
-			tellHello.send(a.node, linkWay(link), hello{Answer: c.heardAt.IsZero()})
+			tellHello.send(a.node, linkWay(link), hello{Answer: time.Since(c.heardAt) > a.node.pace.slow()*3/2}) // it may have a slower pace
 		}
 	}
 	a.greeting.in(a.node.pace.slow())

@@ -82,3 +82,14 @@ func TestTreeIsRepaired(t *testing.T) {
 		is.Equal(t, w.routes("a"), "[{z present []}]")
 	})
 }
+
+func TestNeighborsWithDifferentTimeouts(t *testing.T) {
+	inWorld(t, "mesh", 1, func(t *testing.T, w *world) {
+		w.node("b", 0)
+		hasty := is.Must(roles.Host(w.Start(object.Config{Name: "a", Connect: []string{"tcp://b:6200"}}), roles.Config{Timeout: 300 * time.Millisecond}))
+		for range 20 {
+			time.Sleep(170 * time.Millisecond)
+			is.Equal(t, w.members(hasty, roles.Zone{}.Others()), "b")
+		}
+	})
+}

@@ -1,6 +1,7 @@
 package roles
 
 import (
+	"crypto/rand"
 	"time"
 
 	"github.com/bondkqml/bond/kqml"
@@ -31,6 +32,9 @@ type channel struct {
 	untakenBytes              int
 	unreportedBytes           int
 }
+
+// newID cannot be guessed, so a message that has one comes from whoever was told it.
+func newID() string { return rand.Text() }
 
 func (c *channel) full() bool { return len(c.unheard) >= windowCount || c.unheardBytes >= windowBytes }
 

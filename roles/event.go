@@ -26,7 +26,8 @@ func (e Event[Up]) String() string {
 type Kind uint8
 
 // Left, Silent and Refused each end a participant, if the node had one. A node that is
-// silent or refuses is still in the zone, and is offered the session again and again.
+// silent or refuses is still in the zone, and is offered the session again and again,
+// until it enters or has Left.
 const (
 	Entered  Kind = iota + 1 // the node has made a participant
 	Said                     // the participant has sent a message

@@ -52,17 +52,31 @@ func startFeed(t *tables, url string) *feed {
 		tables: t, url: url, client: pubsub.NewClient(n.exe, pubsub.ClientConfig{}), wake: make(chan struct{}, 1),
 		unpublished: map[string]bool{}, uncalled: map[string]bool{},
 	}
-	f.publish(nameDimension)
-	n.exe.Go(func(context.Context) {
-		var reader sync.WaitGroup
-		if f.persist(n.ctx, f.join) {
-			reader.Go(func() { f.read(n.ctx) })
-			f.write(n.ctx)
-		}
-		reader.Wait()
-		_ = f.client.Close(n.ctx) // or the dispatcher lets it expire
-	})
+	n.exe.Go(func(context.Context) { f.run(n.ctx) })
 	return f
+}
+
+// run starts afresh with a new client whenever the dispatcher has lost the old.
+func (f *feed) run(ctx context.Context) {
+	n := f.tables.node
+	for first := true; ; first = false {
+		life, end := context.WithCancel(ctx)
+		var reader sync.WaitGroup
+		if f.persist(life, func(ctx context.Context, _ bool) error { return f.join(ctx, first) }) {
+			reader.Go(func() { defer end(); f.read(life) })
+			f.write(life)
+		}
+		end()
+		reader.Wait()
+		if _ = f.client.Close(life); ctx.Err() != nil { // or the dispatcher lets it expire
+			return
+		}
+		n.mu.Lock()
+		if f.client = pubsub.NewClient(n.exe, pubsub.ClientConfig{}); n.closed == nil {
+			f.tables.onGap()
+		}
+		n.mu.Unlock()
+	}
 }
 
 func (f *feed) publish(dimensions ...string) {
@@ -77,12 +91,12 @@ func (f *feed) call(dimension string) {
 	nudge(f.wake)
 }
 
-// persist repeats a step until it works, and reports false if ctx ends first.
-func (f *feed) persist(ctx context.Context, step func(context.Context) error) bool {
+// persist repeats a step until it works, and reports false if ctx or the client ends first.
+func (f *feed) persist(ctx context.Context, step func(ctx context.Context, again bool) error) bool {
 	n := f.tables.node
 	for retry := backOff(0); ; {
 		attempt, cancel := context.WithTimeout(ctx, n.pace.timeout())
-		err := step(attempt)
+		err := step(attempt, retry != 0)
 		cancel()
 		n.mu.Lock()
 		f.err = err
@@ -92,20 +106,24 @@ func (f *feed) persist(ctx context.Context, step func(context.Context) error) bo
 		}
 		select {
 		case <-time.After(retry.next(n.pace, 0)):
+			if errors.Is(err, pubsub.ErrExpired) || errors.Is(err, pubsub.ErrStale) {
+				return false
+			}
 		case <-ctx.Done():
 			return false
 		}
 	}
 }
 
-func (f *feed) join(ctx context.Context) error {
+func (f *feed) join(ctx context.Context, first bool) error {
 	if err := f.client.MoveIn(ctx, f.url); err != nil {
 		return err
 	}
-	return errors.Join(
-		f.client.Subscribe(ctx, "(node-roll-call . *)"),
-		f.client.Subscribe(ctx, "(node-gone . *)"),
-		f.client.Send(ctx, nodeGone{f.tables.node.own.Node}))
+	err := errors.Join(f.client.Subscribe(ctx, "(node-roll-call . *)"), f.client.Subscribe(ctx, "(node-gone . *)"))
+	if err == nil && first {
+		err = f.client.Send(ctx, nodeGone{kqml.Symbol(f.tables.node.name)})
+	}
+	return err
 }
 
 func (f *feed) write(ctx context.Context) {
@@ -121,7 +139,15 @@ func (f *feed) write(ctx context.Context) {
 		clear(f.uncalled)
 		n.mu.Unlock()
 
-		if !f.persist(ctx, func(ctx context.Context) error { return f.send(ctx, events, calls) }) {
+		sent := f.persist(ctx, func(ctx context.Context, again bool) error {
+			if again { // moving in brings the client and the dispatcher back into step
+				if err := f.client.MoveIn(ctx, f.url); err != nil {
+					return err
+				}
+			}
+			return f.send(ctx, events, calls)
+		})
+		if !sent {
 			return
 		}
 		n.mu.Lock()
@@ -170,9 +196,6 @@ func (f *feed) read(ctx context.Context) {
 	for {
 		event, err := f.client.Next(ctx)
 		if err != nil && !errors.Is(err, object.ErrGap) {
-			if ctx.Err() == nil {
-				n.exe.Logger().Error("location tables are no longer fed", "error", err)
-			}
 			return
 		}
 		var location nodeLocation
@@ -180,13 +203,14 @@ func (f *feed) read(ctx context.Context) {
 		var gone nodeGone
 		n.mu.Lock()
 		switch kind := event.Type(); {
+		case n.closed != nil:
 		case err != nil:
 			t.onGap()
 		case kind == "node-location" && event.Decode(&location) == nil:
 			t.onLocation(location)
 		case kind == "node-gone" && event.Decode(&gone) == nil:
 			t.onGone(fold(gone.Node))
-		case kind == "node-roll-call" && event.Decode(&call) == nil && slices.Contains(n.dimensions(), fold(call.Dimension)):
+		case kind == "node-roll-call" && event.Decode(&call) == nil && t.had[fold(call.Dimension)]:
 			f.publish(fold(call.Dimension))
 		}
 		n.mu.Unlock()

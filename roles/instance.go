@@ -23,6 +23,8 @@ type instance struct {
 	node      *Node
 	role      string
 	initiator string
+	series    series
+	entry     int64
 	pace      pace
 	began     time.Time
 	cancel    context.CancelFunc
@@ -39,14 +41,24 @@ type instance struct {
 	dismissed bool  // by the initiator
 }
 
+// A series is all the participants that a node makes for one session, one after another.
+type series struct{ initiator, id string }
+
 func (n *Node) onOpen(from way, m opening) {
 	if n.instances[m.Session] != nil || n.departed.has(m.Session) {
 		n.onSay(from, m.envelope)
 		return
 	}
+	of := series{from.sender(n.name), strings.Clone(m.Series)}
+	if old := n.latest[of]; old != nil {
+		if old.entry < m.Entry { // the open will be repeated, by when this one may have gone
+			old.abort(ErrSilent.Errorf("%s has lost touch with the participant", of.initiator))
+		}
+		return
+	}
 	enter, err := n.roles[fold(m.Role)], n.usable()
 	switch {
-	case len(m.Session) > maxSessionID:
+	case max(len(m.Session), len(m.Series)) > maxSessionID:
 		err = object.ErrLimit.Errorf("the session's id is too long: the limit is %d bytes", maxSessionID)
 	case enter == nil:
 		err = n.noRoleError(string(m.Role))
@@ -62,10 +74,12 @@ func (n *Node) onOpen(from way, m opening) {
 		timeout = n.pace.timeout()
 	}
 	p := &instance{
-		node: n, role: fold(m.Role), initiator: from.sender(n.name), pace: pace(max(timeout, minTimeout/2)),
+		node: n, role: fold(m.Role), initiator: of.initiator, series: of, entry: m.Entry, pace: pace(max(timeout, minTimeout/2)),
 		began: time.Now(), wake: make(chan struct{}, 1), channel: channel{id: strings.Clone(m.Session)},
 	}
-	n.instances[p.channel.id] = p
+	if n.instances[p.channel.id] = p; m.Series != "" {
+		n.latest[of] = p
+	}
 	p.alarm = n.newAlarm(p.onAlarm)
 	p.alarm.in(p.pace.timeout())
 	p.hear(from, m.envelope)
@@ -201,6 +215,7 @@ func (p *instance) run(ctx context.Context, enter enterFunc) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	delete(n.instances, p.channel.id)
+	delete(n.latest, p.series)
 	n.departed.add(p.channel.id, why)
 	n.changed.raise()
 	last := closing{envelope: envelope{Session: p.channel.id}}

@@ -70,6 +70,7 @@ type Node struct {
 
 	roles     map[string]enterFunc
 	instances map[string]*instance
+	latest    map[series]*instance
 	departed  graveyard
 
 	lag      lag          // of other nodes
@@ -97,7 +98,7 @@ func Host(exe *object.Executable, config Config) (*Node, error) {
 	n := &Node{
 		exe: exe, name: fold(exe.Name()), pace: pace(timeout),
 		locations: map[string]kqml.Value{}, sessions: map[*session]struct{}{}, seats: map[string]*seat{},
-		roles: map[string]enterFunc{}, instances: map[string]*instance{},
+		roles: map[string]enterFunc{}, instances: map[string]*instance{}, latest: map[series]*instance{},
 		dialling: map[string]bool{}, troubles: map[string]trouble{},
 	}
 	n.own.address = address{Node: kqml.Symbol(n.name), URLs: slices.Clone(config.Advertise)}
@@ -138,7 +139,7 @@ func (n *Node) Forget(ctx context.Context, node string) error {
 
 // Close takes the node out of every zone, and ends its sessions and participants. It
 // waits for that, for the node's timeout at most. A node whose executable closes without
-// this falls silent instead.
+// this falls silent instead, and so keeps its locks in a mutex.
 func (n *Node) Close(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, n.pace.timeout())
 	defer cancel()

@@ -2,7 +2,6 @@ package roles
 
 import (
 	"cmp"
-	"crypto/rand"
 	"time"
 
 	"github.com/bondkqml/bond/kqml"
@@ -21,6 +20,7 @@ type seat struct {
 
 	state    seatState
 	channel  *channel // a new one for each participant
+	entry    int64    // its number in the session
 	way      way
 	alarm    *alarm
 	reported Kind  // the latest change
@@ -61,14 +61,16 @@ func (t *seat) setInside(inside bool) {
 	case t.state == present, t.state == entering && t.channel.sent:
 		t.leave()
 	default:
+		t.reportLeft()
 		t.drop()
 	}
 }
 
 func (t *seat) open() {
 	s := t.session
-	t.state, t.fault, t.channel = entering, nil, &channel{id: rand.Text(), heardAt: time.Now()}
-	s.node.seats[t.channel.id] = t
+	t.state, t.fault, t.channel = entering, nil, &channel{id: newID(), heardAt: time.Now()}
+	s.entries++
+	s.node.seats[t.channel.id], t.entry = t, s.entries
 	for _, m := range s.greetings {
 		t.channel.push(m)
 	}
@@ -120,7 +122,8 @@ func (t *seat) transmit(e envelope) {
 	switch t.state {
 	case entering:
 		// With less patience than the initiator, a participant that is cut off is gone first.
-		sent = tellOpen.send(n, t.way, opening{e, kqml.Symbol(t.session.role), (n.pace.timeout() * 3 / 4).Milliseconds()})
+		patience := n.pace.timeout() * 3 / 4
+		sent = tellOpen.send(n, t.way, opening{e, kqml.Symbol(t.session.role), patience.Milliseconds(), t.session.series, t.entry})
 	case present:
 		sent = tellSay.send(n, t.way, e)
 	default:
@@ -223,9 +226,8 @@ func (n *Node) onClosed(_ way, m closing) {
 	case t.fault != nil:
 		t.report(Refused, t.fault)
 	case t.state == leaving:
-		if pause = 0; t.reported == Entered {
-			t.report(Left, nil)
-		}
+		pause = 0
+		t.reportLeft()
 	case why.Code == ErrSilent:
 		t.report(Silent, why)
 	default:
@@ -244,6 +246,13 @@ func (t *seat) report(kind Kind, err error) {
 		t.session.report(event{entry: entry{t, t.channel}, kind: kind, err: err})
 	}
 	t.settle()
+}
+
+// reportLeft keeps quiet about a node that the application has never heard of.
+func (t *seat) reportLeft() {
+	if t.reported != 0 {
+		t.report(Left, nil)
+	}
 }
 
 func (t *seat) settle() {

@@ -86,13 +86,14 @@ type server struct {
 type placement struct {
 	record
 	place *rule.Place
+	run   int64
 }
 
 func (r record) size() int { return len(r.Locations.String()) + len(strings.Join(r.URLs, "")) }
 
 type grave struct {
-	version int64
-	dug     time.Time
+	version, run int64
+	dug          time.Time
 }
 
 func (s *server) partial() bool { return len(s.awaited) > 0 || s.restarted && !s.hasFleet }
@@ -123,21 +124,24 @@ func (s *server) place(ctx context.Context, from way, m placing) (receipt, error
 	}
 	wasPartial := s.partial()
 	s.restarted = s.restarted || m.Epoch != 0 && m.Epoch != s.epoch
-	old, version := s.nodes[name], s.graves[name].version
-	if old != nil {
-		version = old.Version
-	}
+	old, version := s.nodes[name], s.receipt(name).Placed
 	if m.Version = cmp.Or(m.Version, version+1); m.Version > version || m.Version == version && old == nil {
 		if s.bytes+m.size() > maxServerBytes || old == nil && len(s.nodes) >= maxNodes {
 			return receipt{}, object.ErrLimit.Errorf("the location server is full: the limit is %d nodes, and %d bytes", maxNodes, maxServerBytes)
 		}
-		version = m.Version
-		s.store(ctx, name, m.record)
+		s.store(ctx, name, m)
 	}
 	if s.partial() != wasPartial {
 		s.refresh(ctx)
 	}
-	return receipt{version, s.epoch}, nil
+	return s.receipt(name), nil
+}
+
+func (s *server) receipt(name string) receipt {
+	if p := s.nodes[name]; p != nil {
+		return receipt{p.Version, p.run, s.epoch}
+	}
+	return receipt{s.graves[name].version, s.graves[name].run, s.epoch}
 }
 
 // admit checks a record, and completes it for an agent.
@@ -179,7 +183,7 @@ func checkLocations(v kqml.Value) error {
 	return nil
 }
 
-func (s *server) store(ctx context.Context, name string, r record) {
+func (s *server) store(ctx context.Context, name string, r placing) {
 	old := s.nodes[name]
 	if old != nil {
 		s.bytes -= old.size()
@@ -189,11 +193,11 @@ func (s *server) store(ctx context.Context, name string, r record) {
 		delete(s.nodes, name)
 		maps.DeleteFunc(s.graves, func(_ string, g grave) bool { return time.Since(g.dug) > graveTime })
 		if len(s.graves) < maxNodes {
-			s.graves[name] = grave{r.Version, time.Now()}
+			s.graves[name] = grave{r.Version, r.Run, time.Now()}
 		}
 	} else {
 		r.Locations = r.Locations.Clone()
-		s.nodes[name] = &placement{r, r.place()}
+		s.nodes[name] = &placement{r.record, r.place(), r.Run}
 		s.bytes += r.size()
 		delete(s.graves, name)
 	}
@@ -205,10 +209,7 @@ func (s *server) forget(ctx context.Context, m forgetting) (kqml.Symbol, error) 
 	if s.nodes[name] == nil && !s.awaited[name] {
 		return "", object.ErrSorry.Errorf("the location server knows of no node %.80s", name)
 	}
-	gone := record{Gone: true}
-	if p := s.nodes[name]; p != nil {
-		gone.Version = p.Version
-	}
+	gone := placing{record: record{Version: s.receipt(name).Placed, Gone: true}}
 	if s.store(ctx, name, gone); s.partial() != wasPartial {
 		s.refresh(ctx)
 	}

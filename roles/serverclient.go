@@ -3,8 +3,8 @@ package roles
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"time"
 
@@ -24,6 +24,7 @@ type serverClient struct {
 	link       *object.Link
 
 	begun      bool // until then the server keeps what an earlier run of the node has placed
+	run        int64
 	firstEpoch int64
 	placed     int64 // the version of the record that the server has
 	alarm      *alarm
@@ -47,7 +48,7 @@ type clientWatch struct {
 }
 
 func newServerClient(n *Node, url string) (_ resolver, err error) {
-	c := &serverClient{node: n, url: url, watches: map[string]*clientWatch{}, bySession: map[*session]*clientWatch{}}
+	c := &serverClient{node: n, url: url, run: 1 + rand.Int64N(1<<50), watches: map[string]*clientWatch{}, bySession: map[*session]*clientWatch{}}
 	c.alarm = n.newAlarm(c.place)
 	if url == "" {
 		return c, nil
@@ -124,7 +125,7 @@ func (c *serverClient) moved(...string) {
 }
 
 func (c *serverClient) place() {
-	tellServer(c, tellPlace, placing{c.node.own, c.firstEpoch})
+	tellServer(c, tellPlace, placing{c.node.own, c.firstEpoch, c.run})
 	c.alarm.in(c.retry.next(c.node.pace, c.lag))
 }
 
@@ -139,12 +140,10 @@ func (c *serverClient) onPlaced(from way, r receipt) {
 func (c *serverClient) note(r receipt) {
 	n := c.node
 	c.firstEpoch = cmp.Or(c.firstEpoch, r.Epoch)
-	if r.Placed > n.own.Version { // from an earlier run of this node, whose clock was ahead
-		n.own.Version = r.Placed + 1
-		c.place()
-		for _, w := range c.watches {
-			w.since = n.own.Version
-			w.session.exact = false
+	if r.Run != c.run { // the record is that of an earlier run of this node, whose clock was ahead
+		if r.Placed >= n.own.Version {
+			n.own.Version = r.Placed + 1
+			c.place()
 		}
 		return
 	}
@@ -155,7 +154,7 @@ func (c *serverClient) note(r receipt) {
 }
 
 func (c *serverClient) watch(s *session) {
-	w := &clientWatch{id: rand.Text(), session: s, since: c.node.own.Version, lacking: true}
+	w := &clientWatch{id: newID(), session: s, since: c.node.own.Version, lacking: true}
 	if condition := s.zone.condition; condition.eval != nil && !condition.expression {
 		w.table = map[string]*placement{}
 	}
@@ -166,7 +165,7 @@ func (c *serverClient) watch(s *session) {
 
 func (c *serverClient) ask(w *clientWatch) {
 	n := c.node
-	m := watching{placing: placing{n.own, c.firstEpoch}, Watch: w.id, Heard: w.heard, LeaseMS: n.pace.timeout().Milliseconds()}
+	m := watching{placing: placing{n.own, c.firstEpoch, c.run}, Watch: w.id, Heard: w.heard, LeaseMS: n.pace.timeout().Milliseconds()}
 	if w.table == nil {
 		m.Zone = w.session.zone.condition.text
 	} else {
@@ -193,7 +192,7 @@ func (c *serverClient) onMembers(from way, m members) {
 	switch {
 	case w == nil:
 		tellServer(c, tellUnwatch, unwatching{m.Watch})
-	case m.Placed < w.since, m.Epoch == w.epoch && m.Number <= w.heard:
+	case m.Run != c.run || m.Placed < w.since, m.Epoch == w.epoch && m.Number <= w.heard:
 	case m.After != 0 && m.After != w.heard:
 		if !w.lacking {
 			w.lacking, w.retry = true, 0
@@ -233,7 +232,7 @@ func (w *clientWatch) apply(m members) {
 		if w.table == nil {
 			s.consider(r.address, nil, true)
 		} else {
-			w.table[fold(r.Node)] = &placement{r, r.place()}
+			w.table[fold(r.Node)] = &placement{record: r, place: r.place()}
 			w.consider(w.table[fold(r.Node)])
 		}
 	}

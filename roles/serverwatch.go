@@ -166,9 +166,6 @@ func (s *server) refresh(ctx context.Context) {
 func (s *server) send(ctx context.Context, w *serverWatch, m members) {
 	s.number++
 	w.number = s.number
-	m.Watch, m.Number, m.Epoch, m.Partial = w.id, s.number, s.epoch, s.partial()
-	if owner := s.nodes[w.owner]; owner != nil {
-		m.Placed = owner.Version
-	}
+	m.Watch, m.Number, m.receipt, m.Partial = w.id, s.number, s.receipt(w.owner), s.partial()
 	_ = tellMembers.notice.TrySend(ctx, w.to, m) // the owner's next renewal shows what it lacks
 }

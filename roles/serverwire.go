@@ -18,11 +18,13 @@ var (
 type placing struct {
 	record
 	Epoch int64 `kqml:",omitempty"` // of the first server that the node knew
+	Run   int64 `kqml:",omitempty"` // tells one run of the node from another
 }
 
 // A receipt says which version of the node's record the server has.
 type receipt struct {
 	Placed int64
+	Run    int64 `kqml:",omitempty"` // that placed it
 	Epoch  int64 // tells one run of the server from another
 }
 

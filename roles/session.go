@@ -16,6 +16,8 @@ const maxChanges = 1 << 17 // events other than messages, which windows bound
 type session struct {
 	node      *Node
 	role      string
+	series    string
+	entries   int64
 	zone      Zone
 	greetings []kqml.Value
 	began     time.Time
@@ -63,7 +65,7 @@ func (n *Node) start(ctx context.Context, role string, zone Zone, greetings []kq
 		return nil, object.ErrLimit.Errorf("%s has too many sessions: the limit is %d", n.name, maxSessions)
 	}
 	s := &session{
-		node: n, role: role, zone: zone, greetings: greetings, began: time.Now(),
+		node: n, role: role, series: newID(), zone: zone, greetings: greetings, began: time.Now(),
 		done: make(chan struct{}), seats: map[string]*seat{}, known: map[string]entry{},
 	}
 	n.sessions[s] = struct{}{}
@@ -102,6 +104,14 @@ func (s *session) consider(a address, path []kqml.Symbol, inside bool) {
 	if !s.retained {
 		t.setInside(inside && s.err == nil)
 	}
+}
+
+// lose is exclude for a node that may only be out of reach.
+func (s *session) lose(name string) {
+	if t := s.seats[name]; t != nil && !s.retained && t.reported != Entered {
+		t.reported = 0
+	}
+	s.exclude(name)
 }
 
 func (s *session) exclude(name string) {

@@ -58,6 +58,8 @@ func TestOnlyNodesThatDeployTheRoleTakePart(t *testing.T) {
 		w.expect("b made for a", "b entered")
 		echo.Withdraw(b)
 		w.expect("b exits: no-role", "b refused")
+		is.OK(t, b.Set("position", 100))
+		w.expect("b left")
 	})
 }
 
@@ -114,7 +116,9 @@ func TestNodesThatGo(t *testing.T) {
 		is.OK(t, c.Executable().Close())
 		is.Equal(t, w.after(2*timeout), []string{"c exits: closed", "c silent"})
 		is.OK(t, a.Forget(t.Context(), "C"))
-		w.expect()
+		if w.resolver != "ad hoc" {
+			w.expect("c left")
+		}
 		nodes, _ := s.Zone()
 		is.Equal(t, nodes, nil)
 
@@ -151,6 +155,34 @@ func TestSendingToOneAndToAll(t *testing.T) {
 		is.Failure(t, s.SendAll(t.Context(), "late"), roles.ErrEnded)
 		is.Equal(t, other.Participants(), []string{"b", "c"})
 	})
+}
+
+func TestNodeNeverHasTwoParticipants(t *testing.T) {
+	inWorld(t, "server", 1, func(t *testing.T, w *world) {
+		a, b := w.node("a", 0), w.node("b", 10)
+		is.OK(t, counting.Deploy(b, func(context.Context, roles.Initiator[int]) (roles.Participant[int], error) {
+			w.note("made")
+			return dawdler{w}, nil
+		}))
+		s := is.Must(counting.Start(t.Context(), a, near))
+		until(t, s, roles.Entered)
+		is.OK(t, b.Set("position", 100))
+		until(t, s, roles.Silent)
+		is.OK(t, b.Set("position", 10))
+		until(t, s, roles.Entered)
+		is.Equal(t, w.after(0), []string{"made", "gone", "made"})
+		s.Close()
+		w.after(time.Minute)
+	})
+}
+
+type dawdler struct{ w *world }
+
+func (dawdler) Receive(context.Context, int) error { return nil }
+
+func (d dawdler) Exit(error) {
+	time.Sleep(3 * timeout)
+	d.w.note("gone")
 }
 
 func TestRetain(t *testing.T) {

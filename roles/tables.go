@@ -3,6 +3,7 @@ package roles
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/bondkqml/bond/kqml"
@@ -16,6 +17,10 @@ type tables struct {
 
 	wanted map[string]*table
 	rows   map[string]*row
+
+	refresh *alarm          // publishes everything again, so that a lost event is made good
+	sweep   *alarm          // drops the rows that have not been heard since a gap
+	had     map[string]bool // every dimension that the node has been in
 }
 
 // A table is a dimension that sessions here have mentioned.
@@ -27,13 +32,17 @@ type table struct {
 // A row is all that the tables hold of one node.
 type row struct {
 	placement
+	stale     bool
 	versions  map[string]int64
 	locations map[string]kqml.Value
 }
 
 func newTables(n *Node, url string) (resolver, error) {
-	t := &tables{node: n, wanted: map[string]*table{}, rows: map[string]*row{}}
+	t := &tables{node: n, wanted: map[string]*table{}, rows: map[string]*row{}, had: map[string]bool{}}
+	t.refresh, t.sweep = n.newAlarm(t.publishAll), n.newAlarm(t.dropStale)
 	t.feed = startFeed(t, url)
+	t.moved(nameDimension)
+	t.refresh.in(n.pace.timeout())
 	return t, nil
 }
 
@@ -51,6 +60,9 @@ func (t *tables) trouble() string {
 func (t *tables) has(version int64) bool { return t.feed.published >= version }
 
 func (t *tables) moved(dimensions ...string) {
+	for _, dimension := range dimensions {
+		t.had[dimension] = true
+	}
 	t.feed.publish(dimensions...)
 	for s := range t.node.sessions {
 		if slices.ContainsFunc(dimensions, func(d string) bool { return slices.Contains(s.zone.condition.self, d) }) {
@@ -72,7 +84,10 @@ func (t *tables) watch(s *session) {
 }
 
 // called follows a roll call.
-func (t *tables) called(dimension string) { t.wanted[dimension].settle.in(t.node.pace.slow()) }
+func (t *tables) called(dimension string) {
+	t.wanted[dimension].settle.in(t.node.pace.slow())
+	t.sweep.in(2 * t.node.pace.timeout())
+}
 
 func (t *tables) markFilled(filling *table) {
 	filling.filled = true
@@ -108,6 +123,9 @@ func (t *tables) onLocation(e nodeLocation) {
 	case e.Version != 0 && e.Version < r.versions[dimension]:
 		return
 	}
+	if r.stale = false; e.Version != 0 && e.Version == r.versions[dimension] {
+		return
+	}
 	r.address, r.versions[dimension] = e.address, e.Version
 	if r.locations[dimension] = e.At.Clone(); e.At.IsZero() {
 		delete(r.locations, dimension)
@@ -135,19 +153,43 @@ func (t *tables) onGone(name string) {
 
 // onGap makes up for events that were lost.
 func (t *tables) onGap() {
-	t.feed.publish(t.node.dimensions()...)
-	for dimension := range t.wanted {
+	t.publishAll()
+	for dimension, filling := range t.wanted {
+		filling.filled = false
+		filling.settle.stop()
 		t.feed.call(dimension)
+	}
+	for _, r := range t.rows {
+		r.stale = true
+	}
+	t.sweep.stop()
+}
+
+func (t *tables) publishAll() {
+	t.feed.publish(slices.Collect(maps.Keys(t.had))...)
+	t.refresh.in(t.node.pace.timeout())
+}
+
+func (t *tables) dropStale() {
+	for name, r := range t.rows {
+		if r.stale {
+			t.onGone(name)
+		}
 	}
 }
 
 func (t *tables) unwatch(*session) {}
 
 func (t *tables) forget(ctx context.Context, node string) error {
-	return t.feed.client.Publish(ctx, nodeGone{kqml.Symbol(node)})
+	t.node.mu.Lock()
+	client := t.feed.client
+	t.node.mu.Unlock()
+	return client.Publish(ctx, nodeGone{kqml.Symbol(node)})
 }
 
 func (t *tables) stop() {
+	t.refresh.stop()
+	t.sweep.stop()
 	for _, filling := range t.wanted {
 		filling.settle.stop()
 	}

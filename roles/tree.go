@@ -156,7 +156,7 @@ func (a *adHoc) apply(s *session, tree map[string]branch, bound float64, complet
 	}
 	for name := range s.seats {
 		if tree[name].path == nil {
-			s.exclude(name)
+			s.lose(name)
 		}
 	}
 	s.resolve(false)

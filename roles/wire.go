@@ -42,6 +42,10 @@ type opening struct {
 	envelope
 	Role      kqml.Symbol `kqml:",required"`
 	TimeoutMS int64       `kqml:"timeout-ms,omitempty"`
+
+	// These let a node keep to one participant for each of the initiator's sessions.
+	Series string `kqml:",omitempty"`
+	Entry  int64  `kqml:",omitempty"`
 }
 
 type closing struct {

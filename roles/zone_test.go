@@ -115,9 +115,6 @@ func checkRandomChanges(t *testing.T, w *world, seed uint64) {
 	}
 	sessions := map[string]*echoSession{"a": w.start(w.nodes["a"], zone), "b": w.start(w.nodes["b"], zone)}
 	faults := objecttest.Faults{MaxDelay: 50 * time.Millisecond, Loss: 0.15}
-	if w.resolver == "tables" {
-		faults.Loss = 0 // publish/subscribe counts on its links
-	}
 	for range 8 {
 		w.SetFaults(faults)
 		for range 25 {
@@ -142,7 +139,9 @@ func checkRandomChanges(t *testing.T, w *world, seed uint64) {
 		}
 		time.Sleep(timeout)
 		w.SetFaults(objecttest.Faults{})
-		w.after(2 * timeout)
+		if w.after(2 * timeout); w.resolver == "tables" {
+			w.after(2 * time.Minute) // a client of a dispatcher waits half a minute for a lost answer
+		}
 		for initiator, s := range sessions {
 			var want, instances []string
 			for _, name := range names {

@@ -63,6 +63,7 @@ type Terms[Bid any] struct {
 	Compare func(a, b Bid) int
 
 	// Wait is how long bidding lasts, unless all have answered sooner. Zero means 1 s.
+	// With no bid yet, it also lasts until every node in the zone is accounted for.
 	Wait time.Duration
 }
 
@@ -99,7 +100,9 @@ func (p Protocol[Task, Bid, Result]) Call(ctx context.Context, node *roles.Node,
 	s.Retain(ranking...)
 	for _, bidder := range ranking {
 		won = Contract[Bid, Result]{Node: bidder, Bid: bids[bidder]}
-		if declined, err := award(ctx, s, bidder, &won.Result); err != nil {
+		if declined, err := award(ctx, s, bidder, &won.Result); errors.Is(err, object.ErrSorry) { // which would invite a second call
+			return won, object.ErrFailed.Errorf("the contract with %s: %v", bidder, err)
+		} else if err != nil {
 			return won, fmt.Errorf("the contract with %s: %w", bidder, err)
 		} else if !declined {
 			return won, nil
@@ -108,12 +111,16 @@ func (p Protocol[Task, Bid, Result]) Call(ctx context.Context, node *roles.Node,
 	return Contract[Bid, Result]{}, object.ErrSorry.Errorf("nobody has taken the task: there were %d bids", len(bids))
 }
 
-func gather[Bid any](ctx context.Context, s *session, wait time.Duration) (map[string]Bid, error) {
-	bidding, cancel := context.WithTimeout(ctx, wait)
+func gather[Bid any](ctx context.Context, s *session, period time.Duration) (map[string]Bid, error) {
+	bidding, cancel := context.WithTimeout(ctx, period)
 	defer cancel()
 	bids, awaited, complete := map[string]Bid{}, map[string]bool{}, false
 	for !complete || len(awaited) > 0 {
-		event, err := s.Next(bidding)
+		wait := bidding
+		if !complete && len(bids) == 0 { // the session bounds this, and says if the zone is unknown
+			wait = ctx
+		}
+		event, err := s.Next(wait)
 		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
 			break
 		} else if err != nil {

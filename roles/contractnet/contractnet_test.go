@@ -117,7 +117,20 @@ func TestBegunTaskIsNotAwardedAgain(t *testing.T) {
 			c.Perform = func(context.Context, load) (string, error) { return "", object.Code("flat").Errorf("a flat tyre") }
 		})
 		is.Failure(t, is.Err(w.call()), object.Code("flat"), "contract with broken", "a flat tyre")
+		w.truck("sorry", 1, func(c *contractor) {
+			c.Bid = func(context.Context, load) (int, bool) { return 0, true }
+			c.Perform = func(context.Context, load) (string, error) { return "", object.ErrSorry.Errorf("no such shelf") }
+		})
+		is.Failure(t, is.Err(w.call()), object.ErrFailed, "no such shelf")
 		is.Equal(t, w.performed.Load(), 1)
+	})
+}
+
+func TestUnknownZoneIsNotAnEmptyOne(t *testing.T) {
+	inWorld(t, 1, func(t *testing.T, w *world) {
+		caller := w.truck("a", 1, nil)
+		w.Partition("a")
+		is.Failure(t, is.Err(hauling.Call(t.Context(), caller, idle.Others(), load{1}, cheapest)), object.ErrUnreachable, "location server")
 	})
 }
 

@@ -25,17 +25,22 @@ func (r request) outranks(other request) bool {
 
 // The tuples.
 type (
-	requested struct{ request }
-	locked    struct {
+	requested struct {
+		Mutex kqml.Symbol
+		request
+	}
+	locked struct {
+		Mutex    kqml.Symbol
 		ID       int64
 		Resource kqml.Value
 	}
 )
 
-var (
-	allRequested = kqml.MustPattern("(requested . *)")
-	allLocked    = kqml.MustPattern("(locked . *)")
-)
+// template matches the mutex's own tuples, for others may share its space.
+func (m *Mutex[R]) template(kind string, params ...any) kqml.Pattern {
+	name, _ := kqml.Marshal(kqml.Symbol(m.config.Name))
+	return kqml.MustPattern(fmt.Sprintf("(%s &key :mutex %s %s)", kind, name, fmt.Sprint(params...)))
+}
 
 // claims are what a node has requested and locked, during one update of its tuplespace.
 type claims[R any] struct {
@@ -52,7 +57,7 @@ type claims[R any] struct {
 func (m *Mutex[R]) update(f func(*claims[R]) error) error {
 	return m.config.Space.Update(func(tx *tuplespace.Tx) error {
 		c := &claims[R]{mutex: m, tx: tx, decoded: map[kqml.Value]R{}}
-		if err := cmp.Or(readAll(tx, allRequested, &c.requests), readAll(tx, allLocked, &c.locks)); err != nil {
+		if err := cmp.Or(readAll(tx, m.allRequested, &c.requests), readAll(tx, m.allLocked, &c.locks)); err != nil {
 			return fmt.Errorf("the tuplespace holds a tuple that is no claim: %w", err)
 		}
 		if err := f(c); err != nil || !c.changed {
@@ -129,13 +134,14 @@ func (c *claims[R]) yieldTo(r request) bool {
 }
 
 func (c *claims[R]) request(r request) error {
-	c.requests, c.changed = append(c.requests, requested{r}), true
-	return c.tx.Put(requested{r})
+	tuple := requested{kqml.Symbol(c.mutex.config.Name), r}
+	c.requests, c.changed = append(c.requests, tuple), true
+	return c.tx.Put(tuple)
 }
 
 // withdraw reports whether the attempt was still live.
 func (c *claims[R]) withdraw(attempt int64) bool {
-	_, live := c.tx.Take(kqml.MustPattern(fmt.Sprintf("(requested &key :attempt %d)", attempt)))
+	_, live := c.tx.Take(c.mutex.template("requested", ":attempt ", attempt))
 	c.requests = slices.DeleteFunc(c.requests, func(r requested) bool { return r.Attempt == attempt })
 	c.changed = c.changed || live
 	return live
@@ -145,7 +151,7 @@ func (c *claims[R]) lock(resources []kqml.Value) error {
 	c.changed = true
 	for _, resource := range resources {
 		c.mutex.serial++
-		c.locks = append(c.locks, locked{c.mutex.serial, resource})
+		c.locks = append(c.locks, locked{kqml.Symbol(c.mutex.config.Name), c.mutex.serial, resource})
 		if err := c.tx.Put(c.locks[len(c.locks)-1]); err != nil {
 			return err
 		}
@@ -159,7 +165,7 @@ func (c *claims[R]) unlock(resources []kqml.Value) error {
 		if i < 0 {
 			return object.ErrBadArgument.Errorf("%.80s is not locked here", resource)
 		}
-		c.tx.Take(kqml.MustPattern(fmt.Sprintf("(locked &key :id %d)", c.locks[i].ID)))
+		c.tx.Take(c.mutex.template("locked", ":id ", c.locks[i].ID))
 		c.locks, c.changed = slices.Delete(c.locks, i, i+1), true
 	}
 	return nil

@@ -20,7 +20,8 @@ const ErrTaken object.Code = "taken"
 // [kqml.Marshal] writes them. All nodes must agree on Name, Conflict and who votes.
 //
 // By default every node that has the mutex votes. That, and a Cover, need the resolver
-// [roles.Server]. A Fleet works with any.
+// [roles.Server], with a [roles.ServerConfig].Fleet if the server may be restarted while
+// locks are held. A Fleet here works with any resolver.
 type Config[R any] struct {
 	// Name names the voter's role, a dimension and the tuplespace. Empty means mutex.
 	Name string
@@ -29,7 +30,7 @@ type Config[R any] struct {
 	// Nil means that they do if they are written alike. It must be quick.
 	Conflict func(a, b R) bool
 
-	// Fleet, if not empty, names the nodes that vote on every request.
+	// Fleet, if not empty, names all the nodes that may lock, this one too. Each votes on every request.
 	Fleet []string
 
 	// Cover, if not nil, narrows the vote to Zone. It returns the node's location in the
@@ -39,10 +40,11 @@ type Config[R any] struct {
 	Zone  roles.Zone
 
 	// Recovered holds what the node had locked before it was restarted. For those locks to
-	// hold throughout, call New before the node sets, deploys or starts anything else.
+	// hold throughout, call New before the node sets, deploys or starts anything else. They do
+	// not outlast [roles.Node.Close], which takes the node and its locks away for good.
 	Recovered []R
 
-	// Space is where requests and locks are kept. Nil means a new one.
+	// Space is where requests and locks are kept, and may serve several mutexes. Nil means a new one.
 	Space *tuplespace.Space
 
 	// BackOff is about how long Lock waits to try again. Zero means 50 ms.
@@ -56,19 +58,21 @@ type Config[R any] struct {
 //
 // All its state is in a tuplespace, which others may read and watch:
 //
-//	(requested :node v1 :attempt 7 :priority 2 :resources (R ...))
-//	(locked :id 8 :resource R)
+//	(requested :mutex doors :node v1 :attempt 7 :priority 2 :resources (R ...))
+//	(locked :mutex doors :id 8 :resource R)
 type Mutex[R any] struct {
 	config Config[R]
 	node   *roles.Node
 	role   roles.Role[request, kqml.Symbol]
 	serial int64 // of attempts and locks; the tuplespace's updates guard it
+
+	allRequested, allLocked kqml.Pattern
 }
 
 // New has the node vote from now on, for as long as it lasts.
 func New[R any](node *roles.Node, config Config[R]) (_ *Mutex[R], err error) {
 	config.Name, config.BackOff = cmp.Or(config.Name, "mutex"), cmp.Or(config.BackOff, 50*time.Millisecond)
-	if config.Zone, err = config.electorate(); err != nil {
+	if config.Zone, err = config.electorate(node.Name()); err != nil {
 		return nil, err
 	}
 	if config.Space == nil {
@@ -77,6 +81,7 @@ func New[R any](node *roles.Node, config Config[R]) (_ *Mutex[R], err error) {
 		}
 	}
 	m := &Mutex[R]{config: config, node: node, role: roles.NewRole[request, kqml.Symbol](config.Name)}
+	m.allRequested, m.allLocked = m.template("requested"), m.template("locked")
 	recovered, err := encode(config.Recovered)
 	if err != nil {
 		return nil, err
@@ -93,7 +98,7 @@ func New[R any](node *roles.Node, config Config[R]) (_ *Mutex[R], err error) {
 // plainName matches what an expression takes for one dimension.
 var plainName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]*(-[A-Za-z][A-Za-z0-9]*)*$`)
 
-func (c *Config[R]) electorate() (roles.Zone, error) {
+func (c *Config[R]) electorate(self string) (roles.Zone, error) {
 	c.Fleet = slices.Clone(c.Fleet)
 	for i, name := range c.Fleet {
 		c.Fleet[i] = strings.ToLower(name)
@@ -105,6 +110,8 @@ func (c *Config[R]) electorate() (roles.Zone, error) {
 		return c.Zone, object.ErrBadArgument.Errorf("a mutex's back-off must not be negative")
 	case c.Cover != nil && len(c.Fleet) > 0:
 		return c.Zone, object.ErrBadArgument.Errorf("a mutex has a fleet or a cover, not both")
+	case len(c.Fleet) > 0 && !slices.Contains(c.Fleet, self):
+		return c.Zone, object.ErrBadArgument.Errorf("%s is not in the fleet, so nobody would ask it about its locks", self)
 	case c.Cover != nil:
 		return c.Zone.Others(), nil
 	case c.Zone.String() != roles.Zone{}.String():

@@ -35,9 +35,22 @@ func TestNamedLocks(t *testing.T) {
 	})
 }
 
+func TestMutexesThatShareASpace(t *testing.T) {
+	inWorld(t, 1, func(t *testing.T, w *world) {
+		a := w.node("a")
+		space := is.Must(tuplespace.Host(a.Executable(), "shared", tuplespace.Limits{}))
+		doors := is.Must(mutex.New(a, mutex.Config[string]{Name: "doors", Space: space}))
+		lifts := is.Must(mutex.New(a, mutex.Config[string]{Name: "nil", Space: space}))
+		is.OK(t, doors.TryLock(t.Context(), 0, "north"))
+		is.OK(t, lifts.TryLock(t.Context(), 0, "north"))
+		is.OK(t, lifts.Unlock("north"))
+		is.Equal(t, fmt.Sprint(space.All(kqml.MustPattern("*"))), `[(locked :mutex doors :id 2 :resource "north")]`)
+	})
+}
+
 func TestPriorityGrowsWithWaiting(t *testing.T) {
 	inWorld(t, 1, func(t *testing.T, w *world) {
-		a, b := w.vehicle("a", byFleet("b")), w.puppet("b", everywhere)
+		a, b := w.vehicle("a", byFleet("a", "b")), w.puppet("b", everywhere)
 		done := make(chan error)
 		go func() { done <- a.Lock(t.Context(), 5, ground) }()
 		for i, vote := range []kqml.Symbol{"deny", "maybe", "allow"} {
@@ -46,7 +59,7 @@ func TestPriorityGrowsWithWaiting(t *testing.T) {
 			ballot <- vote
 		}
 		is.OK(t, <-done)
-		is.Equal(t, a.tuples(), "[(locked :id 4 :resource (:from 10 :to 20))]")
+		is.Equal(t, a.tuples(), "[(locked :mutex road :id 4 :resource (:from 10 :to 20))]")
 	})
 }
 
@@ -73,14 +86,15 @@ func TestMistakes(t *testing.T) {
 	inWorld(t, 1, func(t *testing.T, w *world) {
 		a := w.vehicle("a", byFleet("A", "absent"))
 		is.Failure(t, a.TryLock(t.Context(), 0, ground), object.ErrUnreachable, "absent, of the fleet")
-		is.OK(t, tuplespace.Named(a.node.Executable(), "road").Put(kqml.MustParse("(locked :id x)")))
+		is.OK(t, tuplespace.Named(a.node.Executable(), "road").Put(kqml.MustParse("(locked :mutex road :id x)")))
 		is.Failure(t, a.Lock(t.Context(), 0, ground), nil, "no claim")
 
 		for want, config := range map[string]mutex.Config[span]{
-			"needs a cover": {Zone: byCover.Zone},
-			"not both":      {Cover: around, Fleet: []string{"b"}},
-			"cannot name":   {Name: "a.b"},
-			"negative":      {BackOff: -1},
+			"needs a cover":         {Zone: byCover.Zone},
+			"not both":              {Cover: around, Fleet: []string{"b"}},
+			"a is not in the fleet": {Fleet: []string{"b"}},
+			"cannot name":           {Name: "a.b"},
+			"negative":              {BackOff: -1},
 		} {
 			is.Failure(t, is.Err(mutex.New(a.node, config)), object.ErrBadArgument, want)
 		}
@@ -96,7 +110,7 @@ func TestNoTwoLocksOverlap(t *testing.T) {
 			case 0:
 				w.resolver = roles.AdHoc()
 			case 1:
-				w.resolver, faults.Loss = roles.Tables(hubURL), 0
+				w.resolver, faults.Loss = roles.Tables(hubURL), 0.02
 			case 2:
 				config = byCover
 			case 3:

@@ -36,7 +36,7 @@ func TestRaceBetweenLastVoteAndLock(t *testing.T) {
 		config := byFleet("a", "b")
 		b = w.vehicle("b", config)
 		config.OnVote = func(string, bool) {
-			is.Equal(t, a.tuples(), "[(requested :node a :attempt 1 :priority 1 :resources ((:from 10 :to 20)))]")
+			is.Equal(t, a.tuples(), "[(requested :mutex road :node a :attempt 1 :priority 1 :resources ((:from 10 :to 20)))]")
 			is.OK(t, b.TryLock(t.Context(), 2, ground))
 		}
 		a = w.vehicle("a", config)
@@ -65,7 +65,7 @@ func TestRacePriorityBeatsALock(t *testing.T) {
 
 func TestRaceOldVotes(t *testing.T) {
 	inWorld(t, 1, func(t *testing.T, w *world) {
-		a, b, c := w.vehicle("a", byFleet("b", "c")), w.puppet("b", everywhere), w.puppet("c", everywhere)
+		a, b, c := w.vehicle("a", byFleet("a", "b", "c")), w.puppet("b", everywhere), w.puppet("c", everywhere)
 		first := a.try(1, ground)
 		b.asked() <- "allow"
 		c.asked() <- "deny"
@@ -82,7 +82,7 @@ func TestRaceOldVotes(t *testing.T) {
 
 func TestRaceEqualPriorities(t *testing.T) {
 	inWorld(t, 1, func(t *testing.T, w *world) {
-		a, b := w.vehicle("a", byFleet("b")), w.vehicle("b", byFleet("a"))
+		a, b := w.vehicle("a", byFleet("a", "b")), w.vehicle("b", byFleet("a", "b"))
 		w.SetFaults(objecttest.Faults{MinDelay: 20 * time.Millisecond, MaxDelay: 20 * time.Millisecond})
 		ofA, ofB := a.try(1, ground), b.try(1, ground)
 		is.OK(t, <-ofA)
