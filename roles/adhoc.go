@@ -48,9 +48,8 @@ type adHoc struct {
 
 // A contact is what has come by one link.
 type contact struct {
-	since, heardAt time.Time
-	greeted        bool
-	deaf           bool // there is no such node at the other end, unless it says hello
+	since, greetedAt, heardAt time.Time
+	deaf                      bool // there is no such node at the other end, unless it says hello
 }
 
 func newAdHoc(n *Node) *adHoc {
@@ -62,7 +61,7 @@ func newAdHoc(n *Node) *adHoc {
 
 func (a *adHoc) String() string  { return "the ad hoc network" }
 func (a *adHoc) trouble() string { return "" }
-func (a *adHoc) has(int64) bool  { return true }
+func (a *adHoc) has(int64) bool  { return !a.noticeLinks() }
 func (a *adHoc) moved(...string) { a.surveying.in(0) }
 
 func (a *adHoc) forget(context.Context, string) error { return nil }
@@ -76,14 +75,31 @@ func linkWay(link *object.Link) way {
 	return way{shadow: link.Shadow(roleview.NodeObject + "@" + link.Peer()), link: link}
 }
 
+// greet presses a neighbour that has gone quiet, which may only have a slower pace.
 func (a *adHoc) greet() {
-	a.noticeLinks()
+	n := a.node
+	pause := n.pace.slow()
+	if a.noticeLinks() {
+		pause = n.pace.quick()
+	}
 	for link, c := range a.links {
-		if !c.deaf && link.Peer() != "" {
-			tellHello.send(a.node, linkWay(link), hello{Answer: time.Since(c.heardAt) > a.node.pace.slow()*3/2}) // it may have a slower pace
+		silence := time.Since(c.heardAt)
+		quiet := silence >= n.pace.slow()*3/2
+		doubtful := quiet && silence < n.pace.linkLost()
+		if doubtful {
+			pause = n.pace.quick()
+		}
+		if !c.deaf && link.Peer() != "" && (doubtful || time.Since(c.greetedAt) >= n.pace.slow()) {
+			c.greet(n, link, quiet)
 		}
 	}
-	a.greeting.in(a.node.pace.slow())
+	a.greeting.in(pause)
+	n.changed.raise()
+}
+
+func (c *contact) greet(n *Node, link *object.Link, answer bool) {
+	c.greetedAt = time.Now()
+	tellHello.send(n, linkWay(link), hello{answer})
 }
 
 // noticeLinks brings the neighbours up to date, and reports whether a link is too new to tell.
@@ -99,13 +115,13 @@ func (a *adHoc) noticeLinks() (unsure bool) {
 		switch name := fold(link.Peer()); {
 		case link.Context().Err() != nil:
 			delete(a.links, link)
-		case time.Since(c.heardAt) < n.pace.timeout()/2:
+		case time.Since(c.heardAt) < n.pace.linkLost():
 			a.neighbors[name] = link
 		case name == "": // an agent, or a peer that has yet to introduce itself
 			unsure = unsure || time.Since(c.since) < n.pace.quick()
 		case c.heardAt.IsZero() && !c.deaf:
-			if !c.greeted {
-				c.greeted = tellHello.send(n, linkWay(link), hello{Answer: true})
+			if c.greetedAt.IsZero() {
+				c.greet(n, link, true)
 			}
 			c.deaf = errors.Is(n.troubles[name].err, object.ErrUnknownReceiver)
 			unsure = unsure || !c.deaf && time.Since(c.since) < n.pace.timeout()/2
@@ -128,6 +144,7 @@ func (a *adHoc) hear(from way) bool {
 	if a.neighbors[name] == nil {
 		a.neighbors[name] = link
 		a.surveying.in(0)
+		a.node.changed.raise()
 	}
 	return true
 }

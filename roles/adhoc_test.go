@@ -83,6 +83,26 @@ func TestTreeIsRepaired(t *testing.T) {
 	})
 }
 
+// A link that falls silent far from the initiator takes the longest to notice.
+func TestParticipantSurvivesRepairAtAnyMoment(t *testing.T) {
+	for moment := range 20 {
+		inWorld(t, "mesh", 1, func(t *testing.T, w *world) {
+			a := w.node("a", 0)
+			for _, name := range strings.Fields("b c d") {
+				w.node(name, 100)
+			}
+			w.node("z", 1)
+			w.mesh("ab bc cz bd dz")
+			time.Sleep(time.Duration(moment) * 23 * time.Millisecond)
+			w.start(a, near)
+			w.after(time.Second + time.Duration(moment)*53*time.Millisecond)
+			w.Partition("c")
+			is.Equal(t, w.after(2*timeout), nil)
+			is.Equal(t, w.routes("a"), "[{z present [b d]}]")
+		})
+	}
+}
+
 func TestNeighborsWithDifferentTimeouts(t *testing.T) {
 	inWorld(t, "mesh", 1, func(t *testing.T, w *world) {
 		w.node("b", 0)

@@ -55,6 +55,9 @@ func (p pace) idle() time.Duration    { return time.Duration(p) / 5 }
 func (p pace) slow() time.Duration    { return time.Duration(p) / 10 }
 func (p pace) quick() time.Duration   { return time.Duration(p) / 50 }
 
+// linkLost leaves time to find another path before a participant gives up.
+func (p pace) linkLost() time.Duration { return time.Duration(p) * 7 / 20 }
+
 // A backOff spaces out the repeats of a message. The zero value starts afresh. It
 // grows gently, so that a dozen repeats fit in a timeout.
 type backOff time.Duration

@@ -94,7 +94,7 @@ func (n *Node) dimensions() []string {
 }
 
 // Flush waits until the location server or the dispatcher has the node's locations as
-// they are now. In an ad hoc network there is nothing to wait for.
+// they are now. In an ad hoc network, it waits until it knows which links lead to nodes.
 func (n *Node) Flush(ctx context.Context) error {
 	ctx, cancel := n.bounded(ctx)
 	defer cancel()

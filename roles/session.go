@@ -98,6 +98,9 @@ func (s *session) consider(a address, path []kqml.Symbol, inside bool) {
 		}
 		t = newSeat(s, name)
 	}
+	if t.path != nil && !slices.Equal(path, t.path) {
+		t.alarm.within(0) // the old one may have lost something
+	}
 	if t.path = path; inside {
 		t.address = a
 	}

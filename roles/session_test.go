@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -19,7 +20,9 @@ func TestParticipantsFollowTheZone(t *testing.T) {
 	withEachResolver(t, func(t *testing.T, w *world) {
 		a, b, c := w.node("a", 0), w.node("b", 10), w.node("c", 50)
 		s := w.start(a, near, "hello")
-		w.expect("b made for a", "b got hello", "b entered", "complete", "b said HELLO")
+		first := w.after(time.Second)
+		is.Equal(t, first[:3], []string{"b made for a", "b got hello", "b entered"})
+		is.Equal(t, slices.Sorted(slices.Values(first[3:])), []string{"b said HELLO", "complete"})
 
 		is.OK(t, c.Set("position", 15))
 		w.expect("c made for a", "c got hello", "c entered", "c said HELLO")

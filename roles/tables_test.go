@@ -25,6 +25,7 @@ func TestTablesOutliveTheDispatcher(t *testing.T) {
 		is.OK(t, b.Unset("position"))
 		is.Equal(t, w.after(time.Minute), []string{"b exits: left", "b left"})
 		w.node("d", 1)
+		w.after(time.Second)
 		is.Equal(t, w.members(a, near), "c d")
 	})
 }

@@ -136,12 +136,6 @@ func (w *world) note(format string, args ...any) {
 
 // start starts a session whose events go to the log.
 func (w *world) start(n *roles.Node, zone roles.Zone, greetings ...string) *echoSession {
-	if w.resolver == "tables" || w.resolver == "ad hoc" { // so that Complete does not wait for the resolver
-		warm := is.Must(roles.NewRole[int, int]("none").Start(w.t.Context(), n, zone))
-		until(w.t, warm, roles.Complete)
-		warm.Close()
-		<-warm.Done()
-	}
 	s := is.Must(echo.Start(w.t.Context(), n, zone, greetings...))
 	go func() {
 		for {

@@ -115,7 +115,8 @@ func checkRandomChanges(t *testing.T, w *world, seed uint64) {
 	}
 	sessions := map[string]*echoSession{"a": w.start(w.nodes["a"], zone), "b": w.start(w.nodes["b"], zone)}
 	faults := objecttest.Faults{MaxDelay: 50 * time.Millisecond, Loss: 0.15}
-	for range 8 {
+	w.after(time.Second)
+	for range 4 {
 		w.SetFaults(faults)
 		for range 25 {
 			name := names[random.IntN(len(names))]

@@ -1,3 +1,7 @@
+//go:build !race
+
+// The race detector, which makes these tests slow, sees the same code in the others.
+
 package main
 
 import (
@@ -12,8 +16,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/bondkqml/bond/examples/agv/warehouse"
 	"github.com/bondkqml/bond/internal/is"
 	"github.com/bondkqml/bond/object"
@@ -21,8 +23,6 @@ import (
 )
 
 var seeds = flag.Uint64("seeds", 2, "how many runs each fleet test makes")
-
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // A fleet runs on a simulated network and clock.
 type fleet struct {

@@ -14,10 +14,13 @@ import (
 	"testing"
 
 	"github.com/chromedp/chromedp"
+	"go.uber.org/goleak"
 
 	"github.com/bondkqml/bond/internal/chromium"
 	"github.com/bondkqml/bond/internal/is"
 )
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func usual() options {
 	return options{vehicles: 10, speed: 12, seed: 1, voting: true, listen: "127.0.0.1:0"}
