@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"time"
@@ -188,6 +189,7 @@ func (p *instance) send(ctx context.Context, m kqml.Value) error {
 }
 
 func (p *instance) run(ctx context.Context, enter enterFunc) {
+	growStack()
 	n := p.node
 	var participant Participant[kqml.Value]
 	err := p.guard(func() (err error) {
@@ -263,6 +265,14 @@ func (p *instance) guard(f func() error) (err error) {
 		}
 	}()
 	return f()
+}
+
+// growStack takes at once the stack that sending needs, while there is little to copy.
+//
+//go:noinline
+func growStack() {
+	var room [6 << 10]byte
+	runtime.KeepAlive(&room)
 }
 
 func nudge(c chan<- struct{}) {
