@@ -8,7 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/bondkqml/bond/examples/agv/warehouse"
+	"github.com/bondkqml/bond/internal/warehouse"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/pubsub"
 	"github.com/bondkqml/bond/roles"

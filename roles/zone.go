@@ -112,7 +112,7 @@ func (z Zone) Within(metric Metric, bound float64) Zone {
 func (z Zone) String() string {
 	text := cmp.Or(z.condition.text, "everywhere")
 	if z.metric != nil {
-		text = fmt.Sprintf("%s, within %g %s", text, z.bound, z.metric)
+		text = fmt.Sprintf("%s, within %g %s", text, z.bound, z.metric.unit())
 	}
 	if z.others {
 		text += ", others only"
@@ -172,8 +172,7 @@ func Cost(expression string) Metric {
 // CostFunc works out a length by a function, which is like that of a [Predicate].
 func CostFunc[L any](f func(near, far L) float64) Metric { return Metric{relationOf(f)} }
 
-// String describes the metric for people.
-func (m Metric) String() string {
+func (m *Metric) unit() string {
 	if m.cost.text == "" {
 		return "hops"
 	}

@@ -16,8 +16,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/bondkqml/bond/examples/agv/warehouse"
 	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/warehouse"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
 )

@@ -4,7 +4,8 @@
 //	go run ./examples/agv
 //	go run ./examples/agv -vehicles 30 -seconds 10 -loss 0.1 -seed 1 -trace FILE
 //
-// The first shows a live page. docs/agv.md explains the rest.
+// The first shows a live page. The vehicles are in internal/warehouse, and docs/agv.md
+// explains the rest.
 package main
 
 import (
@@ -19,7 +20,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/bondkqml/bond/examples/agv/warehouse"
+	"github.com/bondkqml/bond/internal/warehouse"
 	"github.com/bondkqml/bond/object"
 )
 

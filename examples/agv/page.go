@@ -10,7 +10,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/bondkqml/bond/examples/agv/warehouse"
+	"github.com/bondkqml/bond/internal/warehouse"
 )
 
 const (

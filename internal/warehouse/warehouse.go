@@ -1,7 +1,7 @@
-// Package warehouse is the fleet of the agv example: vehicles that never collide, though
+// Package warehouse is the fleet of examples/agv and of the benchmark: vehicles that never collide, though
 // nobody directs them. Each locks the ground ahead by the votes of those nearby.
 //
-// Start reading at vehicle.go. The package is part of the example, and no stable API.
+// Start reading at vehicle.go.
 package warehouse
 
 import (
