@@ -29,32 +29,6 @@ func (b *budget) refusal() *Error {
 	return ErrBusy.errorf("the executable's buffers are full: the memory limit is %d bytes", b.limit)
 }
 
-// A signal wakes everyone who waits for some state to change. The mutex that
-// guards the state guards the signal too. It costs nothing until waited on.
-type signal struct{ ch chan struct{} }
-
-func (s *signal) next() <-chan struct{} {
-	if s.ch == nil {
-		s.ch = make(chan struct{})
-	}
-	return s.ch
-}
-
-func (s *signal) raise() {
-	if s.ch != nil {
-		close(s.ch)
-		s.ch = nil
-	}
-}
-
-// nudge wakes the one goroutine that waits on ch, which has room for one.
-func nudge(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
-}
-
 func isClosed(ch <-chan struct{}) bool {
 	select {
 	case <-ch:

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/internal/transport"
 )
 
@@ -171,7 +172,7 @@ func (c *Connection) current(ctx context.Context) (*Link, error) {
 		return l, nil
 	}
 	handOver(ctx)
-	nudge(c.wanted)
+	blocking.Nudge(c.wanted)
 	select {
 	case <-a.done: // within two dials' timeouts
 		return a.link, a.err

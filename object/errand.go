@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -121,7 +122,7 @@ func (t *errands) bringBack(l *Link, env *envelope, was address) bool {
 
 func (r *errand) settle() {
 	if r.owed && r.from.owed.Add(-1) == 0 {
-		nudge(r.from.caughtUp)
+		blocking.Nudge(r.from.caughtUp)
 	}
 	r.owed = false
 }

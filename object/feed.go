@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/internal/observe"
 	"github.com/bondkqml/bond/kqml"
 )
@@ -48,7 +49,7 @@ func (f *feed[T]) publish(item T, size int, keep func(T) T) {
 				item, keep = keep(item), nil
 			}
 			if w.queue, w.queued = append(w.queue, item), w.queued+size+jobOverhead; len(w.queue) == 1 {
-				nudge(w.wake)
+				blocking.Nudge(w.wake)
 			}
 		}
 		w.mu.Unlock()

@@ -5,6 +5,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/internal/observe"
 	"github.com/bondkqml/bond/internal/transport"
 	"github.com/bondkqml/bond/kqml"
@@ -214,7 +215,7 @@ func (r *linkReader) pace() {
 func (l *Link) handled(size int) {
 	left := int(l.backlog.Add(int64(-size)))
 	if low := l.paceMark() / 2; left < low && left+size >= low || left == 0 && l.broken.Load() {
-		nudge(l.caughtUp)
+		blocking.Nudge(l.caughtUp)
 	}
 }
 

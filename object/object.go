@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -113,9 +114,9 @@ func (o *Object) Idle() <-chan struct{} {
 		return done
 	}
 	if s.idlers[o] == nil {
-		s.idlers = with(s.idlers, o, new(signal))
+		s.idlers = with(s.idlers, o, new(blocking.Signal))
 	}
-	return s.idlers[o].next()
+	return s.idlers[o].Next()
 }
 
 // Shadow returns a shadow through which to send the object messages.

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/internal/transport"
 )
 
@@ -41,7 +42,7 @@ type outbox struct {
 	parked bool
 	noWait func([]byte) int // nil if the connection cannot write without waiting
 	sealed bool             // nothing more may be put
-	room   signal
+	room   blocking.Signal
 	writes uint64
 	stall  *time.Timer // runs while the queue is full
 
@@ -70,7 +71,7 @@ func (o *outbox) put(text []byte, limit int) (room <-chan struct{}, err error) {
 			return nil, e.memory.refusal()
 		}
 		o.watchForStall()
-		return o.room.next(), nil
+		return o.room.Next(), nil
 	}
 	o.append(text)
 	o.count(text)
@@ -196,7 +197,7 @@ func (o *outbox) awaitRoomUntil(ctx context.Context, limit int) error {
 		if o.full(o.link.exe.limits.Queue) {
 			o.watchForStall()
 		}
-		room := o.room.next()
+		room := o.room.Next()
 		o.mu.Unlock()
 		select {
 		case <-room:
@@ -287,7 +288,7 @@ func (o *outbox) written(batch []*chunk) {
 	if o.lagging.Load() && !o.full(limit) {
 		o.lagging.Store(false)
 	}
-	o.room.raise()
+	o.room.Raise()
 }
 
 func (o *outbox) free(chunks []*chunk) {
@@ -307,7 +308,7 @@ func (o *outbox) seal() {
 	defer o.mu.Unlock()
 	o.sealed = true
 	o.wakeWriter()
-	o.room.raise()
+	o.room.Raise()
 }
 
 func (o *outbox) drop() {

@@ -1,6 +1,10 @@
 package object
 
-import "context"
+import (
+	"context"
+
+	"github.com/bondkqml/bond/internal/blocking"
+)
 
 // This file admits jobs to objects' queues. Room is charged when a job is
 // queued, so that running one never has to wait.
@@ -113,9 +117,9 @@ func (s *scheduler) postWhenRoom(ctx context.Context, j *job) error {
 			return s.admitLocal(j)
 		}
 		if s.room[o] == nil {
-			s.room[o] = new(signal)
+			s.room[o] = new(blocking.Signal)
 		}
-		room := s.room[o].next()
+		room := s.room[o].Next()
 		s.mu.Unlock()
 		select {
 		case <-room:
@@ -180,7 +184,7 @@ func (s *scheduler) release(o *Object, bytes int) {
 		s.reserved = s.queued + reserveStep
 	}
 	if len(s.room) > 0 && o.queued < s.exe.limits.Queue && s.room[o] != nil {
-		s.room[o].raise()
+		s.room[o].Raise()
 		delete(s.room, o)
 	}
 }

@@ -22,7 +22,7 @@ func (s *slot) confirm() {
 		s.push(answer{err: ErrGap.errorf("the subscription to %s was renewed; events may have been missed", s.to.name)})
 	}
 	s.renewal = renewal{established: true}
-	s.changed.raise()
+	s.changed.Raise()
 }
 
 // renewAfter starts to renew a subscription that err has ended, if that can

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -192,7 +193,7 @@ func isAnyOf(key string, keys ...string) bool {
 // settle notes that the sender is owed nothing more.
 func (r *Request) settle() {
 	if r.job.is(jobOwed) && r.job.flags.And(^jobOwed)&jobOwed != 0 && r.link.owed.Add(-1) == 0 {
-		nudge(r.link.caughtUp)
+		blocking.Nudge(r.link.caughtUp)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/internal/observe"
 )
 
@@ -58,10 +59,10 @@ type scheduler struct {
 	takeOvers  int64
 	total      int64 // jobs handled
 
-	queued, reserved int                 // bytes in all queues, and taken from the budget for them
-	room             map[*Object]*signal // for local senders that wait
-	idlers           map[*Object]*signal // for those who wait in Idle
-	waits            map[*Object][]*wait // by the object whose handler waits
+	queued, reserved int                          // bytes in all queues, and taken from the budget for them
+	room             map[*Object]*blocking.Signal // for local senders that wait
+	idlers           map[*Object]*blocking.Signal // for those who wait in Idle
+	waits            map[*Object][]*wait          // by the object whose handler waits
 }
 
 type worker struct {
@@ -77,7 +78,7 @@ type worker struct {
 func (s *scheduler) init(e *Executable) {
 	s.exe, s.stopwatch.exe = e, e
 	s.running = map[*worker]struct{}{}
-	s.room = map[*Object]*signal{}
+	s.room = map[*Object]*blocking.Signal{}
 	s.waits = map[*Object][]*wait{}
 	s.timer = time.AfterFunc(time.Hour, s.tick)
 	s.timer.Stop()
@@ -282,7 +283,7 @@ func (s *scheduler) endTurn(w *worker, rest, last *job, done int) {
 	case o.head == nil:
 		o.busy, w.serving = false, nil
 		if s.busy--; len(s.idlers) > 0 && s.idlers[o] != nil {
-			s.idlers[o].raise()
+			s.idlers[o].Raise()
 			delete(s.idlers, o)
 		}
 	case s.messaging == w:

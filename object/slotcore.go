@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -37,7 +38,7 @@ type slot struct {
 	queue   []answer
 	queued  int   // bytes
 	end     error // comes after the queue; nil while the slot is open
-	changed signal
+	changed blocking.Signal
 
 	callback func(context.Context, answer)
 	runner   *Object // whose handler the callback runs as
@@ -206,7 +207,7 @@ func (s *slot) push(a answer) {
 	if s.queued += a.size(); s.end == nil {
 		s.exe.memory.force(a.size())
 	}
-	s.changed.raise()
+	s.changed.Raise()
 	s.schedule(s.callNext)
 }
 
@@ -241,7 +242,7 @@ func (s *slot) finish(err error) {
 	if s.mode == subscription && s.owner != nil {
 		delete(s.owner.extra().subscriptions, s)
 	}
-	s.changed.raise()
+	s.changed.Raise()
 	s.schedule(s.callLast)
 }
 
@@ -288,7 +289,7 @@ func (s *slot) await(ctx context.Context, done func() bool) error {
 			mu.Unlock()
 			return err
 		}
-		changed, request, held := s.changed.next(), s.request, s.held
+		changed, request, held := s.changed.Next(), s.request, s.held
 		s.handler = jobOf(ctx)
 		mu.Unlock()
 		err := s.block(ctx, changed, request, held)

@@ -94,7 +94,7 @@ func (a *adHoc) greet() {
 		}
 	}
 	a.greeting.in(pause)
-	n.changed.raise()
+	n.changed.Raise()
 }
 
 func (c *contact) greet(n *Node, link *object.Link, answer bool) {
@@ -144,7 +144,7 @@ func (a *adHoc) hear(from way) bool {
 	if a.neighbors[name] == nil {
 		a.neighbors[name] = link
 		a.surveying.in(0)
-		a.node.changed.raise()
+		a.node.changed.Raise()
 	}
 	return true
 }

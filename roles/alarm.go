@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/bondkqml/bond/internal/blocking"
 )
 
 // An alarm calls a function, with the node's lock, at the one time that it is set for.
@@ -76,24 +78,11 @@ func (l *lag) note(asked time.Time) {
 	*l = min(took, (*l+took)/2)
 }
 
-// A signal is a condition variable that heeds a context. It needs the node's lock.
-type signal struct{ raised chan struct{} }
-
-func (s *signal) raise() {
-	if s.raised != nil {
-		close(s.raised)
-		s.raised = nil
-	}
-}
-
-// wait lets go of mu until the next raise, or until ctx ends.
-func (s *signal) wait(ctx context.Context, mu *sync.Mutex) error {
-	if s.raised == nil {
-		s.raised = make(chan struct{})
-	}
-	raised := s.raised
-	mu.Unlock()
-	defer mu.Lock()
+// wait lets go of the lock until a signal is raised, or ctx ends.
+func (n *Node) wait(ctx context.Context, s *blocking.Signal) error {
+	raised := s.Next()
+	n.mu.Unlock()
+	defer n.mu.Lock()
 	select {
 	case <-raised:
 		return nil

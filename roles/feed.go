@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/pubsub"
@@ -83,12 +84,12 @@ func (f *feed) publish(dimensions ...string) {
 	for _, dimension := range dimensions {
 		f.unpublished[dimension] = true
 	}
-	nudge(f.wake)
+	blocking.Nudge(f.wake)
 }
 
 func (f *feed) call(dimension string) {
 	f.uncalled[dimension] = true
-	nudge(f.wake)
+	blocking.Nudge(f.wake)
 }
 
 // persist repeats a step until it works, and reports false if ctx or the client ends first.
@@ -155,7 +156,7 @@ func (f *feed) write(ctx context.Context) {
 		for _, dimension := range calls {
 			f.tables.called(dimension)
 		}
-		n.changed.raise()
+		n.changed.Raise()
 		n.mu.Unlock()
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -34,7 +35,7 @@ type instance struct {
 	channel channel
 	back    way
 	alarm   *alarm
-	room    signal
+	room    blocking.Signal
 	made    bool
 	inbox   []kqml.Value
 
@@ -115,8 +116,8 @@ func (n *Node) onClose(from way, m closing) {
 	p.why = &object.Error{Code: cmp.Or(object.Code(fold(m.Code)), ErrEnded), Comment: cmp.Or(m.Comment, "the initiator has closed the participant")}
 	p.dismissed = true
 	p.alarm.in(p.pace.idle())
-	p.room.raise()
-	nudge(p.wake)
+	p.room.Raise()
+	blocking.Nudge(p.wake)
 }
 
 func farewell(e envelope, why error) closing {
@@ -133,13 +134,13 @@ func farewell(e envelope, why error) closing {
 func (p *instance) hear(from way, m envelope) bool {
 	fresh, progress := p.channel.unpack(m)
 	if p.back = from; progress {
-		p.room.raise()
+		p.room.Raise()
 	}
 	if len(fresh) == 0 || p.why != nil {
 		return false
 	}
 	p.inbox = append(p.inbox, fresh...)
-	nudge(p.wake)
+	blocking.Nudge(p.wake)
 	return true
 }
 
@@ -171,8 +172,8 @@ func (p *instance) abort(why error) {
 	p.why, p.inbox = cmp.Or(p.why, why), nil
 	p.alarm.stop()
 	p.cancel()
-	p.room.raise()
-	nudge(p.wake)
+	p.room.Raise()
+	blocking.Nudge(p.wake)
 }
 
 func (p *instance) send(ctx context.Context, m kqml.Value) error {
@@ -219,7 +220,7 @@ func (p *instance) run(ctx context.Context, enter enterFunc) {
 	delete(n.instances, p.channel.id)
 	delete(n.latest, p.series)
 	n.departed.add(p.channel.id, why)
-	n.changed.raise()
+	n.changed.Raise()
 	last := closing{envelope: envelope{Session: p.channel.id}}
 	if made {
 		last.envelope = p.channel.packAll()
@@ -273,11 +274,4 @@ func (p *instance) guard(f func() error) (err error) {
 func growStack() {
 	var room [6 << 10]byte
 	runtime.KeepAlive(&room)
-}
-
-func nudge(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/internal/roleview"
 	"github.com/bondkqml/bond/internal/rule"
 	"github.com/bondkqml/bond/internal/transport"
@@ -57,7 +58,7 @@ type Node struct {
 	// Nothing waits with mu held.
 	mu       sync.Mutex
 	closed   error
-	changed  signal // a session or instance has gone, or the resolver has caught up
+	changed  blocking.Signal // a session or instance has gone, or the resolver has caught up
 	resolver resolver
 
 	own       record
@@ -194,7 +195,7 @@ func (n *Node) shutDown() {
 		p.abort(n.closed)
 	}
 	n.resolver.stop()
-	n.changed.raise()
+	n.changed.Raise()
 }
 
 func (n *Node) closedError() error { return object.ErrClosed.Errorf("node %s has closed", n.name) }
@@ -212,13 +213,13 @@ func (n *Node) await(ctx context.Context, holds func() bool) error {
 		if err := cmp.Or(n.closed, ctx.Err()); err != nil {
 			return err
 		}
-		_ = n.changed.wait(ctx, &n.mu)
+		_ = n.wait(ctx, &n.changed)
 	}
 	return nil
 }
 
 // awaitRoom lets go of the lock for as long as blocked says so.
-func (n *Node) awaitRoom(ctx context.Context, room *signal, blocked func() (bool, error)) error {
+func (n *Node) awaitRoom(ctx context.Context, room *blocking.Signal, blocked func() (bool, error)) error {
 	full, err := blocked()
 	if err != nil || !full {
 		return err
@@ -226,7 +227,7 @@ func (n *Node) awaitRoom(ctx context.Context, room *signal, blocked func() (bool
 	ctx, cancel := n.bounded(ctx)
 	defer cancel()
 	for ; full && err == nil; full, err = blocked() {
-		if err := room.wait(ctx, &n.mu); err != nil {
+		if err := n.wait(ctx, room); err != nil {
 			return fmt.Errorf("the other side has yet to take earlier messages: %w", err)
 		}
 	}
@@ -234,8 +235,5 @@ func (n *Node) awaitRoom(ctx context.Context, room *signal, blocked func() (bool
 }
 
 func (n *Node) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
-	if _, ok := ctx.Deadline(); ok {
-		return ctx, func() {}
-	}
-	return context.WithTimeout(ctx, n.exe.Limits().Wait)
+	return blocking.Bounded(ctx, n.exe.Limits().Wait)
 }

@@ -79,7 +79,7 @@ func (t *seat) open() {
 
 func (t *seat) leave() {
 	t.state, t.channel.retry = leaving, 0
-	t.session.room.raise()
+	t.session.room.Raise()
 	t.repeat()
 }
 
@@ -198,7 +198,7 @@ func (n *Node) onAnswer(from way, m envelope) {
 func (t *seat) hear(m envelope) (progress bool) {
 	fresh, progress := t.channel.unpack(m)
 	if progress {
-		t.session.room.raise()
+		t.session.room.Raise()
 	}
 	if t.reported == Entered && t.fault == nil {
 		for _, v := range fresh {

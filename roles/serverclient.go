@@ -150,7 +150,7 @@ func (c *serverClient) note(r receipt) {
 	if c.placed = max(c.placed, r.Placed); c.placed == n.own.Version {
 		c.alarm.stop()
 	}
-	n.changed.raise()
+	n.changed.Raise()
 }
 
 func (c *serverClient) watch(s *session) {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -37,8 +38,8 @@ type session struct {
 	events  []event
 	changes int
 	known   map[string]entry // the participants, as the application has been told
-	news    signal
-	room    signal
+	news    blocking.Signal
+	room    blocking.Signal
 }
 
 // An entry is one participant: a seat, for as long as it has that channel.
@@ -155,11 +156,11 @@ func (s *session) report(e event) {
 		return
 	}
 	s.events = append(s.events, e)
-	s.news.raise()
+	s.news.Raise()
 	if e.kind == Said {
 		return
 	}
-	s.room.raise()
+	s.room.Raise()
 	if s.changes++; s.changes >= maxChanges { // from an alarm, since the caller is at work on a seat
 		s.deadline.ring = func() {
 			s.end(object.ErrLimit.Errorf("the initiator has fallen behind: the limit is %d events", maxChanges))
@@ -175,7 +176,7 @@ func (s *session) next(ctx context.Context) (event, error) {
 	for len(s.events) == 0 {
 		if s.err != nil {
 			return event{}, s.err
-		} else if err := s.news.wait(ctx, &n.mu); err != nil {
+		} else if err := n.wait(ctx, &s.news); err != nil {
 			return event{}, err
 		}
 	}
@@ -241,8 +242,8 @@ func (s *session) end(why error) {
 	clear(s.known)
 	s.unhook()
 	s.deadline.stop()
-	s.news.raise()
-	s.room.raise()
+	s.news.Raise()
+	s.room.Raise()
 	for _, t := range s.seats {
 		t.setInside(false)
 	}
@@ -254,7 +255,7 @@ func (s *session) checkDone() {
 	n := s.node
 	if _, live := n.sessions[s]; live && s.err != nil && len(s.seats) == 0 {
 		delete(n.sessions, s)
-		n.changed.raise()
+		n.changed.Raise()
 		close(s.done)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -135,7 +136,7 @@ func (d *driver) move(ctx context.Context, from, to int, takes time.Duration) er
 	if err := replace(d.space, anyMotion, motion{from, to, time.Now(), takes, d.loaded}); err != nil {
 		return err
 	}
-	return sleep(ctx, takes)
+	return blocking.Sleep(ctx, takes)
 }
 
 func (d *driver) handleLoad(ctx context.Context, at int) error {
@@ -148,13 +149,4 @@ func (d *driver) handleLoad(ctx context.Context, at int) error {
 
 func (d *driver) becomeIdle() error {
 	return errors.Join(d.node.Set("status", "idle"), d.space.Put(idle{}))
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/roles"
 	"github.com/bondkqml/bond/roles/contractnet"
@@ -56,7 +57,7 @@ func (o *office) dispatch(ctx context.Context, random *rand.Rand) error {
 			}
 			if !errors.Is(err, object.ErrSorry) && ctx.Err() == nil { // done, or with a vehicle that has fallen silent
 				break
-			} else if err := sleep(ctx, callAgain); err != nil {
+			} else if err := blocking.Sleep(ctx, callAgain); err != nil {
 				return err
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/internal/dispatch"
 	"github.com/bondkqml/bond/object"
 )
@@ -40,7 +41,7 @@ func (c *channel) put(m dispatch.Message) {
 	if c.bytes <= channelBytes {
 		c.queue, c.bytes = append(c.queue, m), c.bytes+m.Size()
 	}
-	nudge(c.wake)
+	blocking.Nudge(c.wake)
 }
 
 func (c *channel) take() (next []dispatch.Message, err error) {

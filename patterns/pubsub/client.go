@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/internal/dispatch"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
@@ -132,10 +133,7 @@ func (c *Client) call(ctx context.Context, f func(context.Context, *attachment) 
 var errMovedOut = object.ErrUnreachable.Errorf("the client is moved out")
 
 func (c *Client) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
-	if _, ok := ctx.Deadline(); ok {
-		return ctx, func() {}
-	}
-	return context.WithTimeout(ctx, c.exe.Limits().Wait)
+	return blocking.Bounded(ctx, c.exe.Limits().Wait)
 }
 
 // await blocks until done, which is called under the lock, holds.

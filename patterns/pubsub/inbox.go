@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/internal/dispatch"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
@@ -81,7 +82,7 @@ func (c *Client) finish() {
 		wake = wake || c.pressing()
 	}
 	if wake {
-		nudge(c.work)
+		blocking.Nudge(c.work)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/internal/dispatch"
 	"github.com/bondkqml/bond/object"
 )
@@ -173,7 +174,7 @@ func (c *Client) serve(ctx context.Context, at *attachment) error {
 		if err := c.sendBatch(at); err == nil {
 			again = retry{}
 		} else if again.wait(at.ctx, nil) {
-			nudge(c.work)
+			blocking.Nudge(c.work)
 		}
 		select {
 		case <-c.work:

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/internal/dispatch"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
@@ -110,7 +111,7 @@ func (c *Client) openBatch() *batch {
 		return nil
 	}
 	c.batches = append(c.batches, &batch{})
-	nudge(c.work)
+	blocking.Nudge(c.work)
 	return c.batches[n]
 }
 
@@ -141,7 +142,7 @@ func (c *Client) sendBatch(at *attachment) error {
 			c.refusal = cmp.Or(c.refusal, err)
 		}
 		if b.events = nil; len(c.batches) > 0 {
-			nudge(c.work)
+			blocking.Nudge(c.work)
 		}
 	})
 	if refused {

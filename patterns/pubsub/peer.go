@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/internal/dispatch"
 	"github.com/bondkqml/bond/object"
 )
@@ -34,7 +35,7 @@ func (d *dispatcher) Meet(name string, urls []string) {
 		d.later(func() { d.exe.Go(func(context.Context) { d.maintain(forgotten, p) }) })
 	}
 	p.urls = urls
-	nudge(p.wake)
+	blocking.Nudge(p.wake)
 }
 
 // Forget is for the node.
@@ -47,13 +48,6 @@ func (d *dispatcher) Forget(name string) {
 func (d *dispatcher) Send(name string, m dispatch.Message) {
 	c := d.peers[name].channel
 	d.later(func() { c.put(m) })
-}
-
-func nudge(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }
 
 // A retry spaces out attempts. The zero value starts afresh.
@@ -188,7 +182,7 @@ func (d *dispatcher) exchange(ctx context.Context, b bundle, reply object.Reply[
 		} else if len(b.Messages) == 0 {
 			d.node.Receive(b.From, dispatch.Message{})
 			d.peers[b.From].inbound, d.found = link, true
-			nudge(d.peers[b.From].wake)
+			blocking.Nudge(d.peers[b.From].wake)
 		} else if p := d.peers[b.From]; p == nil || p.inbound != link {
 			return object.ErrClosed.Errorf("this channel is no longer open; if that keeps happening, two dispatchers are named %s", b.From)
 		}

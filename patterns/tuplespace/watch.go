@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -97,10 +98,7 @@ func (s *Space) announce(e *entry, taken bool) {
 			}
 			w.changes = append(w.changes, Change{e.tuple, taken})
 			w.bytes += len(e.tuple.String()) + bytesPerChange
-			select {
-			case w.wake <- struct{}{}:
-			default:
-			}
+			blocking.Nudge(w.wake)
 		}
 	}
 }

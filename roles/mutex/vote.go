@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/roles"
@@ -154,8 +155,5 @@ func (m *Mutex[R]) voters(session *roles.Session[request, kqml.Symbol]) ([]strin
 }
 
 func (m *Mutex[R]) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
-	if _, ok := ctx.Deadline(); ok {
-		return ctx, func() {}
-	}
-	return context.WithTimeout(ctx, m.node.Executable().Limits().Wait)
+	return blocking.Bounded(ctx, m.node.Executable().Limits().Wait)
 }

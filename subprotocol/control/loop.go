@@ -7,6 +7,7 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/object"
 )
 
@@ -52,16 +53,7 @@ func (l *Loop) Do(f func(ctx context.Context) error) error {
 }
 
 // Sleep pauses for d. It returns an error if the agent is told to stop.
-func (l *Loop) Sleep(d time.Duration) error { return sleep(l.ctx, d) }
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
+func (l *Loop) Sleep(d time.Duration) error { return blocking.Sleep(l.ctx, d) }
 
 // busyPause spaces out the tries of a turn, as while a move is undecided.
 const busyPause = 100 * time.Millisecond
@@ -74,7 +66,7 @@ func (l *Loop) turn(ctx context.Context, f func(context.Context) error) error {
 			ran = true
 			return f(ctx)
 		})
-		if ran || !errors.Is(err, object.ErrBusy) && !errors.Is(err, object.ErrTimeout) || sleep(ctx, busyPause) != nil {
+		if ran || !errors.Is(err, object.ErrBusy) && !errors.Is(err, object.ErrTimeout) || blocking.Sleep(ctx, busyPause) != nil {
 			return err
 		}
 	}
