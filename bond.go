@@ -1,6 +1,7 @@
 // Package bond assembles a whole server from the other packages, as bondexec
 // serve does: an executable with a facilitator, a directory, a store, agent
-// control and, if asked for, a dispatcher and trust. This is bondexec serve with one more kind:
+// control and, if asked for, a dispatcher, databases, wrappers, a scheduler and trust.
+// This is bondexec serve with one more kind:
 //
 //	func main() {
 //		bond.Main(checkpoint.Of[Counter]{Kind: counterKind, Durable: true})
@@ -32,7 +33,10 @@ import (
 	"github.com/bondkqml/bond/roles"
 	"github.com/bondkqml/bond/subprotocol/checkpoint"
 	"github.com/bondkqml/bond/subprotocol/control"
+	"github.com/bondkqml/bond/subprotocol/database"
+	"github.com/bondkqml/bond/subprotocol/scheduling"
 	"github.com/bondkqml/bond/subprotocol/security"
+	"github.com/bondkqml/bond/subprotocol/wrapper"
 )
 
 // joinPatience is how long Start waits for the central directory and other dispatchers.
@@ -53,6 +57,14 @@ type Config struct {
 
 	// Locations, if not nil, makes it a location server for role sessions.
 	Locations *roles.ServerConfig
+
+	// Databases and Wrappers each become an object. A database with no URL is a SQLite file in
+	// the store's Dir. The program must import the drivers, as package database says.
+	Databases []database.Config
+	Wrappers  []wrapper.Config
+
+	// Scheduler, if not nil, makes it one. Its Dir is by default that of Store.
+	Scheduler *scheduling.Config
 
 	// Trust, if not nil, turns trust on.
 	Trust *security.Config
@@ -184,6 +196,9 @@ func (s *Server) assemble(config Config) (err error) {
 			return err
 		}
 	}
+	if err := s.hostProviders(config); err != nil {
+		return err
+	}
 	for _, o := range config.Objects {
 		if err := s.host(o); err != nil {
 			return fmt.Errorf("cannot host %s: %w", o.Name, err)
@@ -194,7 +209,37 @@ func (s *Server) assemble(config Config) (err error) {
 			return err
 		}
 	}
+	if config.Scheduler != nil { // last, as it may go on with contracts that need the rest
+		if _, err := scheduling.Host(s.Executable, s.scheduler()); err != nil {
+			return err
+		}
+	}
 	return s.join(config.Join)
+}
+
+func (s *Server) hostProviders(config Config) error {
+	for _, d := range config.Databases {
+		if d.URL == "" && config.Store.Dir != "" {
+			d.URL = filepath.Join(config.Store.Dir, strings.ReplaceAll(strings.ToLower(d.Name), "/", "@")+".sqlite")
+		}
+		if _, err := database.Host(s.Executable, d); err != nil {
+			return err
+		}
+	}
+	for _, w := range config.Wrappers {
+		if _, err := wrapper.Host(s.Executable, w); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Server) scheduler() scheduling.Config {
+	c := *s.Config.Scheduler
+	if c.Dir = cmp.Or(c.Dir, s.Config.Store.Dir); c.Principal == nil && s.Trust != nil {
+		c.Principal = s.Trust.Principal
+	}
+	return c
 }
 
 func (c Config) dispatcher() pubsub.Config {

@@ -12,7 +12,6 @@ import (
 	"github.com/bondkqml/bond/internal/cmdline"
 	"github.com/bondkqml/bond/internal/fields"
 	"github.com/bondkqml/bond/internal/transport"
-	"github.com/bondkqml/bond/roles"
 	"github.com/bondkqml/bond/subprotocol/checkpoint"
 )
 
@@ -44,6 +43,7 @@ func Command(base Config) *cli.Command {
 			&cli.BoolFlag{Name: "dispatcher", Usage: "serve publishers and subscribers"},
 			&cli.StringSliceFlag{Name: "neighbor", Usage: "link the dispatcher to the one at `URL`"},
 			&cli.BoolFlag{Name: "locations", Usage: "resolve the zones of role sessions"},
+			&cli.BoolFlag{Name: "scheduler", Usage: "take contracts, and give their tasks to providers"},
 			&cli.StringSliceFlag{Name: "join", Usage: "offer the objects at the facilitator at `URL` too"},
 			&cli.StringSliceFlag{Name: "creatable", Usage: "let clients create, destroy, copy and move objects of this `KIND`"},
 			&cli.StringFlag{Name: "identity", Usage: "turn trust on, with the key in `FILE`"},
@@ -136,11 +136,8 @@ func (c *Config) readFlags(flags *cli.Context) error {
 	if err := c.readDispatcherFlags(flags); err != nil {
 		return err
 	}
-	if flags.Bool("locations") {
-		c.Locations = cmp.Or(c.Locations, new(roles.ServerConfig))
-	} else if flags.IsSet("locations") {
-		c.Locations = nil
-	}
+	toggle(flags, "locations", &c.Locations)
+	toggle(flags, "scheduler", &c.Scheduler)
 	if flags.Bool("verbose") {
 		c.Logger = cmdline.Logger(slog.LevelDebug)
 	}
@@ -154,6 +151,15 @@ func (c *Config) readFlags(flags *cli.Context) error {
 		c.Listen = []string{cmdline.DefaultURL}
 	}
 	return err
+}
+
+// toggle lets a flag turn a service on, with any settings that it has, or off.
+func toggle[C any](flags *cli.Context, flag string, service **C) {
+	if flags.Bool(flag) {
+		*service = cmp.Or(*service, new(C))
+	} else if flags.IsSet(flag) {
+		*service = nil
+	}
 }
 
 func (c *Config) readDispatcherFlags(flags *cli.Context) error {

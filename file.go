@@ -59,6 +59,7 @@ type file struct {
 		Names               map[string][]string
 		Allow               []security.Rule
 	}
+	services
 	Object []struct {
 		Name, Kind string
 		Start      bool
@@ -117,7 +118,7 @@ func (c *Config) ReadFile(path string) error {
 	if f.Locations != nil {
 		c.Locations = &roles.ServerConfig{Fleet: slices.Concat(cmp.Or(c.Locations, new(roles.ServerConfig)).Fleet, f.Locations.Fleet)}
 	}
-	if err := cmp.Or(f.readTLS(c, beside), f.readTrust(c, beside), f.readObjects(c)); err != nil {
+	if err := cmp.Or(f.readTLS(c, beside), f.readTrust(c, beside), f.readServices(c, beside), f.readObjects(c)); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil

@@ -13,14 +13,14 @@ var (
 
 	// Find answers with the entry for a name, or with the provider that the broker
 	// chose. If there is none the error is [object.ErrSorry].
-	Find = object.Ask[Query, Entry](searching, "find")
+	Find = object.Ask[Query, Entry](searching, "find", object.Doc("Finds an object by name or by service."))
 
 	// List answers with a page of the claimed names, or with the providers that
 	// meet the constraints, in order of name.
-	List = object.Ask[Listing, []Entry](searching, "list")
+	List = object.Ask[Listing, []Entry](searching, "list", object.Doc("Lists a page of the names, or of the providers of a service."))
 
 	// Executables answers with the members of the directory.
-	Executables = object.Ask[struct{}, []Member](searching, "executables")
+	Executables = object.Ask[struct{}, []Member](searching, "executables", object.Doc("Lists the members."))
 )
 
 // A Query asks for a name, a service, or both.

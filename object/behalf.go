@@ -22,6 +22,17 @@ func (r *Request) OnBehalf(ctx context.Context) context.Context {
 	return context.WithValue(ctx, behalfKey{}, r.origin())
 }
 
+// OnBehalf is [Request.OnBehalf] for work that outlasts its request, or its
+// executable. With a nil principal, or no [Guard], it returns ctx.
+func (e *Executable) OnBehalf(ctx context.Context, p Principal) context.Context {
+	if p == nil || e.guard == nil {
+		return ctx
+	}
+	from := &Link{exe: e} // never opened: it only says whose rights apply
+	from.principal.Store(&p)
+	return context.WithValue(ctx, behalfKey{}, &Request{link: from})
+}
+
 // origin returns the request, from a link, whose rights a guarded one has.
 func (r *Request) origin() *Request { return cmp.Or(r.behalf, r) }
 

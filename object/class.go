@@ -12,14 +12,16 @@ import (
 
 // A class is a kind worked out for one type of state. It is only read.
 type class struct {
-	kind         *Kind
-	subprotocols []kqml.Symbol
-	properties   []fields.Field
-	operations   map[string][]*handler // by folded name
-	direct       []*handler            // those that take a call without text
-	events       []*member
-	fallback     *handler
-	router       func(*Request) bool
+	kind          *Kind
+	subprotocols  []kqml.Symbol
+	properties    []fields.Field
+	operations    map[string][]*handler // by folded name
+	direct        []*handler            // those that take a call without text
+	performatives []*handler
+	events        []*member
+	machines      []machine
+	fallback      *handler
+	router        func(*Request) bool
 }
 
 func (k *Kind) class(state reflect.Type) (*class, error) {
@@ -50,6 +52,11 @@ func newClass(k *Kind, state reflect.Type) (*class, error) {
 	}
 	for _, s := range k.subprotocols {
 		c.subprotocols = append(c.subprotocols, kqml.Symbol(s.name))
+		if s.states != nil {
+			if err := c.addMachine(s); err != nil {
+				return nil, err
+			}
+		}
 		for _, m := range s.members {
 			if m.verb == verbSubscribe {
 				c.events = append(c.events, m)
@@ -77,8 +84,11 @@ func (c *class) add(h *handler) {
 		c.fallback = h
 		return
 	}
-	name := fold(h.member.name)
-	c.operations[name] = append(c.operations[name], h)
+	if name := fold(h.member.name); h.member.performative {
+		c.performatives = append(c.performatives, h)
+	} else {
+		c.operations[name] = append(c.operations[name], h)
+	}
 	if h.direct != nil && h.member.sizer != nil {
 		h.anonymous.handler = h
 		c.direct = append(c.direct, h)
@@ -142,6 +152,8 @@ func (c *class) dispatch(r *Request) error {
 			return err
 		}
 		return o.accessProperty(r, name)
+	case isDescribe(r, name):
+		return o.describe(r)
 	default:
 		if h, err = c.operation(r, name); err != nil {
 			return err
@@ -177,6 +189,29 @@ func (c *class) operation(r *Request, name kqml.Value) (found *handler, err erro
 		}
 		found = h
 	}
+	if found == nil && c.performatives != nil {
+		return c.performative(r, name)
+	}
+	return found, nil
+}
+
+// performative is operation for a request that no named operation claims.
+func (c *class) performative(r *Request, name kqml.Value) (found *handler, err error) {
+	v := r.verb
+	if v == verbRequest && r.content.Len() == 2 {
+		v = verbOf(name.String())
+	}
+	for _, h := range c.performatives {
+		if v == verbRequest || !v.reaches(h.member.verb) || !r.within(h.member.subprotocol.name) {
+			continue
+		} else if found != nil {
+			return nil, ambiguous(found.member, h.member)
+		}
+		found = h
+	}
+	if found != nil && r.verb == verbRequest {
+		r.content = r.content.At(1)
+	}
 	return found, nil
 }
 
@@ -196,6 +231,9 @@ func (c *class) explain(r *Request, name kqml.Value) *Error {
 		return refuse("%s needs a :content of the form (operation :key value ...)", object)
 	case r.verb == verbSubscribe:
 		return refuse("%s has no event %s; for a property, subscribe to (ask-one :content (get NAME))", object, brief(name))
+	}
+	if i := slices.IndexFunc(c.performatives, func(h *handler) bool { return name.Is(h.member.name) }); i >= 0 {
+		return refuse("%s takes (%s :content X), or (request :content (%[2]s X))", object, c.performatives[i].member.name)
 	}
 	verbs := map[string]verb{"get": verbAskOne, "set": verbAchieve}
 	known := []string{"get", "set"}

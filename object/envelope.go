@@ -30,12 +30,15 @@ const (
 	verbRest
 	verbStandby
 	verbGenerator
+	verbInsert
+	verbDeleteOne
+	verbDeleteAll
 )
 
 var verbNames = [...]string{
 	"", kqml.Tell, kqml.AskOne, kqml.Achieve, kqml.Request, kqml.Reply, kqml.Error, kqml.Sorry, kqml.Deny,
 	kqml.AskAll, kqml.AskIf, kqml.StreamAll, kqml.Subscribe, kqml.Discard, kqml.Ready, kqml.EOS, kqml.Next, kqml.Rest,
-	kqml.Standby, kqml.Generator,
+	kqml.Standby, kqml.Generator, kqml.Insert, kqml.DeleteOne, kqml.DeleteAll,
 }
 
 func verbOf(word string) verb {
@@ -64,7 +67,14 @@ func (v verb) isQuestion() bool {
 func (v verb) isStream() bool { return v == verbStreamAll || v == verbStandby || v == verbGenerator }
 
 // isDemand reports whether v asks for something, whatever label it quotes.
-func (v verb) isDemand() bool { return v.isQuestion() || v == verbAchieve || v == verbRequest }
+func (v verb) isDemand() bool {
+	return v.isQuestion() || v == verbAchieve || v == verbRequest || v.isQuery()
+}
+
+// isQuery reports whether v is one of the verbs for a knowledge base.
+func (v verb) isQuery() bool {
+	return v >= verbInsert || v == verbAskIf || v == verbAskOne || v == verbAskAll || v == verbStreamAll
+}
 
 // reaches reports whether v may call an operation that was declared with another.
 func (v verb) reaches(declared verb) bool {

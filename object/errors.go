@@ -28,6 +28,7 @@ const (
 	ErrBadArgument      Code = "bad-argument"      // an argument is missing or has the wrong type
 	ErrReadOnly         Code = "read-only"         // the property cannot be set
 	ErrNameTaken        Code = "name-taken"        // something else has that name
+	ErrOutOfTurn        Code = "out-of-turn"       // the object's state does not allow the operation
 	ErrCycle            Code = "cycle"             // the wait could never end
 	ErrTimeout          Code = "timeout"           // also matches context.DeadlineExceeded
 	ErrUnreachable      Code = "unreachable"       // there is no link, or it broke

@@ -13,8 +13,8 @@ import (
 type Event[E any] struct{ member *member }
 
 // Emits declares an event of the objects that speak s.
-func Emits[E any](s *Subprotocol, name string) Event[E] {
-	return Event[E]{declare[E, struct{}](s, name, verbSubscribe)}
+func Emits[E any](s *Subprotocol, name string, traits ...Trait) Event[E] {
+	return Event[E]{declare[E, struct{}](s, name, verbSubscribe, traits)}
 }
 
 // Emit tells the subscribers of the object that ctx belongs to. It does not

@@ -52,6 +52,15 @@ func (op Operation[A, R]) handler(takes reflect.Type, f func(any, context.Contex
 		args   A
 		result R
 	}
+	if handle := f; op.member.steps != nil {
+		f = func(state any, ctx context.Context, args A) (result R, err error) {
+			err = op.member.inTurn(ctx, func() (err error) {
+				result, err = handle(state, ctx, args)
+				return err
+			})
+			return result, err
+		}
+	}
 	frames := sync.Pool{New: func() any { return new(frame) }}
 	return handler{member: op.member, takes: takes, direct: f, serve: func(state any, r *Request) error {
 		fr := frames.Get().(*frame)
@@ -100,7 +109,7 @@ func HandleRequest[S, A, R any](op Operation[A, R], method func(S, context.Conte
 		if err := op.member.readArgs(r, &args); err != nil {
 			return err
 		}
-		return method(state.(S), &r.job, args, r)
+		return op.member.inTurn(&r.job, func() error { return method(state.(S), &r.job, args, r) })
 	}}.option()
 }
 
@@ -117,8 +126,13 @@ func (r Reply[R]) Send(result R) error {
 	if err != nil && !errors.Is(err, ErrUnreachable) {
 		r.request.Fail(err)
 	}
+	r.request.Release()
 	return err
 }
+
+// Keep returns a context that ends with the answer, or when nobody wants one any more: the
+// asker has gone or sent discard, or the object is removed. Call it as [Request.Keep].
+func (r Reply[R]) Keep() (context.Context, error) { return r.request.Keep() }
 
 // Fail answers with err, unless the question has been answered.
 func (r Reply[R]) Fail(err error) {

@@ -68,6 +68,9 @@ func (e *Executable) unclaimed(r *Request, reason *Error) {
 	if r.verb == verbTell && r.label.IsZero() && r.content.Is(":ok") {
 		return // a Companions agent acknowledges every tell so, answers too
 	}
+	if r.verb == verbDiscard {
+		return // it has crossed with the last answer
+	}
 	if r.verb.isFailure() {
 		e.warn("a one-way message failed", "receiver", brief(r.sender), "error", ErrorOf(r.message))
 	}

@@ -118,7 +118,7 @@ func (k *Kind) speak(s *Subprotocol) error {
 		return fmt.Errorf("two subprotocols are named %s", s.name)
 	}
 	k.subprotocols = append(k.subprotocols, s)
-	return checkName("a subprotocol", s.name)
+	return s.check()
 }
 
 func (k *Kind) handles(m *member) bool {

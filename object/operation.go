@@ -13,19 +13,19 @@ import (
 type Operation[A, R any] struct{ member *member }
 
 // Ask declares an operation that only reads. It is sent as ask-one.
-func Ask[A, R any](s *Subprotocol, name string) Operation[A, R] {
-	return Operation[A, R]{declare[A, R](s, name, verbAskOne)}
+func Ask[A, R any](s *Subprotocol, name string, traits ...Trait) Operation[A, R] {
+	return Operation[A, R]{declare[A, R](s, name, verbAskOne, traits)}
 }
 
 // Achieve declares an operation that changes something. It is sent as achieve.
-func Achieve[A, R any](s *Subprotocol, name string) Operation[A, R] {
-	return Operation[A, R]{declare[A, R](s, name, verbAchieve)}
+func Achieve[A, R any](s *Subprotocol, name string, traits ...Trait) Operation[A, R] {
+	return Operation[A, R]{declare[A, R](s, name, verbAchieve, traits)}
 }
 
 // StreamAll declares an operation whose results come one by one. It is the raw
 // material of package patterns' streams: serve it with [HandleRequest].
-func StreamAll[A, R any](s *Subprotocol, name string) Operation[A, R] {
-	return Operation[A, R]{declare[A, R](s, name, verbStreamAll)}
+func StreamAll[A, R any](s *Subprotocol, name string, traits ...Trait) Operation[A, R] {
+	return Operation[A, R]{declare[A, R](s, name, verbStreamAll, traits)}
 }
 
 // Message returns the question as a plain message, without addresses or label.
@@ -93,8 +93,8 @@ func (m *member) readResult(a answer, result any) error {
 type Notice[A any] struct{ op Operation[A, struct{}] }
 
 // Tell declares a notice. It is sent as tell.
-func Tell[A any](s *Subprotocol, name string) Notice[A] {
-	return Notice[A]{Operation[A, struct{}]{declare[A, struct{}](s, name, verbTell)}}
+func Tell[A any](s *Subprotocol, name string, traits ...Trait) Notice[A] {
+	return Notice[A]{Operation[A, struct{}]{declare[A, struct{}](s, name, verbTell, traits)}}
 }
 
 // Send returns once the message is queued, and waits while the queue is full.

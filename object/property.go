@@ -72,6 +72,9 @@ func (o *Object) AddProperty(ctx context.Context, name string, pointer any, acce
 
 // properties yields the object's properties: fields, added ones, subprotocols.
 func (o *Object) properties(yield func(property) bool) {
+	for _, m := range o.class.machines {
+		m.current(o) // so that no state shows as empty
+	}
 	state := reflect.ValueOf(o.state).Elem()
 	for _, f := range o.class.properties {
 		p := property{f.Name, fields.Reach(state, f.Index, false), !f.Has("readonly"), f.Has(secretOption)}

@@ -9,17 +9,17 @@ import (
 
 var (
 	localDirectory = NewSubprotocol("local-directory")
-	findObject     = Ask[findArgs, kqml.Symbol](localDirectory, "find")
+	findObject     = Ask[findArgs, kqml.Symbol](localDirectory, "find", Doc("Answers with NAME@EXECUTABLE, or with sorry."))
 
-	monitoring = NewSubprotocol("monitoring")
+	monitoring = NewSubprotocol("monitoring", Doc("What the executable is doing. Subscribe to (trace) or (events) for more."))
 	// AskStatus asks an executable's resident, such as resident@alpha, how the
 	// executable is doing.
-	AskStatus      = Ask[struct{}, Status](monitoring, "status")
-	askObjects     = Ask[observe.ObjectQuery, observe.Page[observe.Object]](monitoring, "objects")
-	askInspection  = Ask[observe.ObjectName, observe.Inspection](monitoring, "inspect")
-	askLinks       = Ask[observe.Range, observe.Page[observe.Link]](monitoring, "links")
-	askSlots       = Ask[observe.Range, observe.Page[observe.Slot]](monitoring, "slots")
-	askDeadLetters = Ask[struct{}, observe.DeadLetters](monitoring, "dead-letters")
+	AskStatus      = Ask[struct{}, Status](monitoring, "status", Doc("Gives its counters and rates."))
+	askObjects     = Ask[observe.ObjectQuery, observe.Page[observe.Object]](monitoring, "objects", Doc("Lists a page of its objects."))
+	askInspection  = Ask[observe.ObjectName, observe.Inspection](monitoring, "inspect", Doc("Gives one object's properties."))
+	askLinks       = Ask[observe.Range, observe.Page[observe.Link]](monitoring, "links", Doc("Lists a page of its links."))
+	askSlots       = Ask[observe.Range, observe.Page[observe.Slot]](monitoring, "slots", Doc("Lists a page of the questions that wait for answers."))
+	askDeadLetters = Ask[struct{}, observe.DeadLetters](monitoring, "dead-letters", Doc("Lists the latest messages that reached nobody."))
 )
 
 // The resident is the state of the object that speaks for an executable.

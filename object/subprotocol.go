@@ -18,11 +18,14 @@ import (
 type Subprotocol struct {
 	name    string
 	members []*member
+	traits
 }
 
 // NewSubprotocol returns an empty subprotocol. Its name is the :ontology of its
-// messages.
-func NewSubprotocol(name string) *Subprotocol { return &Subprotocol{name: name} }
+// messages. It takes the traits [Doc] and [States].
+func NewSubprotocol(name string, traits ...Trait) *Subprotocol {
+	return &Subprotocol{name: name, traits: traitsOf(traits)}
+}
 
 // Name returns the subprotocol's name.
 func (s *Subprotocol) Name() string { return s.name }
@@ -35,12 +38,15 @@ type member struct {
 	args, result reflect.Type
 	sizer        *sizer // nil unless arguments and result can skip the text form
 	err          error
+	traits
 }
 
-func declare[A, R any](s *Subprotocol, name string, v verb) *member {
-	m := &member{subprotocol: s, name: name, verb: v, args: reflect.TypeFor[A](), result: reflect.TypeFor[R]()}
-	if err := errors.Join(checkName("a subprotocol", s.name), checkName("an operation", name), m.checkTypes()); err != nil {
+func declare[A, R any](s *Subprotocol, name string, v verb, traits []Trait) *member {
+	m := &member{subprotocol: s, name: name, verb: v, args: reflect.TypeFor[A](), result: reflect.TypeFor[R](), traits: traitsOf(traits)}
+	if err := errors.Join(s.check(), checkName("an operation", name), m.checkTypes(), m.checkTraits()); err != nil {
 		m.err = fmt.Errorf("%v: %w", m, err)
+	} else if m.performative {
+		m.verb = verbOf(name)
 	}
 	if slices.ContainsFunc(s.members, func(other *member) bool { return strings.EqualFold(other.name, name) }) {
 		m.err = fmt.Errorf("%v is declared twice", m)
@@ -52,24 +58,34 @@ func declare[A, R any](s *Subprotocol, name string, v verb) *member {
 	return m
 }
 
+func (s *Subprotocol) check() error {
+	return errors.Join(checkName("a subprotocol", s.name), s.checkTraits())
+}
+
 func (m *member) String() string { return m.subprotocol.name + "." + m.name }
 
 func (m *member) checkTypes() error {
-	if m.args.Kind() != reflect.Struct || marshalsItself(m.args) {
+	if m.performative {
+		return nil
+	} else if m.args.Kind() != reflect.Struct || marshalsItself(m.args) {
 		return fmt.Errorf("the arguments must be a plain struct, whose fields are the keywords; %v is not", m.args)
 	}
 	_, err := kqml.Marshal(reflect.New(m.args).Interface())
 	return err
 }
 
-// appendContent appends (name :key value ...).
+// appendContent appends (name :key value ...), or a performative's argument.
 func (m *member) appendContent(dst []byte, args any) ([]byte, error) {
-	dst = append(append(dst, '('), m.name...)
+	if !m.performative {
+		dst = append(append(dst, '('), m.name...)
+	}
 	open := len(dst)
 	dst, err := kqml.Append(dst, args)
 	switch {
 	case err != nil:
 		return dst, ErrBadArgument.errorf("%s: %v", m.name, err)
+	case m.performative:
+		return dst, nil
 	case len(dst) == open+len("()"):
 		return append(dst[:open], ')'), nil
 	}

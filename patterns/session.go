@@ -18,8 +18,8 @@ type Service[A any] struct {
 }
 
 // NewService declares a service.
-func NewService[A any](s *object.Subprotocol, name string) Service[A] {
-	return Service[A]{object.Ask[A, kqml.Symbol](s, name)}
+func NewService[A any](s *object.Subprotocol, name string, traits ...object.Trait) Service[A] {
+	return Service[A]{object.Ask[A, kqml.Symbol](s, name, traits...)}
 }
 
 // HandleClients binds a service to a method that accepts a client by returning

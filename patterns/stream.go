@@ -15,8 +15,8 @@ import (
 type Stream[A, R any] struct{ op object.Operation[A, R] }
 
 // NewStream declares a stream.
-func NewStream[A, R any](s *object.Subprotocol, name string) Stream[A, R] {
-	return Stream[A, R]{object.StreamAll[A, R](s, name)}
+func NewStream[A, R any](s *object.Subprotocol, name string, traits ...object.Trait) Stream[A, R] {
+	return Stream[A, R]{object.StreamAll[A, R](s, name, traits...)}
 }
 
 // All asks the object, and yields the answers until the last, or until an error.

@@ -3,12 +3,14 @@ package main
 import (
 	"cmp"
 	"context"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/bondkqml/bond/internal/cmdline"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns"
 )
 
 func askCommand() *cli.Command {
@@ -28,11 +30,31 @@ func askCommand() *cli.Command {
 }
 
 func (cl *client) ask(ctx context.Context, name, verb string, content kqml.Value) error {
-	reply, err := cl.connection.Shadow(name).Ask(ctx, kqml.NewMessage(verb, content))
+	to := cl.connection.Shadow(name)
+	if strings.EqualFold(verb, kqml.Request) && content.At(0).Is(kqml.StreamAll) && content.Len() == 2 {
+		verb, content = kqml.StreamAll, content.At(1)
+	}
+	if strings.EqualFold(verb, kqml.StreamAll) {
+		return cl.stream(ctx, to, content)
+	}
+	reply, err := to.Ask(ctx, kqml.NewMessage(verb, content))
 	if err != nil {
 		return err
 	}
 	return cl.print(cmp.Or(reply.Content(), reply.Value()))
+}
+
+// stream takes the answers no faster than they can be printed.
+func (cl *client) stream(ctx context.Context, to *object.Shadow, content kqml.Value) error {
+	for answer, err := range patterns.Standby(ctx, to, kqml.NewMessage(kqml.StreamAll, content)) {
+		if err == nil {
+			err = cl.print(answer.Content())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func getCommand() *cli.Command {

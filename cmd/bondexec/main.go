@@ -16,7 +16,8 @@ func main() {
 		Description: "Example:\n  bondexec serve --demo &\n  bondexec get counter value",
 		Commands: []*cli.Command{
 			demoCommand(), serveCommand(), facilitatorCommand(), sendCommand(), askCommand(), getCommand(), setCommand(),
-			watchCommand(), findCommand(), pubCommand(), subCommand(), shellCommand(), fmtCommand(), keysCommand(),
+			watchCommand(), findCommand(), describeCommand(), commonCommand(), reachCommand(), submitCommand(),
+			pubCommand(), subCommand(), shellCommand(), fmtCommand(), keysCommand(),
 		},
 		Action: func(c *cli.Context) error {
 			if c.Args().Present() {

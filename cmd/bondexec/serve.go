@@ -3,7 +3,9 @@ package main
 import (
 	"slices"
 
+	_ "github.com/jackc/pgx/v5/stdlib" // for databases
 	"github.com/urfave/cli/v2"
+	_ "modernc.org/sqlite"
 
 	"github.com/bondkqml/bond"
 	"github.com/bondkqml/bond/internal/demo"

@@ -25,6 +25,7 @@ const shellHelp = `get OBJECT [PROPERTY]           print a property, or all of t
 set OBJECT PROPERTY VALUE       change a property
 ask OBJECT OPERATION [:K V]...  call an operation
 watch OBJECT [PROPERTY]         print changes until Ctrl-C
+describe OBJECT [SUBPROTOCOL]   print what it speaks
 use [OBJECT]                    leave OBJECT out of the commands above, or stop doing so
 (VERB :receiver OBJECT ...)     send any message, on as many lines as it takes
 help, exit`
@@ -32,7 +33,7 @@ help, exit`
 func shellCommand() *cli.Command {
 	return &cli.Command{
 		Name: "shell", ArgsUsage: "[OBJECT]",
-		Usage:       "talk to objects at a prompt, with history and line editing",
+		Usage:       "talk to objects at a prompt, with history, line editing and completion",
 		Description: shellHelp + "\n\nExample:\n  bondexec shell counter",
 		Flags:       clientFlags(),
 		Action: withClient(0, 1, func(c *cli.Context, cl *client) error {
@@ -77,9 +78,10 @@ func (sh *shell) runInteractive(ctx context.Context) error {
 	editor := liner.NewLiner()
 	defer editor.Close()
 	editor.SetCtrlCAborts(true)
-	editor.SetCompleter(sh.complete)
+	editor.SetTabCompletionStyle(liner.TabPrints)
+	editor.SetWordCompleter(func(line string, at int) (string, []string, string) { return sh.complete(ctx, line, at) })
 	defer useHistory(editor)()
-	fmt.Fprintln(os.Stderr, "Type help for the commands, and Ctrl-D to leave.")
+	fmt.Fprintln(os.Stderr, "Type help for the commands, Tab to complete, and Ctrl-D to leave.")
 	for {
 		line, err := readCommand(func(continued bool) (string, error) {
 			if continued {
@@ -180,6 +182,8 @@ func (sh *shell) execute(ctx context.Context, line string) error {
 		return sh.set(ctx, name, args.At(0).Text(), args.At(1))
 	case command.Is("watch") && n <= 1:
 		return sh.watch(ctx, name, args.At(0).Text(), 0)
+	case command.Is("describe") && n <= 1:
+		return sh.describe(ctx, name, args.At(0).Text(), false)
 	case command.Is("ask") && n == 1 && args.At(0).Kind() == kqml.KindList:
 		return sh.ask(ctx, name, kqml.Request, args.At(0))
 	case command.Is("ask") && n > 0:
@@ -217,7 +221,7 @@ func (sh *shell) send(ctx context.Context, m kqml.Message) error {
 	}
 	to, label := sh.connection.Shadow(name), m.Get(kqml.ReplyWith)
 	owed := ledger{}
-	if owed.sent(m); len(owed) == 0 && !isAny(m, kqml.Achieve, kqml.Request) {
+	if owed.sent(m); len(owed) == 0 && !isAny(m, kqml.Achieve, kqml.Request, kqml.Insert, kqml.DeleteOne, kqml.DeleteAll) {
 		return to.Send(ctx, m)
 	}
 	if !isAny(m, kqml.Subscribe, kqml.StreamAll) {
@@ -252,13 +256,4 @@ func (sh *shell) send(ctx context.Context, m kqml.Message) error {
 // and label that the shell used on the wire.
 func (sh *shell) printReply(reply kqml.Message, label kqml.Value) error {
 	return sh.print(reply.With(kqml.Receiver, kqml.Value{}).With(kqml.InReplyTo, label).Value())
-}
-
-func (sh *shell) complete(line string) (candidates []string) {
-	for _, command := range []string{"ask ", "get ", "set ", "watch ", "use ", "help", "exit"} {
-		if strings.HasPrefix(command, line) {
-			candidates = append(candidates, command)
-		}
-	}
-	return candidates
 }

@@ -21,11 +21,31 @@ func Answer[R any](exe *object.Executable, places Places, reply object.Reply[R],
 	}
 	exe.Go(func(ctx context.Context) {
 		defer func() { <-places }()
-		if result, err := work(ctx); err != nil {
-			reply.Fail(err)
-		} else {
-			_ = reply.Send(result) // the asker may have gone
-		}
+		result, err := work(ctx)
+		Settle(reply, result, err)
 	})
 	return true
+}
+
+// AnswerAfter replies with what result gives once done is closed. wanted is from
+// [object.Reply.Keep], which bounds such questions.
+func AnswerAfter[R any](wanted context.Context, done <-chan struct{}, reply object.Reply[R], result func() (R, error)) {
+	object.Self(wanted).Executable().Go(func(context.Context) {
+		select {
+		case <-done:
+			answer, err := result()
+			Settle(reply, answer, err)
+		case <-wanted.Done():
+			reply.Fail(context.Cause(wanted)) // heard only if the executable is closing
+		}
+	})
+}
+
+// Settle replies with a result or an error.
+func Settle[R any](reply object.Reply[R], result R, err error) {
+	if err != nil {
+		reply.Fail(err)
+	} else {
+		_ = reply.Send(result) // the asker may have gone
+	}
 }

@@ -2,7 +2,12 @@
 package child
 
 import (
+	"fmt"
+	"maps"
 	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
 	"time"
 )
 
@@ -17,15 +22,22 @@ type Process struct {
 }
 
 // Start runs cmd in a process group of its own. When the program ends, the rest
-// of the group is killed.
+// of the group is killed. On Linux so is all of it, if this process is killed outright.
 func Start(cmd *exec.Cmd) (*Process, error) {
 	cmd.SysProcAttr, cmd.WaitDelay = groupLeader(), grace
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
 	p := &Process{cmd: cmd, done: make(chan struct{})}
+	untie, err := tie(cmd.Process)
+	if err != nil {
+		killGroup(cmd.Process)
+		_ = cmd.Wait() // it says "killed"
+		return nil, err
+	}
 	go func() {
 		defer close(p.done)
+		defer untie()
 		p.err = cmd.Wait()
 		killGroup(cmd.Process)
 	}()
@@ -39,6 +51,30 @@ func (p *Process) Done() <-chan struct{} { return p.done }
 func (p *Process) Wait() error {
 	<-p.done
 	return p.err
+}
+
+// Signal sends the group the signal with that name, such as TERM, unless it has ended.
+func (p *Process) Signal(name string) error {
+	signal, known := signals[strings.TrimPrefix(strings.ToUpper(name), "SIG")]
+	if !known {
+		return fmt.Errorf("there is no signal %.20s; there are %s", name, strings.Join(slices.Sorted(maps.Keys(signals)), ", "))
+	}
+	select {
+	case <-p.done:
+	default:
+		signalGroup(p.cmd.Process, signal)
+	}
+	return nil
+}
+
+// Exit returns the exit code of a program that has ended, or -1 and the name of the
+// signal that ended it.
+func (p *Process) Exit() (code int, signal string) {
+	state := p.cmd.ProcessState
+	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		return -1, signalName(status.Signal())
+	}
+	return state.ExitCode(), ""
 }
 
 // Stop ends the group, and returns when the program has gone.

@@ -2,6 +2,10 @@
 
 package child
 
-import "syscall"
+import (
+	"os"
+	"syscall"
+)
 
-func groupLeader() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
+func groupLeader() *syscall.SysProcAttr       { return &syscall.SysProcAttr{Setpgid: true} }
+func tie(*os.Process) (untie func(), _ error) { return func() {}, nil }

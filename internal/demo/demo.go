@@ -13,19 +13,19 @@ import (
 
 // The subprotocols of counter, echo and sleeper.
 var (
-	counting = object.NewSubprotocol("counting")
-	Add      = object.Achieve[AddArgs, int64](counting, "add")
+	counting = object.NewSubprotocol("counting", object.Doc("A number that can be added to."))
+	Add      = object.Achieve[AddArgs, int64](counting, "add", object.Doc("Adds to the value, and answers with the sum."))
 
 	echoing = object.NewSubprotocol("echoing")
-	Echo    = object.Ask[EchoArgs, kqml.Value](echoing, "echo")
+	Echo    = object.Ask[EchoArgs, kqml.Value](echoing, "echo", object.Doc("Answers with the value."))
 
 	sleeping = object.NewSubprotocol("sleeping")
-	Sleep    = object.Achieve[SleepArgs, kqml.Symbol](sleeping, "sleep")
+	Sleep    = object.Achieve[SleepArgs, kqml.Symbol](sleeping, "sleep", object.Doc("Blocks its handler, and then answers."))
 )
 
 // AddArgs is (add :n 2).
 type AddArgs struct {
-	N int64 `kqml:",required"`
+	N int64 `kqml:",required" doc:"What to add; it may be negative."`
 }
 
 // EchoArgs is (echo :value X).
@@ -35,7 +35,7 @@ type EchoArgs struct {
 
 // SleepArgs is (sleep :ms 500).
 type SleepArgs struct {
-	MS uint32 `kqml:",required"`
+	MS uint32 `kqml:",required" doc:"For how many milliseconds."`
 }
 
 type counter struct {

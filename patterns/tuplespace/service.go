@@ -13,12 +13,12 @@ import (
 var (
 	subprotocol = object.NewSubprotocol("tuplespace")
 
-	opPut     = object.Achieve[putArgs, kqml.Symbol](subprotocol, "put")
-	opRead    = object.Ask[findArgs, kqml.Value](subprotocol, "read")
-	opTake    = object.Achieve[findArgs, kqml.Value](subprotocol, "take")
-	opReadAll = object.Ask[templateArgs, []kqml.Value](subprotocol, "read-all")
-	opReplace = object.Achieve[replaceArgs, kqml.Value](subprotocol, "replace")
-	opWatch   = object.StreamAll[templateArgs, kqml.Value](subprotocol, "watch")
+	opPut     = object.Achieve[putArgs, kqml.Symbol](subprotocol, "put", object.Doc("Adds a tuple."))
+	opRead    = object.Ask[findArgs, kqml.Value](subprotocol, "read", object.Doc("Gives a match, and may wait for one."))
+	opTake    = object.Achieve[findArgs, kqml.Value](subprotocol, "take", object.Doc("Removes a match, and may wait for one."))
+	opReadAll = object.Ask[templateArgs, []kqml.Value](subprotocol, "read-all", object.Doc("Gives every match."))
+	opReplace = object.Achieve[replaceArgs, kqml.Value](subprotocol, "replace", object.Doc("Swaps a match for a tuple, in one step."))
+	opWatch   = object.StreamAll[templateArgs, kqml.Value](subprotocol, "watch", object.Doc("Tells each match that comes, and untells each that goes."))
 )
 
 type (

@@ -11,16 +11,16 @@ var (
 	checkpointing = object.NewSubprotocol("checkpoint")
 
 	// Checkpoint saves an object's state, and answers once that is synced.
-	Checkpoint = object.Achieve[struct{}, kqml.Symbol](checkpointing, "checkpoint")
+	Checkpoint = object.Achieve[struct{}, kqml.Symbol](checkpointing, "checkpoint", object.Doc("Saves the state, and answers once that is on disk."))
 
 	// Restore returns an object to its last checkpoint, on disk too. If it has
 	// none the error is [object.ErrSorry].
-	Restore = object.Achieve[struct{}, kqml.Symbol](checkpointing, "restore")
+	Restore = object.Achieve[struct{}, kqml.Symbol](checkpointing, "restore", object.Doc("Returns to the last checkpoint."))
 
 	copying = object.NewSubprotocol("copying")
 
 	// AskSnapshot asks a stored object for its state, less its secret properties.
-	AskSnapshot = object.Ask[struct{}, Snapshot](copying, "snapshot")
+	AskSnapshot = object.Ask[struct{}, Snapshot](copying, "snapshot", object.Doc("Gives the state, less its secrets."))
 )
 
 // A Snapshot is the state of an object at one moment.

@@ -15,15 +15,15 @@ var (
 	agentControl = object.NewSubprotocol("agent-control")
 
 	// Start runs the loop of an agent that is stopped or has failed.
-	Start = object.Achieve[struct{}, Status](agentControl, "start")
+	Start = object.Achieve[struct{}, Status](agentControl, "start", object.Doc("Runs the agent's loop."))
 	// Stop ends the loop's context, and answers once the loop has returned.
-	Stop = object.Achieve[struct{}, Status](agentControl, "stop")
+	Stop = object.Achieve[struct{}, Status](agentControl, "stop", object.Doc("Ends the loop."))
 	// Suspend holds the loop at its next [Loop.Do]. The agent still answers messages.
-	Suspend = object.Achieve[struct{}, Status](agentControl, "suspend")
+	Suspend = object.Achieve[struct{}, Status](agentControl, "suspend", object.Doc("Holds the loop."))
 	// Resume lets it go on.
-	Resume = object.Achieve[struct{}, Status](agentControl, "resume")
+	Resume = object.Achieve[struct{}, Status](agentControl, "resume", object.Doc("Lets it go on."))
 	// AskState asks how an agent is doing.
-	AskState = object.Ask[struct{}, Status](agentControl, "state")
+	AskState = object.Ask[struct{}, Status](agentControl, "state", object.Doc("Says how the agent is doing."))
 )
 
 // The states of an agent.

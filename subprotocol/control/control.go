@@ -29,16 +29,16 @@ var (
 	lifeCycle = object.NewSubprotocol("life-cycle")
 
 	// Create makes an object of a listed kind.
-	Create = object.Achieve[Spec, kqml.Symbol](lifeCycle, "create")
+	Create = object.Achieve[Spec, kqml.Symbol](lifeCycle, "create", object.Doc("Makes an object of a listed kind."))
 	// Destroy removes one, from the disk too.
-	Destroy = object.Achieve[Named, struct{}](lifeCycle, "destroy")
+	Destroy = object.Achieve[Named, struct{}](lifeCycle, "destroy", object.Doc("Removes an object, from the disk too."))
 	// Copy has the resident [Realize] an object in its own executable.
-	Copy = object.Achieve[CopyArgs, kqml.Symbol](lifeCycle, "realize")
+	Copy = object.Achieve[CopyArgs, kqml.Symbol](lifeCycle, "realize", object.Doc("Makes a copy here of an object elsewhere."))
 	// Move takes one to another executable, as [checkpoint.Store.Move] does. An
 	// agent that was running is started again there.
-	Move = object.Achieve[MoveArgs, kqml.Symbol](lifeCycle, "move")
+	Move = object.Achieve[MoveArgs, kqml.Symbol](lifeCycle, "move", object.Doc("Moves an object to another executable."))
 
-	startTrusted = object.Achieve[trustedSpec, kqml.Symbol](lifeCycle, "start-trusted")
+	startTrusted = object.Achieve[trustedSpec, kqml.Symbol](lifeCycle, "start-trusted", object.Doc("Starts an agent with an identity of its own."))
 )
 
 // A Spec describes an object to make.

@@ -102,6 +102,15 @@ func New(config Config) (*Trust, error) {
 // Name returns the executable's identity.
 func (t *Trust) Name() string { return t.config.Key.Name() }
 
+// Principal returns the rights of an identity that is no longer there to ask, for
+// work that it left behind. Give it what [object.Principal] said at the time.
+func (t *Trust) Principal(name string, proven bool) object.Principal {
+	if proven {
+		return t.policy.principal(name, vouched)
+	}
+	return t.policy.principal(name, unproven)
+}
+
 // As returns a Trust for another key of the same authority. It allows nothing.
 func (t *Trust) As(key *Key) (*Trust, error) {
 	c := t.config

@@ -1,0 +1,191 @@
+package database
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/bondkqml/bond/object"
+)
+
+// A dialect is all in which SQLite and PostgreSQL differ.
+type dialect struct {
+	driver, driverPackage string
+
+	// columns takes a table's name. For each column it gives the table as SQL writes
+	// it, a name, a type, and a place in the primary key or 0.
+	columns string
+
+	mark      string // quotes a name
+	rowID     string // stands in for a missing primary key
+	lock      string // after a select whose rows are about to change
+	byteOrder string // makes a text column sort by its bytes
+
+	// transaction names the current one, and outcome says how that has ended. They are
+	// empty where a commit cannot be left in doubt.
+	transaction, outcome string
+
+	settle   func(c *column, declared string) // sets its form, and how it is read
+	bind     func(c *column, parsed any) (any, error)
+	compared func(c *column, expression string, ordering bool) string
+}
+
+func (d *dialect) quote(name string) string {
+	return d.mark + strings.ReplaceAll(name, d.mark, d.mark+d.mark) + d.mark
+}
+
+var sqlite = &dialect{
+	driver: "sqlite", driverPackage: "modernc.org/sqlite", rowID: "rowid",
+	mark:    "`", // in double quotes, a column that has been dropped would be taken for a string
+	columns: `SELECT printf('"%w"', $1), name, type, pk FROM pragma_table_xinfo($1) WHERE hidden <> 1 ORDER BY cid`,
+	settle:  settleSQLite, bind: bindSQLite, compared: comparedSQLite,
+}
+
+// sqliteSource turns on the write-ahead log, without which a stream would hold up every write.
+func sqliteSource(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	source := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"),
+		RawQuery: "_txlock=immediate&_pragma=busy_timeout(5000)&_pragma=foreign_keys(1)&_pragma=journal_mode(wal)&_pragma=synchronous(full)"}
+	return source.String(), err
+}
+
+var (
+	// sqliteForms are tried in order, as SQLite tries its rules of affinity.
+	sqliteForms = []struct {
+		declared *regexp.Regexp
+		form     form
+	}{
+		{regexp.MustCompile(`int`), integer}, {regexp.MustCompile(`char|clob|text`), text}, {regexp.MustCompile(`blob|bytea|binary`), binary},
+		{regexp.MustCompile(`real|floa|doub`), number}, {regexp.MustCompile(`^bool`), boolean}, {regexp.MustCompile(`^(datetime|timestamp)`), instant},
+		{regexp.MustCompile(`^date$`), date}, {regexp.MustCompile(`^(dec|numeric)`), decimal},
+	}
+	declaredScale = regexp.MustCompile(`,\s*(\d{1,3})\s*\)`)
+)
+
+func settleSQLite(c *column, declared string) {
+	c.form, c.read = untyped, "+"+c.quoted // the sign keeps the driver from guessing at times
+	for _, f := range sqliteForms {
+		if f.declared.MatchString(declared) {
+			c.form = f.form
+			break
+		}
+	}
+	if m := declaredScale.FindStringSubmatch(declared); m != nil && c.form == decimal {
+		c.scale, _ = strconv.Atoi(m[1]) // they are digits
+	}
+}
+
+func bindSQLite(c *column, parsed any) (any, error) {
+	switch v := parsed.(type) {
+	case time.Time:
+		return v.Format(time.RFC3339Nano), nil
+	case float64:
+		if math.IsNaN(v) {
+			return nil, bad("%s: SQLite would store NaN as NULL", c.name)
+		}
+	case numeral:
+		exact := exactly(string(v))
+		if exact.IsInt() && exact.Num().IsInt64() {
+			return exact.Num().Int64(), nil
+		}
+		near, _ := exact.Float64()
+		if back := exactly(strconv.FormatFloat(near, 'e', -1, 64)); back != nil && back.Cmp(exact) == 0 {
+			return near, nil
+		} else if c.form != decimal {
+			return nil, bad("%s: SQLite would round %.80s; write it as a string, or declare the column DECIMAL", c.name, v)
+		}
+		digits, _ := exact.FloatPrec()
+		return []byte(exact.FloatString(digits)), nil // text would be rounded too, and a blob is left alone
+	}
+	return parsed, nil
+}
+
+func comparedSQLite(c *column, expression string, ordering bool) string {
+	switch {
+	case c.form == instant: // the second, and apart from it the fraction, which unixepoch would cut short
+		return fmt.Sprintf("(unixepoch(%[1]s, 'auto'), CASE substr(%[1]s, 20, 1) WHEN '.' THEN CAST(substr(%[1]s, 20) AS REAL) ELSE 0 END)", expression)
+	case c.form == decimal && ordering:
+		return "CAST(" + expression + " AS NUMERIC)"
+	}
+	return expression
+}
+
+var postgres = &dialect{
+	driver: "pgx", driverPackage: "github.com/jackc/pgx/v5/stdlib", mark: `"`, rowID: "tableoid, ctid", lock: " FOR UPDATE", byteOrder: ` COLLATE "C"`,
+	columns: `SELECT attrelid::regclass::text, attname, format_type(atttypid, NULL), coalesce(array_position(indkey::int2[], attnum) + 1, 0)
+		FROM pg_attribute LEFT JOIN pg_index ON indrelid = attrelid AND indisprimary
+		WHERE attrelid = coalesce(to_regclass(quote_ident($1)), to_regclass($1)) AND attnum > 0 AND NOT attisdropped ORDER BY attnum`,
+	transaction: "SELECT txid_current()", outcome: "SELECT txid_status($1)",
+	settle: settlePostgres, bind: bindPostgres,
+	compared: func(_ *column, expression string, _ bool) string { return expression },
+}
+
+var postgresForms = map[string]struct {
+	form   form
+	native bool // the driver reads it exactly; all else is read as text
+}{
+	"smallint": {integer, true}, "integer": {integer, true}, "bigint": {integer, true}, "numeric": {decimal, false},
+	"real": {number, false}, "double precision": {number, true}, "boolean": {boolean, true}, "bytea": {binary, true},
+	"timestamp with time zone": {instant, true}, "timestamp without time zone": {instant, true}, "date": {date, false},
+}
+
+func settlePostgres(c *column, declared string) {
+	known, ok := postgresForms[declared]
+	if c.form, c.read = known.form, c.quoted; !ok {
+		c.form = text
+	}
+	if !known.native {
+		c.read += "::text"
+	}
+}
+
+// bindPostgres sends text, so that the server checks it against the column's own type.
+func bindPostgres(_ *column, parsed any) (any, error) {
+	switch v := parsed.(type) {
+	case time.Time:
+		return v.UTC().Format(time.RFC3339Nano), nil
+	case int64, float64, numeral:
+		return fmt.Sprint(v), nil
+	}
+	return parsed, nil
+}
+
+// The drivers' errors are known by their methods, as this package imports neither.
+type (
+	sqliteError interface {
+		error
+		Code() int
+	}
+	postgresError interface {
+		error
+		SQLState() string
+	}
+)
+
+var (
+	sqliteCodes   = map[int]object.Code{5: object.ErrBusy, 6: object.ErrBusy, 18: object.ErrLimit, 19: ErrConstraint, 20: object.ErrBadArgument}
+	postgresCodes = map[string]object.Code{ // by class
+		"08": ErrDisconnected, "22": object.ErrBadArgument, "23": ErrConstraint, "40": object.ErrBusy, "53": object.ErrBusy, "55": object.ErrBusy, "57": ErrDisconnected,
+	}
+)
+
+// code says what kind of failure a driver's error is.
+func (d *dialect) code(err error) object.Code {
+	if e, ok := errors.AsType[sqliteError](err); ok {
+		return cmp.Or(sqliteCodes[e.Code()&0xff], object.ErrFailed)
+	} else if e, ok := errors.AsType[postgresError](err); ok && e.SQLState() == "57014" { // the server's own limit on a statement
+		return object.ErrTimeout
+	} else if ok {
+		return cmp.Or(postgresCodes[fmt.Sprintf("%.2s", e.SQLState())], object.ErrFailed)
+	} else if d == sqlite {
+		return object.ErrFailed
+	}
+	return ErrDisconnected
+}

@@ -1,0 +1,161 @@
+package database
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bondkqml/bond/internal/fields"
+	"github.com/bondkqml/bond/object"
+)
+
+// Config describes one database, and what others may reach of it.
+type Config struct {
+	// Name is that of the object.
+	Name string
+
+	// URL is postgres://user@host/database, or the path of a SQLite file, which is made
+	// if need be. If it is empty, the data lasts only as long as the object.
+	URL string
+
+	// Tables lists the existing tables and views to serve.
+	Tables []string
+
+	// Versions names, for some of them, an integer column that each update raises.
+	Versions map[string]string
+
+	// Objects lists the kinds of object that may be stored. "*" is any name that is not a
+	// listed table's, and is the default if nothing at all is listed.
+	Objects []string
+
+	// Timeout bounds each question or change: 20 s. Idle is how long the asker of a stream
+	// may take no row, as it holds a connection: 5 minutes.
+	Timeout, Idle time.Duration
+}
+
+const maxStreams = 16
+
+// Host adds a database to exe. It fails unless it can connect, and finds each table. The
+// connections close with the executable, or when the object is removed.
+func Host(exe *object.Executable, config Config) (*object.Object, error) {
+	o, err := host(exe, config)
+	if err != nil {
+		return nil, fmt.Errorf("database %s: %w", config.Name, err)
+	}
+	return o, nil
+}
+
+func host(exe *object.Executable, config Config) (*object.Object, error) {
+	kind, err := serviceKind()
+	if err != nil {
+		return nil, err
+	} else if config.Timeout < 0 || config.Idle < 0 {
+		return nil, errors.New("a time limit cannot be negative")
+	}
+	p, release, err := open(config)
+	if err != nil {
+		return nil, err
+	}
+	s := &service{
+		pool: p, tables: map[string]*table{}, streams: make(chan struct{}, maxStreams),
+		idle: cmp.Or(config.Idle, 5*time.Minute), maxAnswer: exe.Limits().MessageSize - envelopeRoom,
+	}
+	var o *object.Object
+	if err = s.prepare(config); err == nil {
+		o, err = exe.Add(config.Name, kind, s)
+	}
+	if err != nil {
+		release()
+		return nil, err
+	}
+	life, unpin := o.Pin()
+	exe.Go(func(context.Context) {
+		defer unpin()
+		<-life.Done()
+		release()
+	})
+	return o, nil
+}
+
+func open(config Config) (p pool, release func(), err error) {
+	p.timeout = cmp.Or(config.Timeout, 20*time.Second)
+	source, temporary := config.URL, ""
+	switch scheme, _, isURL := strings.Cut(source, "://"); {
+	case scheme == "postgres" || scheme == "postgresql":
+		p.dialect = postgres
+	case isURL:
+		return p, nil, fmt.Errorf("the URL must be postgres://... or the path of a SQLite file, not %.20s://...", scheme)
+	default:
+		p.dialect = sqlite
+	}
+	if !slices.Contains(sql.Drivers(), p.driver) {
+		return p, nil, fmt.Errorf("the program has no driver for it: import _ %q", p.driverPackage)
+	}
+	if source == "" { // a file all the same, as connections share no memory
+		temporary, err = os.MkdirTemp("", "bond-database-")
+		source = filepath.Join(temporary, "database")
+	}
+	if p.dialect == sqlite && err == nil {
+		source, err = prepareFile(source, len(config.Tables) > 0)
+	}
+	if err == nil {
+		p.DB, err = sql.Open(p.driver, source)
+	}
+	if err != nil {
+		return p, nil, errors.Join(err, os.RemoveAll(temporary))
+	}
+	p.SetMaxOpenConns(maxStreams + 1)
+	return p, func() { _, _ = p.Close(), os.RemoveAll(temporary) }, nil // nobody is left to tell
+}
+
+// prepareFile makes no file for a mistyped path that should have had tables.
+func prepareFile(path string, mustExist bool) (source string, err error) {
+	if mustExist {
+		_, err = os.Stat(path)
+	} else {
+		err = os.MkdirAll(filepath.Dir(path), 0o700)
+	}
+	if err != nil {
+		return "", err
+	}
+	return sqliteSource(path)
+}
+
+func (s *service) prepare(config Config) error {
+	ctx, cancel := s.bounded(context.Background())
+	defer cancel()
+	for name := range config.Versions {
+		if !slices.Contains(config.Tables, name) {
+			return fmt.Errorf("versions are given for %s, which is not among the tables", name)
+		}
+	}
+	for _, name := range config.Tables {
+		if !fields.IsName(canonical(name)) || s.tables[canonical(name)] != nil {
+			return fmt.Errorf("the table %q is listed twice, or needs a name that starts with an ASCII letter", name)
+		} else if err := s.learn(ctx, name, config.Versions[name]); err != nil {
+			return err
+		}
+	}
+	if len(config.Tables)+len(config.Objects) == 0 {
+		config.Objects = []string{anyKind}
+	}
+	for _, kind := range config.Objects {
+		if kind != anyKind && !fields.IsName(kind) {
+			return fmt.Errorf("%q cannot name a kind of object: %s", kind, fields.NameRule)
+		} else if s.tables[canonical(kind)] != nil {
+			return fmt.Errorf("%s is listed both as a table and as a kind of object", kind)
+		}
+		s.Objects = append(s.Objects, canonical(kind))
+	}
+	if s.Objects == nil {
+		return nil
+	}
+	return prepareObjects(ctx, s.pool)
+}

@@ -1,0 +1,48 @@
+package database
+
+import (
+	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns"
+)
+
+// The ways in which a database fails. Only after ErrUndecided may anything have changed.
+const (
+	ErrConstraint   object.Code = "constraint"   // the change would break a key or a check
+	ErrConflict     object.Code = "conflict"     // the row has another version by now
+	ErrDisconnected object.Code = "disconnected" // the database server is out of reach
+	ErrUndecided    object.Code = "undecided"    // it was lost during a commit, and cannot be asked how that ended
+)
+
+// Subprotocol is what a database speaks, for finding one by service.
+var Subprotocol = object.NewSubprotocol("database", object.Doc(
+	"Rows and objects, each (TABLE :column value ...). In a query a value may be a ?variable, or a test such as (< 10)."))
+
+var (
+	insert = object.Achieve[kqml.Value, kqml.Value](Subprotocol, kqml.Insert, object.Performative(),
+		object.Doc("Stores a row, or all or none of a list of rows. Answers with what was stored."))
+	deleteOne = object.Achieve[kqml.Value, int64](Subprotocol, kqml.DeleteOne, object.Performative(),
+		object.Doc("Deletes the first match. Answers with 1, or 0."))
+	deleteAll = object.Achieve[kqml.Value, int64](Subprotocol, kqml.DeleteAll, object.Performative(),
+		object.Doc("Deletes every match. Answers with their number."))
+	askIf = object.Ask[kqml.Value, bool](Subprotocol, kqml.AskIf, object.Performative(),
+		object.Doc("Says whether anything matches."))
+	askOne = object.Ask[kqml.Value, kqml.Value](Subprotocol, kqml.AskOne, object.Performative(),
+		object.Doc("Answers with the first match, or with sorry."))
+	askAll = object.Ask[kqml.Value, []kqml.Value](Subprotocol, kqml.AskAll, object.Performative(),
+		object.Doc("Answers with every match, in one message."))
+	streamAll = patterns.NewStream[kqml.Value, kqml.Value](Subprotocol, kqml.StreamAll, object.Performative(),
+		object.Doc("Answers with each match in a message of its own."))
+	update = object.Achieve[updateArgs, updated](Subprotocol, "update", object.Doc("Changes every match, and raises its version."))
+)
+
+type updateArgs struct {
+	Where   kqml.Value `kqml:",required" doc:"A query, such as (part :id 7)."`
+	Set     kqml.Value `kqml:",required" doc:"The new values, such as (:price 3)."`
+	Version *int64     `kqml:",omitempty" doc:"If given, there must be one match, and it must have this version."`
+}
+
+type updated struct {
+	Count   int64
+	Version int64 `kqml:",omitempty"` // the new one, if the update named the old
+}

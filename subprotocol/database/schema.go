@@ -1,0 +1,129 @@
+package database
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bondkqml/bond/kqml"
+)
+
+// A table is one that the operator listed, as the database declares it. It is only read.
+type table struct {
+	*dialect
+	listed, versionName string // as the operator wrote them
+	quoted              string
+	columns             []*column
+	byName              map[string]*column
+	key                 []string // quoted; empty if there is no primary key
+	version             *column
+	readAt              time.Time
+}
+
+func readTable(ctx context.Context, p pool, listed, version string) (*table, error) {
+	t := &table{dialect: p.dialect, listed: listed, versionName: version, readAt: time.Now(), byName: map[string]*column{}}
+	var name, declared string
+	var place int
+	key := map[int]string{}
+	for err := range scan(ctx, p, p.columns, []any{listed}, &t.quoted, &name, &declared, &place) {
+		if err != nil {
+			return nil, err
+		}
+		c := &column{name: canonical(name), quoted: t.quote(name)}
+		if twin := t.byName[c.name]; twin != nil {
+			return nil, bad("the columns %s and %s of %s are both :%s in KQML; list a view that renames one", twin.quoted, c.quoted, listed, c.name)
+		} else if kqml.Word(":"+c.name).Kind() != kqml.KindWord || c.name == "" {
+			return nil, bad("the column %s of %s cannot be a keyword; list a view that renames it", c.quoted, listed)
+		}
+		t.settle(c, strings.ToLower(declared))
+		if t.columns, t.byName[c.name] = append(t.columns, c), c; place > 0 {
+			key[place] = c.quoted
+		}
+	}
+	for _, place := range slices.Sorted(maps.Keys(key)) {
+		t.key = append(t.key, key[place])
+	}
+	if t.columns == nil {
+		return nil, bad("the database has no table %s", listed)
+	} else if t.version = t.byName[canonical(version)]; version != "" && (t.version == nil || t.version.form != integer) {
+		return nil, bad("%s has no integer column %s to hold its versions", listed, version)
+	}
+	return t, nil
+}
+
+func (t *table) column(key string) (*column, error) {
+	if c := t.byName[canonical(key)]; c != nil {
+		return c, nil
+	}
+	return nil, bad("%s has no column %.80s; it has %s", canonical(t.listed), key, strings.Join(t.names(), ", "))
+}
+
+func (t *table) names() (names []string) {
+	for _, c := range t.columns {
+		names = append(names, c.name)
+	}
+	return names
+}
+
+// covers reports whether the schema is fresh enough for the terms: it may have been altered.
+func (t *table) covers(terms []term) bool {
+	return time.Since(t.readAt) < time.Second && !slices.ContainsFunc(terms, func(x term) bool { return t.byName[canonical(x.key)] == nil })
+}
+
+// outline is (part :id integer :name string).
+func (t *table) outline() kqml.Value {
+	items := []kqml.Value{kqml.Word(canonical(t.listed))}
+	for _, c := range t.columns {
+		items = append(items, kqml.Word(":"+c.name), kqml.Word(string(c.form)))
+	}
+	return kqml.List(items...)
+}
+
+// A rowReader turns each row of a result into (NAME :key value ...).
+type rowReader struct {
+	name     string
+	selected string // the expressions to select
+	cells    []any
+	text     []byte
+}
+
+// A cell is a [sql.Scanner], which lets a value go from the driver to the text without a copy.
+type cell struct {
+	*column
+	keyword string
+	row     *rowReader
+}
+
+func (c *cell) Scan(stored any) (err error) {
+	c.row.text, err = c.appendValue(append(c.row.text, c.keyword...), stored)
+	return err
+}
+
+// reader takes nil for all the columns.
+func (t *table) reader(name string, keys []string) (*rowReader, error) {
+	if keys == nil {
+		keys = t.names()
+	}
+	r := &rowReader{name: name, text: []byte("(" + name)}
+	var selected []string
+	for _, key := range keys {
+		c, err := t.column(key)
+		if err != nil {
+			return nil, err
+		}
+		selected, r.cells = append(selected, c.read), append(r.cells, &cell{c, " :" + key + " ", r})
+	}
+	r.selected = strings.Join(selected, ", ")
+	return r, nil
+}
+
+// take returns the row that has just been scanned.
+func (r *rowReader) take() (kqml.Value, error) {
+	row, err := kqml.Parse(string(append(r.text, ')')))
+	if r.text = r.text[:len("(")+len(r.name)]; err != nil {
+		return row, bad("a row of %s cannot be sent: %v", r.name, err)
+	}
+	return row, nil
+}

@@ -1,0 +1,174 @@
+package scheduling
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/bondkqml/bond/directory"
+	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/subprotocol"
+)
+
+// This file finds providers, and talks to them.
+
+const (
+	searchLife   = time.Second // for which the tasks with the same requirements share one search
+	maxProviders = 100         // of one task
+)
+
+type provider struct {
+	address string
+	shadow  *object.Shadow
+	speaks  []subprotocol.Description // nil if it would not say
+	bids    bool
+
+	// market.mu guards these.
+	tasks  int // of the contract's, that it has now
+	lostAt time.Time
+	loss   error
+}
+
+func (p *provider) shunned() error {
+	if time.Since(p.lostAt) < shunning {
+		return p.loss
+	}
+	return nil
+}
+
+// lacks fails if the provider says that it has no such operation. A task with a verb of
+// its own may be for a default handler, of which nothing is known.
+func (p *provider) lacks(t Task) error {
+	name := t.Do.At(0).Text()
+	if p.speaks == nil || t.Verb != "" || slices.ContainsFunc(p.speaks, func(d subprotocol.Description) bool {
+		_, has := d.Operation(name)
+		return has
+	}) {
+		return nil
+	}
+	return object.ErrUnknownOperation.Errorf("it has no operation %.80s", cmp.Or(name, t.Do.String()))
+}
+
+// do sends the task and waits for its answer.
+func (p *provider) do(ctx context.Context, t Task, content kqml.Value) (kqml.Value, error) {
+	if t.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, t.Timeout)
+		defer cancel()
+	}
+	m := kqml.NewMessage(string(cmp.Or(t.Verb, kqml.Request)), content)
+	if t.Ontology != "" {
+		m = m.With(kqml.Ontology, kqml.Word(string(t.Ontology)))
+	}
+	open := p.shadow.Start
+	if p.bids { // which knows what to make of a discard
+		open = p.shadow.Open
+	}
+	slot, err := open(ctx, m)
+	if err != nil {
+		return kqml.Value{}, err
+	}
+	defer slot.Close()
+	reply, err := slot.Next(ctx)
+	return cmp.Or(reply.Content().Clone(), kqml.Word("nil")), err
+}
+
+// A search is for those that meet some requirements.
+type search struct {
+	done  chan struct{} // closed when the rest is set
+	at    time.Time
+	found []*provider
+	err   error
+}
+
+// find returns at least one provider, or an error.
+func (m *market) find(ctx context.Context, t Task) ([]*provider, error) {
+	key := fold(t.Provider) + kqml.List(t.Needs...).String()
+	m.mu.Lock()
+	s := m.searches[key]
+	stale := s == nil || !s.at.IsZero() && time.Since(s.at) > searchLife
+	if stale {
+		s = &search{done: make(chan struct{})}
+		m.searches[key] = s
+	}
+	m.mu.Unlock()
+	if stale {
+		s.found, s.err = m.search(ctx, t)
+		m.mu.Lock()
+		s.at = time.Now()
+		m.mu.Unlock()
+		close(s.done)
+	}
+	<-s.done // the contract's tasks share ctx
+	return s.found, s.err
+}
+
+func (m *market) search(ctx context.Context, t Task) ([]*provider, error) {
+	ctx, cancel := context.WithTimeout(ctx, m.exe.Limits().Wait/3)
+	defer cancel()
+	addresses, err := m.addresses(ctx, t)
+	if err != nil {
+		return nil, err
+	}
+	found, failures := make([]*provider, len(addresses)), make([]error, len(addresses))
+	var meeting sync.WaitGroup
+	for i, address := range addresses {
+		meeting.Go(func() { found[i], failures[i] = m.meet(ctx, address) })
+	}
+	meeting.Wait()
+	if found = slices.DeleteFunc(found, func(p *provider) bool { return p == nil }); len(found) == 0 {
+		return nil, cmp.Or(append(failures, fmt.Errorf("no provider meets %.200s", kqml.List(t.Needs...)))...)
+	}
+	return found, nil
+}
+
+// addresses has the directory list the providers, as Find would give only one.
+func (m *market) addresses(ctx context.Context, t Task) (addresses []string, _ error) {
+	if len(t.Needs) == 0 {
+		return []string{string(t.Provider)}, nil
+	}
+	broker := m.exe.Local(directory.Name)
+	if broker == nil {
+		return nil, fmt.Errorf("%s has no directory to find a service through", m.exe.Name())
+	}
+	entries, err := directory.List.Call(ctx, broker, directory.Listing{Constraints: t.Needs})
+	for _, e := range entries {
+		if t.Provider == "" || strings.EqualFold(string(t.Provider), string(e.Name)) || strings.EqualFold(string(t.Provider), e.Address()) {
+			addresses = append(addresses, e.Address())
+		}
+	}
+	return addresses[:min(len(addresses), maxProviders)], err
+}
+
+// meet finds a provider, and asks what it speaks, once for a contract.
+func (m *market) meet(ctx context.Context, address string) (*provider, error) {
+	m.mu.Lock()
+	known := m.providers[fold(address)]
+	m.mu.Unlock()
+	if known != nil {
+		return known, nil
+	}
+	shadow, err := m.exe.Find(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, bidPatience)
+	defer cancel()
+	p := &provider{address: address, shadow: shadow}
+	if p.speaks, err = subprotocol.DescribeAll(ctx, shadow); isLoss(err) && !errors.Is(err, object.ErrTimeout) {
+		return nil, err
+	} else if err != nil || len(p.speaks) == 0 {
+		p.speaks = nil
+	}
+	p.bids = slices.ContainsFunc(p.speaks, func(d subprotocol.Description) bool { return fold(d.Name) == bidding.Name() })
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.providers[fold(address)] = cmp.Or(m.providers[fold(address)], p)
+	return m.providers[fold(address)], nil
+}

@@ -1,0 +1,106 @@
+package wrapper
+
+import (
+	"context"
+	"time"
+
+	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns"
+)
+
+// ErrExit is the failure of a [Run] whose program did not exit with 0.
+const ErrExit object.Code = "exit-status"
+
+// Subprotocol is what a wrapper speaks, for finding one by service.
+var Subprotocol = object.NewSubprotocol("user-access", object.Doc("A command-line program."))
+
+// The members of the subprotocol. A call of Wait needs a deadline of its own, if the
+// program may outlast [object.Limits].Wait.
+var (
+	Start  = object.Achieve[Launch, Ref](Subprotocol, "start", object.Doc("Starts the program, and names the run."))
+	Write  = object.Achieve[Input, struct{}](Subprotocol, "write", object.Doc("Writes to a run's input. Answers once the program has room for it."))
+	Signal = object.Achieve[Interruption, struct{}](Subprotocol, "signal", object.Doc("Sends a signal to a run's process group."))
+	Wait   = object.Ask[Ref, Exit](Subprotocol, "wait", object.Doc("Answers once a run has ended."))
+	Read   = patterns.NewStream[Ref, Chunk](Subprotocol, "read", object.Doc("Gives a run's output, from its start to its end."))
+
+	Output = object.Emits[Chunk](Subprotocol, "output", object.Doc("A run has written something."))
+	Exited = object.Emits[Exit](Subprotocol, "exited", object.Doc("A run has ended."))
+
+	run = object.Achieve[Job, Result](Subprotocol, "run", object.Doc("Runs the program on an input, and answers with its output. Any exit but 0 is an error."))
+)
+
+// A Launch says how to start the program.
+type Launch struct {
+	Args    []string      `kqml:",omitempty" doc:"Each becomes one argument, after the operator's own."`
+	Timeout time.Duration `kqml:",omitempty" doc:"Shortens the operator's time limit."`
+}
+
+// A Job is a run with all of its input.
+type Job struct {
+	Launch
+	Input string `kqml:",omitempty" doc:"The whole of its standard input."`
+	Bytes []byte `kqml:",omitempty" doc:"Follows the input, for what is not text."`
+}
+
+// A Result is all that a run wrote.
+type Result struct {
+	Output string
+	Bytes  []byte `kqml:",omitempty"` // in place of Output, if that is not UTF-8
+	Errors string `kqml:",omitempty"`
+}
+
+// A Ref names a run.
+type Ref struct {
+	Run kqml.Symbol `kqml:",required" doc:"From the answer to start."`
+}
+
+// Input is for a run's standard input.
+type Input struct {
+	Ref
+	Text  string `kqml:",omitempty"`
+	Bytes []byte `kqml:",omitempty" doc:"Follows the text, for what is not."`
+	Close bool   `kqml:",omitempty" doc:"Ends the input after this."`
+}
+
+// An Interruption is a signal for a run.
+type Interruption struct {
+	Ref
+	Signal kqml.Symbol `kqml:",required" doc:"HUP, INT, QUIT, TERM, KILL, USR1, USR2, STOP or CONT."`
+}
+
+// A Chunk is some of a run's output. It need not be a whole line.
+type Chunk struct {
+	Ref
+	Stream kqml.Symbol // stdout or stderr
+	Text   string      `kqml:",omitempty"`
+	Bytes  []byte      `kqml:",omitempty"` // in place of Text, if that is not UTF-8
+}
+
+// An Exit says how a run ended.
+type Exit struct {
+	Ref
+	Code   int         // -1 after a signal
+	Signal kqml.Symbol `kqml:",omitempty"`
+	Limit  kqml.Symbol `kqml:",omitempty"` // time or output, if passing that ended it
+}
+
+// Run runs a wrapper's program to its end. If ctx ends first, or without a deadline after
+// [object.Limits].Wait, the program is stopped. The error is [ErrExit] unless it exits with 0,
+// and [object.ErrLimit] if it passes a limit.
+func Run(ctx context.Context, wrapper *object.Shadow, job Job) (result Result, err error) {
+	question, err := run.Message(job)
+	if err != nil {
+		return result, err
+	}
+	slot, err := wrapper.Open(ctx, question) // unlike a call, it sends discard
+	if err != nil {
+		return result, err
+	}
+	defer slot.Close()
+	answer, err := slot.Next(ctx)
+	if err == nil {
+		err = kqml.Unmarshal(answer.Content(), &result)
+	}
+	return result, err
+}
