@@ -50,6 +50,8 @@ var systems = map[string]system{
 	"secure":      {serve: serveSecure},
 	"dispatcher":  {serve: serveDispatcher},
 	"jetstream":   {serve: serveJetStream},
+	"parts":       {serve: serveParts},
+	"bidders":     {serve: serveBidders},
 
 	"voters":         {serve: serveVoters(roles.Tables)},
 	"located-voters": {serve: serveVoters(roles.Server)},

@@ -51,6 +51,9 @@ var rows = []row{
 	{"session-10", "us", []string{"bond", "ask", "server"}, sessionTime, []target{{"ask", 4}}},
 	{"votes-500", "per_lock", []string{"bond", "fifty"}, votesPerLock, []target{{"fifty", 1.5}}},
 	{"locations-500", "per_lock", []string{"bond", "fifty"}, nil, nil},
+	{"rows", "per_s", []string{"bond", "sql"}, rowRate, []target{{"sql", 0.4}}},
+	{"task-1000", "us", []string{"bond", "hundred"}, taskTime(false), []target{{"hundred", 1.25}}},
+	{"task-1000-stored", "us", []string{"bond", "hundred"}, taskTime(true), []target{{"hundred", 1.25}}},
 	{slowRow, "MB", []string{"bond", "in-memory"}, storedHeap, nil},
 }
 

@@ -112,7 +112,7 @@ func TestAgentsUseThePatterns(t *testing.T) {
 
 func TestStreamsArriveWholeAndInOrder(t *testing.T) {
 	nearAndFar(t, func(t *testing.T, w *world) {
-		for _, to := range []int{0, 1, 256, 512, 3000} {
+		for _, to := range []int{0, 1, 2048, 4096, 10_000} {
 			got := 0
 			for n, err := range count.All(ctx, w.find("numbers"), span{To: to}) {
 				got++
@@ -121,19 +121,19 @@ func TestStreamsArriveWholeAndInOrder(t *testing.T) {
 			is.Equal(t, got, to)
 		}
 		var results []string
-		for n, err := range count.All(ctx, w.find("numbers"), span{To: 5, FailAt: 2}) {
+		for n, err := range count.All(ctx, w.find("numbers"), span{To: 5, FailAt: 3}) {
 			results = append(results, fmt.Sprint(n.N, err))
 		}
 		for m, err := range patterns.StreamAll(ctx, w.find("numbers"), kqml.MustParse("(count :to 1)")) {
 			results = append(results, is.Must(m, err).Content().String())
 		}
-		is.Equal(t, results, []string{"1 <nil>", "0 out of fingers", "(:n 1)"})
+		is.Equal(t, results, []string{"1 <nil>", "2 <nil>", "0 out of fingers", "(:n 1)"})
 	})
 }
 
 func TestASlowLoopHoldsTheStreamBack(t *testing.T) {
 	nearAndFar(t, func(t *testing.T, w *world) {
-		for pad, most := range map[int]int64{0: 520, 1 << 20: 8} {
+		for pad, most := range map[int]int64{0: 4104, 1 << 20: 8} {
 			w.numbers.made.Store(0)
 			for n, err := range count.All(ctx, w.find("numbers"), span{To: 1e6, Pad: pad}) {
 				is.OK(t, err)

@@ -20,24 +20,21 @@ func NewStream[A, R any](s *object.Subprotocol, name string, traits ...object.Tr
 }
 
 // All asks the object, and yields the answers until the last, or until an error.
-// The object runs ahead of the loop by 512 answers or about 4 MiB at most.
+// The object runs ahead of the loop by 4,096 answers or about 4 MiB at most.
 // Leaving the loop ends the stream.
 func (s Stream[A, R]) All(ctx context.Context, to *object.Shadow, args A) iter.Seq2[R, error] {
 	return func(yield func(R, error) bool) {
-		var none R
+		var result, none R
 		query, err := s.op.Message(args)
-		if err != nil {
-			yield(none, err)
-			return
+		if err == nil {
+			err = standby(ctx, to, query, true, func(_ kqml.Message, content kqml.Value) bool {
+				result = none
+				err := kqml.Unmarshal(content, &result)
+				return yield(result, err) && err == nil
+			})
 		}
-		for m, err := range Standby(ctx, to, query) {
-			var result R
-			if err == nil {
-				err = kqml.Unmarshal(m.Content(), &result)
-			}
-			if !yield(result, err) || err != nil {
-				return
-			}
+		if err != nil && !errors.Is(err, io.EOF) {
+			yield(none, err)
 		}
 	}
 }
@@ -62,7 +59,7 @@ const (
 	windowKey   = ":window"
 	countKey    = ":count"
 	bytesKey    = ":bytes"
-	windowCount = 512
+	windowCount = 4096
 	windowBytes = 4 << 20
 )
 
@@ -70,13 +67,14 @@ const (
 // next as the loop takes them.
 func Standby(ctx context.Context, to *object.Shadow, query kqml.Message) iter.Seq2[kqml.Message, error] {
 	return func(yield func(kqml.Message, error) bool) {
-		if err := standby(ctx, to, query, yield); err != nil && !errors.Is(err, io.EOF) {
+		if err := standby(ctx, to, query, false, func(m kqml.Message, _ kqml.Value) bool { return yield(m, nil) }); err != nil && !errors.Is(err, io.EOF) {
 			yield(kqml.Message{}, err)
 		}
 	}
 }
 
-func standby(ctx context.Context, to *object.Shadow, query kqml.Message, yield func(kqml.Message, error) bool) error {
+// standby yields the content of each answer, and the message that it came in.
+func standby(ctx context.Context, to *object.Shadow, query kqml.Message, batches bool, yield func(m kqml.Message, content kqml.Value) bool) error {
 	slot, err := to.Open(ctx, kqml.NewMessage(kqml.Standby, query.Value()))
 	if err != nil {
 		return err
@@ -90,6 +88,13 @@ func standby(ctx context.Context, to *object.Shadow, query kqml.Message, yield f
 	}
 	next := kqml.NewMessage(kqml.Next, kqml.Value{}).With(kqml.InReplyTo, ready.Get(kqml.ReplyWith))
 	windowed, taken := !ready.Get(windowKey).IsZero(), credit{windowCount, windowBytes}
+	if windowed && batches {
+		next = next.With(batchKey, kqml.Word("t"))
+	}
+	take := func(m kqml.Message, content kqml.Value) bool {
+		taken = credit{taken.count + 1, taken.bytes + int64(len(content.String()))}
+		return yield(m, content)
+	}
 	for {
 		switch {
 		case !windowed:
@@ -102,9 +107,20 @@ func standby(ctx context.Context, to *object.Shadow, query kqml.Message, yield f
 			return err
 		}
 		answer, err := slot.Next(ctx)
-		if err != nil || !yield(answer, nil) {
+		if err != nil {
 			return err
 		}
-		taken = credit{taken.count + 1, taken.bytes + int64(len(answer.Content().String()))}
+		content, batch := answer.Content(), kqml.Value{}
+		if content.IsZero() && batches {
+			batch = answer.Get(batchKey)
+		}
+		if batch.IsZero() && !take(answer, content) {
+			return nil
+		}
+		for content := range batch.Items() {
+			if !take(answer, content) {
+				return nil
+			}
+		}
 	}
 }

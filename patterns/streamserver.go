@@ -1,12 +1,14 @@
 package patterns
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"math"
 	"runtime/debug"
 	"sync"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -23,7 +25,7 @@ func HandleStream[S, A, R any](s Stream[A, R], method func(S, context.Context, A
 			return err
 		}
 		answers := method(state, ctx, args)
-		out := &outflow{request: r, granted: make(chan struct{}, 1)}
+		out := &outflow{batcher: newBatcher(ctx, r), granted: make(chan struct{}, 1)}
 		if err := out.begin(); err != nil {
 			return err
 		}
@@ -32,31 +34,34 @@ func HandleStream[S, A, R any](s Stream[A, R], method func(S, context.Context, A
 			defer func() {
 				if cause := recover(); cause != nil {
 					exe.Logger().Error("stream panicked", "panic", cause, "stack", string(debug.Stack()))
-					r.Fail(object.ErrPanic.Errorf("the stream panicked: %v", cause))
+					out.fail(object.ErrPanic.Errorf("the stream panicked: %v", cause))
 				}
 			}()
-			if err := pour(ctx, answers, out); err != nil {
-				r.Fail(err)
+			if err := pour(answers, out); err != nil {
+				out.fail(err)
 			}
 		})
 		return nil
 	})
 }
 
-func pour[R any](ctx context.Context, answers iter.Seq2[R, error], out *outflow) error {
+func pour[R any](answers iter.Seq2[R, error], out *outflow) error {
 	for answer, err := range answers {
-		var content kqml.Value
-		if err == nil {
-			content, err = kqml.Marshal(&answer)
+		content, written := any(answer).(kqml.Value)
+		if err == nil && (!written || content.IsZero()) {
+			content, err = kqml.Marshal(new(answer))
 		}
 		if err == nil {
-			err = out.send(ctx, kqml.Tell, content)
+			err = out.tell(content)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return out.send(ctx, kqml.EOS, kqml.Value{})
+	if _, err := out.spend(0); err != nil {
+		return err
+	}
+	return out.send(kqml.NewMessage(kqml.EOS, kqml.Value{}))
 }
 
 // A credit is how much more may be sent. The last answer may overdraw bytes.
@@ -66,12 +71,12 @@ const boundless = math.MaxInt64 / 2
 
 // An outflow sends one stream's answers as its asker allows.
 type outflow struct {
-	request *object.Request
-	label   kqml.Value // of the query inside a standby
+	*batcher
 	granted chan struct{}
 
 	mu sync.Mutex
 	credit
+	batches bool
 }
 
 func (o *outflow) begin() error {
@@ -79,9 +84,6 @@ func (o *outflow) begin() error {
 	if !m.Is(kqml.Standby) && !m.Is(kqml.Generator) {
 		o.credit = credit{boundless, boundless}
 		return nil
-	}
-	if m.Is(kqml.Standby) {
-		o.label = m.Content().Get(kqml.ReplyWith)
 	}
 	o.request.OnSteer(o.grant)
 	return o.request.Reply(kqml.NewMessage(kqml.Ready, kqml.Value{}).With(kqml.ReplyWith, o.request.Label()).With(windowKey, kqml.Word("t")))
@@ -102,34 +104,42 @@ func (o *outflow) grant(m kqml.Message) {
 	add := func(have, more int64) int64 { return min(have+min(max(more, 0), boundless), boundless) }
 	o.mu.Lock()
 	o.credit = credit{add(o.count, more.count), add(o.bytes, more.bytes)}
+	o.batches = m.Get(batchKey).Is("t")
 	o.mu.Unlock()
-	select {
-	case o.granted <- struct{}{}:
-	default:
-	}
+	blocking.Nudge(o.granted)
 }
 
-func (o *outflow) spend(bytes int) bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	allowed := o.count > 0 && o.bytes > 0
-	if allowed {
-		o.credit = credit{o.count - 1, o.bytes - int64(bytes)}
-	}
-	return allowed
-}
-
-func (o *outflow) send(ctx context.Context, verb string, content kqml.Value) error {
-	for !o.spend(len(content.String())) {
+// spend waits until one more message is allowed, and reports whether it may join a batch.
+func (o *outflow) spend(bytes int) (batches bool, _ error) {
+	for {
+		o.mu.Lock()
+		allowed, batches := o.count > 0 && o.bytes > 0, o.batches
+		if allowed {
+			o.credit = credit{o.count - 1, o.bytes - int64(bytes)}
+		}
+		if o.mu.Unlock(); allowed {
+			return batches, nil
+		}
 		select {
 		case <-o.granted:
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		case <-o.ctx.Done():
+			return false, context.Cause(o.ctx)
 		}
 	}
-	m := kqml.NewMessage(verb, content)
-	if !o.label.IsZero() && o.label != o.request.Label() {
-		m = m.With(kqml.InReplyTo, o.label)
+}
+
+func (o *outflow) tell(content kqml.Value) error {
+	batches, err := o.spend(len(content.String()))
+	if err != nil {
+		return err
+	} else if batches {
+		return cmp.Or(o.add(content), context.Cause(o.ctx))
 	}
-	return o.request.Stream(ctx, m)
+	return o.send(kqml.NewMessage(kqml.Tell, content))
+}
+
+// fail lets the answers that came before the error go first.
+func (o *outflow) fail(err error) {
+	_ = o.send(kqml.Message{}) // err says more
+	o.request.Fail(err)
 }

@@ -107,7 +107,7 @@ func (t Table[T]) All(ctx context.Context, where ...Condition) ([]T, error) {
 }
 
 // Stream yields any number of matches, as they were at one moment, until the last or
-// an error. Neither end holds more than a few hundred.
+// an error. Neither end holds more than a few thousand.
 func (t Table[T]) Stream(ctx context.Context, where ...Condition) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		query, err := t.query(where)

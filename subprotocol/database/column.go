@@ -50,18 +50,28 @@ func exactly(s string) *big.Rat {
 	return r
 }
 
-// timeLayouts are RFC 3339, and what SQLite and its drivers write. With no zone a time is UTC.
-var timeLayouts = []string{
-	time.RFC3339, "2006-01-02 15:04:05Z07:00", time.DateTime, "2006-01-02T15:04:05", "2006-01-02 15:04:05 -0700 MST", time.DateOnly,
+// parseTime takes RFC 3339, and the forms of it that SQLite's own functions do: with a space
+// for the T, with no zone for UTC, or a date alone.
+func parseTime(s string) (t time.Time, ok bool) {
+	const day = len(time.DateOnly)
+	text := append(make([]byte, 0, len(time.RFC3339Nano)), s...)
+	switch {
+	case len(s) == day:
+		text = append(text, "T00:00:00Z"...)
+	case len(s) < len(time.DateTime):
+		return t, false
+	case !strings.ContainsAny(s[len(time.DateTime):], "Z+-"):
+		text = append(text, 'Z')
+	}
+	if text[day] == ' ' {
+		text[day] = 'T'
+	}
+	err := t.UnmarshalText(text)
+	return t, err == nil
 }
 
-func parseTime(s string) (t time.Time, ok bool) {
-	for _, layout := range timeLayouts {
-		if t, err := time.Parse(layout, s); err == nil {
-			return t, true
-		}
-	}
-	return t, false
+func appendTime(dst []byte, t time.Time) []byte {
+	return append(t.AppendFormat(append(dst, '"'), time.RFC3339Nano), '"')
 }
 
 var expectations = map[form]string{
@@ -125,7 +135,7 @@ func (c *column) appendValue(dst []byte, stored any) ([]byte, error) {
 			return c.pad(strconv.AppendFloat(dst, v, 'f', -1, 64), len(dst)), nil
 		}
 	case time.Time:
-		stored = v.UTC().Format(time.RFC3339Nano)
+		return appendTime(dst, v.UTC()), nil
 	case []byte:
 		if c.form == text && utf8.Valid(v) || c.form == decimal && decimalSyntax.Match(v) {
 			return c.appendValue(dst, string(v))
@@ -138,7 +148,7 @@ func (c *column) appendValue(dst []byte, stored any) ([]byte, error) {
 			}
 		case instant:
 			if t, ok := parseTime(v); ok {
-				stored = t.Format(time.RFC3339Nano)
+				return appendTime(dst, t), nil
 			}
 		case binary:
 			stored = []byte(v)
