@@ -15,6 +15,9 @@ import (
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
 	"github.com/bondkqml/bond/patterns/pubsub"
+	"github.com/bondkqml/bond/subprotocol/database"
+	"github.com/bondkqml/bond/subprotocol/scheduling"
+	"github.com/bondkqml/bond/subprotocol/wrapper"
 )
 
 func read(t *testing.T, text string) (config bond.Config, dir string, err error) {
@@ -55,6 +58,48 @@ state = { room = "café (\"big\")", lit = true, levels = [1, 2.5], owner = { nam
 	}
 }
 
+func TestServicesAreListed(t *testing.T) {
+	c, dir, err := read(t, `
+[[database]]
+name = "near"
+url = "shop.db"
+tables = ["part"]
+versions = { part = "revision" }
+[[database]]
+name = "far"
+url = "postgres://ann@db/shop"
+objects = ["note"]
+timeout = "1s"
+idle = "2s"
+[[wrapper]]
+name = "w"
+program = "p"
+command = ["./bin/p", "./x"]
+args = 1
+options = true
+env = ["A=b"]
+timeout = "3s"
+output-limit = 4
+parallel = 5
+cost = 6
+[scheduler]
+name = "s"
+parallel = 1
+contracts = 2
+keep = 3
+memory = 4`)
+	is.OK(t, err)
+	is.Equal(t, c.Databases, []database.Config{
+		{Name: "near", URL: filepath.Join(dir, "shop.db"), Tables: []string{"part"}, Versions: map[string]string{"part": "revision"}},
+		{Name: "far", URL: "postgres://ann@db/shop", Objects: []string{"note"}, Timeout: time.Second, Idle: 2 * time.Second},
+	})
+	is.Equal(t, c.Wrappers, []wrapper.Config{{
+		Name: "w", Program: "p", Command: []string{filepath.Join(dir, "bin", "p"), "./x"}, Args: 1, Options: true, Dir: dir, Env: []string{"A=b"},
+		Timeout: 3 * time.Second, OutputLimit: 4, Parallel: 5, Cost: 6,
+	}})
+	is.Equal(t, *c.Scheduler, scheduling.Config{Name: "s", Parallel: 1, Contracts: 2, Keep: 3, MaxBytes: 4})
+}
+
 func TestAWrongFileIsExplained(t *testing.T) {
 	for text, says := range map[string]string{
 		"name = 'a'\nlisen = []":                           "a.toml:2: unknown key lisen",
@@ -66,6 +111,9 @@ func TestAWrongFileIsExplained(t *testing.T) {
 		"[limits]\nwait = '5 minutes'":                     "a.toml:2:8: \"5 minutes\" is not a time",
 		"[limits]\nwait = 5":                               "is not a time",
 		"[object]\nname = 'a'":                             "needs a name and a kind",
+		"[[wrapper]]\ncommand = 'sort -n'":                 "a.toml:2:11: expected a list",
+		"[[wrapper]]\ncost = 'low'":                        "expected a number",
+		"[[database]]\nurl = 'a.db'":                       "number 1 needs a name",
 		"name = “alpha”":                                   "curly quotes",
 		"\nname = 'caf\xe9'":                               "a.toml:2: the text is not UTF-8",
 		"name = 'a'\nname = 'b'":                           "a.toml:2",

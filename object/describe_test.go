@@ -39,7 +39,9 @@ var (
 	turnstileKind = must(object.NewKind("turnstile",
 		object.Handle(pay, (*turnstile).pay),
 		object.HandleNotice(push, func(*turnstile, context.Context, struct{}) error { return nil }),
-		object.HandleLater(repair, func(_ *turnstile, _ context.Context, none struct{}, r object.Reply[struct{}]) error { return r.Send(none) }),
+		object.HandleLater(repair, func(_ *turnstile, _ context.Context, none struct{}, r object.Reply[struct{}]) error {
+			return r.Send(none)
+		}),
 		object.HandleFunc(survey, func(context.Context, struct{ Within time.Duration }) (tree, error) { return tree{}, nil }),
 		object.HandleFunc(deposit, func(_ context.Context, v kqml.Value) (kqml.Value, error) { return kqml.List(v), nil })))
 )

@@ -34,7 +34,7 @@ func TestScripts(t *testing.T) {
 		Condition: func(name string) (bool, error) { return name == "corpus" && corpus != "", nil },
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"serve": serverAt(":0", "ws://:0"), "serve-tls": serverAt("tls://:0", "wss://:0"), "replace": replace,
-			"terminate": terminate, "crash": crash, "ticks": ticks, "await": await, "echo-each": echoEach,
+			"terminate": terminate, "crash": crash, "ticks": ticks, "await": await, "echo-each": echoEach, "door": serveDoor,
 		},
 	})
 }

@@ -53,6 +53,10 @@ func (d *dashboard) perform(ctx context.Context, c call, yield func(any) error) 
 		return result(d.fleet.Objects(ctx, c.Executable, c.Query))
 	case "inspect":
 		return result(d.fleet.Inspect(ctx, c.Executable, c.Object))
+	case "describe":
+		return result(d.fleet.Describe(ctx, c.Executable, c.Object))
+	case "fill":
+		return result(c.Form.message(c.Object))
 	case "trace":
 		return d.streamTrace(ctx, c.Text, yield)
 	case "pretty":

@@ -43,7 +43,7 @@ func TestPage(t *testing.T) {
 		{"an object is seen and changed", changeProperty}, {"a conversation is followed", followConversation},
 		{"a deadlock is marked", markDeadlock}, {"markup stays text", showMarkup}, {"the console sends", useConsole},
 		{"a cut log opens", openLog}, {"100,000 objects are searched", searchObjects}, {"the dead come back", revive},
-		{"trees and absent clients show", showEvents}, {"sessions show", showSessions},
+		{"trees and absent clients show", showEvents}, {"sessions show", showSessions}, {"forms lead through the states", useForms},
 	} {
 		t.Run(step.name, func(t *testing.T) { step.run(t, s, page.in(t)) })
 	}

@@ -26,6 +26,7 @@ type call struct {
 	Property   string              `json:"property"`
 	Text       string              `json:"text"`
 	Query      observe.ObjectQuery `json:"query"`
+	Form       form                `json:"form"`
 }
 
 type frame struct {

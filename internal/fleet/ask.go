@@ -9,6 +9,7 @@ import (
 	"github.com/bondkqml/bond/internal/observe"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/subprotocol"
 )
 
 // This file has what is asked of one executable on a user's demand.
@@ -45,6 +46,17 @@ func (f *Fleet) Objects(ctx context.Context, executable string, q observe.Object
 // Inspect describes one object.
 func (f *Fleet) Inspect(ctx context.Context, executable, name string) (observe.Inspection, error) {
 	return askResident(ctx, f, executable, askInspection, observe.ObjectName{Object: kqml.Symbol(name)})
+}
+
+// Describe asks an object about its subprotocols.
+func (f *Fleet) Describe(ctx context.Context, executable, name string) ([]subprotocol.Description, error) {
+	w, err := f.wayTo(executable)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, pollPatience)
+	defer cancel()
+	return subprotocol.DescribeAll(ctx, w.shadow(name))
 }
 
 // Set writes a property.

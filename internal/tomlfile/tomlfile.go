@@ -84,6 +84,8 @@ func expected(goType string) string {
 		return "text in quotes"
 	case strings.HasPrefix(goType, "int"):
 		return "a whole number"
+	case goType == "float64":
+		return "a number"
 	}
 	return "a table"
 }

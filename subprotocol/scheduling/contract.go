@@ -120,14 +120,14 @@ func (c *contract) obtain(ctx context.Context, t *task) (result kqml.Value, by k
 		return result, by, err
 	}
 	var lost []*provider
+	turnedAway := false
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		released := c.market.nextRelease()
 		p, err := c.market.award(ctx, t, content, lost)
 		if p != nil {
 			by = kqml.Symbol(p.address)
-			c.report(t, TaskStatus{State: Running, Provider: by})
-			result, err = p.do(c.scheduler.exe.OnBehalf(ctx, c.principal), t.Task, content)
-			c.market.release(p, err)
+			result, err = c.give(ctx, t, content, p, turnedAway)
+			turnedAway = errors.Is(err, object.ErrBusy)
 		}
 		switch {
 		case err == nil, ctx.Err() != nil:
@@ -150,6 +150,22 @@ func (c *contract) obtain(ctx context.Context, t *task) (result kqml.Value, by k
 			return result, by, context.Cause(ctx)
 		}
 	}
+}
+
+// give calls a task that has been turned away running only if that does not happen again at once.
+func (c *contract) give(ctx context.Context, t *task, content kqml.Value, p *provider, turnedAway bool) (result kqml.Value, err error) {
+	defer func() { c.market.release(p, err) }()
+	running := sync.OnceFunc(func() { c.report(t, TaskStatus{State: Running, Provider: kqml.Symbol(p.address)}) })
+	if !turnedAway {
+		running()
+	}
+	doubt := time.AfterFunc(longestPause, running)
+	defer func() {
+		if !doubt.Stop() {
+			running() // waits for the timer's call, which must not come after later news
+		}
+	}()
+	return p.do(c.scheduler.exe.OnBehalf(ctx, c.principal), t.Task, content)
 }
 
 // report is for a task that is not done. It does nothing once the scheduler has closed.

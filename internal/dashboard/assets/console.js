@@ -48,12 +48,14 @@ function type(event) {
   else if (step && !draft.includes('\n') && exchanges[recalled + step]) draft = exchanges[recalled += step].text;
 }
 
+export const replyRow = r => h('div.reply', kqml(r.pretty), pill(span(r.took_ns), isFailure(r.verb) ? 'bad' : 'good'));
+
 const exchangeCard = x => h('section.card.exchange',
   h('header', kqml(x.text), h('div.tools', h('span.muted', `to ${x.via}`),
     x.open && h('button', { onclick: change(() => { x.stop(); x.open = false; }) }, 'Stop'))),
   h('div.body',
     x.received > x.replies.length && h('p.muted', `The last ${x.replies.length} of ${x.received} replies:`),
-    x.replies.map(r => h('div.reply', kqml(r.pretty), pill(span(r.took_ns), isFailure(r.verb) ? 'bad' : 'good'))),
+    x.replies.map(replyRow),
     x.error ? alarm(x.error) : x.received === 0 && h('p.muted', x.open ? 'Waiting for a reply…' : 'No reply.')));
 
 export function draw() {

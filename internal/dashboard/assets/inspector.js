@@ -5,7 +5,7 @@ import { bytes } from './format.js';
 import { ask } from './socket.js';
 import { Polled, change, href, redraw, state } from './state.js';
 import { alarm, kqml, party, pill } from './parts.js';
-import { compose } from './console.js';
+import { described } from './forms.js';
 
 const inspection = new Polled(400);
 let known = {}; // the last properties read, which stand while the object is busy
@@ -44,11 +44,6 @@ function propertyRow(e, object, property) {
       property.writable ? !state.read_only && h('button', { 'aria-label': `Edit ${property.name}`, onclick: edit }, 'Edit') : pill('read-only')]);
 }
 
-function operation(e, object, subprotocol, { name, verb }) {
-  const text = `(${verb} :receiver ${object} :ontology ${subprotocol} :content (${name}))`;
-  return state.read_only ? pill(name) : h('button.pill', { title: `Write this ${verb} in the console`, onclick: () => compose(e.name, text) }, name);
-}
-
 function busy(e, found) {
   const wait = state.waits.find(w => w.blocking && w.asker === `${found.name}@${e.name}`);
   return h('div.alarm.warn', `Its handler is busy, with ${bytes(found.queued)} queued, so its properties cannot be read now. `,
@@ -68,5 +63,5 @@ export function inspector(e, object) {
         h('h3', 'Properties'),
         h('div', known.properties.length ? known.properties.map(p => propertyRow(e, found.name, p)) : h('p.muted', found.busy ? 'Not read yet.' : 'It has none to show.')),
         h('h3', 'Subprotocols'),
-        found.subprotocols.map(s => h('div.subprotocol', h('strong', s.name), (s.operations ?? []).map(op => operation(e, found.name, s.name, op))))]));
+        described(e, found, known.properties)]));
 }
