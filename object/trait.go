@@ -64,11 +64,12 @@ func Leads(from, to string) Trait {
 func Performative() Trait { return Trait{func(t *traits) { t.performative = true }} }
 
 func (s *Subprotocol) checkTraits() error {
-	if s.steps != nil || s.performative {
-		return errors.New("Leads and Performative are for the members of a subprotocol") //nolint:staticcheck // Go names
-	} else if s.states == nil {
+	switch {
+	case s.steps != nil || s.performative:
+		return errors.New("the traits Leads and Performative are for the members of a subprotocol")
+	case s.states == nil:
 		return nil
-	} else if len(s.states) == 0 {
+	case len(s.states) == 0:
 		return errors.New("a state machine needs a property, and then its states")
 	}
 	errs := []error{checkName("a property", s.property)}

@@ -48,7 +48,7 @@ func startWorkers(dir, hub string, names ...string) workers {
 		}
 		go func() { // until the worker ends
 			defer said.Close()
-			for lines.Scan() { //nolint:revive // its log is of no interest here
+			for lines.Scan() { // its log is of no interest here
 			}
 		}()
 	}

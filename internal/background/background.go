@@ -4,7 +4,10 @@ package background
 
 import (
 	"context"
+	"errors"
+	"time"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/object"
 )
 
@@ -47,5 +50,21 @@ func Settle[R any](reply object.Reply[R], result R, err error) {
 		reply.Fail(err)
 	} else {
 		_ = reply.Send(result) // the asker may have gone
+	}
+}
+
+// Insist is [object.Object.Do] for what must not be skipped, however long the object's queue
+// is. life is from [object.Object.Pin].
+func Insist(life context.Context, o *object.Object, f func(context.Context) error) error {
+	for ran := false; ; {
+		err := o.Do(life, func(ctx context.Context) error {
+			ran = true
+			return f(ctx)
+		})
+		if ran || !errors.Is(err, object.ErrTimeout) && !errors.Is(err, object.ErrBusy) {
+			return err
+		} else if err := blocking.Sleep(life, 10*time.Millisecond); err != nil {
+			return err
+		}
 	}
 }

@@ -63,7 +63,7 @@ var (
 		form     form
 	}{
 		{regexp.MustCompile(`int`), integer}, {regexp.MustCompile(`char|clob|text`), text}, {regexp.MustCompile(`blob|bytea|binary`), binary},
-		{regexp.MustCompile(`real|floa|doub`), number}, {regexp.MustCompile(`^bool`), boolean}, {regexp.MustCompile(`^(datetime|timestamp)`), instant},
+		{regexp.MustCompile(`real|float|double`), number}, {regexp.MustCompile(`^bool`), boolean}, {regexp.MustCompile(`^(datetime|timestamp)`), instant},
 		{regexp.MustCompile(`^date$`), date}, {regexp.MustCompile(`^(dec|numeric)`), decimal},
 	}
 	declaredScale = regexp.MustCompile(`,\s*(\d{1,3})\s*\)`)

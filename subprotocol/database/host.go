@@ -91,7 +91,7 @@ func open(config Config) (p pool, release func(), err error) {
 	case scheme == "postgres" || scheme == "postgresql":
 		p.dialect = postgres
 	case isURL:
-		return p, nil, fmt.Errorf("the URL must be postgres://... or the path of a SQLite file, not %.20s://...", scheme)
+		return p, nil, fmt.Errorf("the URL must start with postgres://, not %.20s://, or be the path of a SQLite file", scheme)
 	default:
 		p.dialect = sqlite
 	}

@@ -123,7 +123,7 @@ func (t *table) insert(ctx context.Context, db session, p pattern) (stored kqml.
 	}
 	r, _ := t.reader(p.name, nil) // its own columns are there
 	err = ErrConstraint.Errorf("a rule of %s left the row out", p.name)
-	for stored, err = range s.rows(ctx, db, "INSERT INTO "+t.quoted+given+" RETURNING "+r.selected, r) { //nolint:revive // to the end, where it may yet fail
+	for stored, err = range s.rows(ctx, db, "INSERT INTO "+t.quoted+given+" RETURNING "+r.selected, r) { // to the end, where it may yet fail
 	}
 	return stored, err
 }

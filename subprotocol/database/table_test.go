@@ -62,7 +62,7 @@ func TestMistakesAreNamedAndChangeNothing(t *testing.T) {
 		insert (supplier :id 1 :name "acme") => (supplier :id 1 :name "acme")
 		ask-all (secret) => bad-argument: secret is not a table or a kind of object that is served; those are order-log, part, sample, supplier, person
 		ask-all (bond_objects) => bad-argument: bond_objects is not...
-		ask-all (supplier :nmae ?n) => bad-argument: supplier has no column nmae; it has id, name
+		ask-all (supplier :title ?n) => bad-argument: supplier has no column title; it has id, name
 		delete-all (supplier :|1=1;--| 1) => bad-argument: supplier has no column...
 		delete-all (supplier :id) => bad-argument: :id has no value
 		delete-all (supplier id 1) => bad-argument: expected a :keyword, found id

@@ -123,7 +123,7 @@ func (m *market) search(ctx context.Context, t Task) ([]*provider, error) {
 	}
 	meeting.Wait()
 	if found = slices.DeleteFunc(found, func(p *provider) bool { return p == nil }); len(found) == 0 {
-		return nil, cmp.Or(append(failures, fmt.Errorf("no provider meets %.200s", kqml.List(t.Needs...)))...)
+		return nil, cmp.Or(cmp.Or(failures...), fmt.Errorf("no provider meets %.200s", kqml.List(t.Needs...)))
 	}
 	return found, nil
 }

@@ -36,7 +36,7 @@ func TestWithoutADirectoryItsFollowersLearnThatItHasForgotten(t *testing.T) {
 		ref, last := w.submit(chain), make(chan error)
 		go func() {
 			var err error
-			for _, err = range scheduling.Follow(w.Context(), w.scheduler, ref) { //nolint:revive // to the last
+			for _, err = range scheduling.Follow(w.Context(), w.scheduler, ref) { // to the last
 			}
 			last <- err
 		}()

@@ -42,17 +42,8 @@ var schedulerKind = sync.OnceValues(func() (*object.Kind, error) {
 		object.Handle(AskContracts, (*scheduler).list))
 })
 
-// do runs f as a handler. It waits for as long as the scheduler lives, as f is a contract's progress.
 func (s *scheduler) do(f func(context.Context) error) error {
-	for ran := false; ; {
-		err := s.self.Do(s.life, func(ctx context.Context) error {
-			ran = true
-			return f(ctx)
-		})
-		if ran || s.life.Err() != nil {
-			return err
-		}
-	}
+	return background.Insist(s.life, s.self, f)
 }
 
 var errStarting = object.ErrBusy.Errorf("the scheduler is starting")

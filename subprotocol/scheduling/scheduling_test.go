@@ -69,7 +69,7 @@ func TestAFaultyContractIsRefusedByNameBeforeAnythingRuns(t *testing.T) {
 			`(:name a ANY :after (a) :do (work))`:               {Code: object.ErrCycle, Comment: "a waits for a"},
 			`(:name a :needs ((= skill fly)) :do (work))`:       {Code: scheduling.ErrNoProvider, Comment: "nobody can do the task a: no provider meets ((= skill fly))"},
 			`(:name a :needs ((= skill rare)) :do (work))`:      {Code: scheduling.ErrNoProvider, Comment: "task a: picky@picky-host: not on Fridays"},
-			`(:name a :provider ann :do (wrok :with $ok))`:      {Code: scheduling.ErrNoProvider, Comment: "task a: ann: it has no operation wrok"},
+			`(:name a :provider ann :do (play :with $ok))`:      {Code: scheduling.ErrNoProvider, Comment: "task a: ann: it has no operation play"},
 			`(:name a :provider anne :do (work))`:               {Code: scheduling.ErrNoProvider, Comment: "task a: unknown receiver: anne"},
 			`(:name a :needs ((skill)) :do (work))`:             {Code: scheduling.ErrNoProvider, Comment: "(skill) is not a constraint"},
 			`(:name a :do (work))`:                              {Code: object.ErrBadArgument, Comment: "the task a needs a :provider"},

@@ -83,8 +83,7 @@ func (w *wrapper) launch(ctx, wanted context.Context, l Launch) (*process, error
 		})
 		exit := p.supervise(life, cmp.Or(l.Timeout, w.config.Timeout))
 		announcing.Wait()
-		for self.Do(life, func(ctx context.Context) error { return w.finish(ctx, p, exit) }) != nil && life.Err() == nil { //nolint:revive // its queue was full for long
-		}
+		_ = background.Insist(life, self, func(ctx context.Context) error { return w.finish(ctx, p, exit) }) // fails only if the object is gone
 	})
 	return p, nil
 }
