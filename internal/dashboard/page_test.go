@@ -205,7 +205,9 @@ func TestReadOnlyPage(t *testing.T) {
 	p := openTab(t, s.url+"/?token=open-sesame-1234")
 	p.visit("executable/alpha/memo")
 	p.sees("[data-property=text]", "hello")
-	is.Equal(t, p.text("#inspector button"), "")
+	p.click(".subprotocol button", "set")
+	p.sees(".call", "Changes a property")
+	is.Equal(t, p.text("#inspector :is(.property, .call) button"), "")
 	p.visit("console")
 	p.sees(".empty", "Sending is turned off")
 }

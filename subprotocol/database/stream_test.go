@@ -69,17 +69,17 @@ func begin(s *site, rows iter.Seq2[supplier, error]) (finish func() (int, error)
 
 func TestAStreamHoldsUpNoWriteAndSeesNone(t *testing.T) {
 	onBoth(t, func(s *site) {
-		suppliers := s.addSuppliers(3000)
+		suppliers := s.addSuppliers(6000)
 		finish := is.Must(begin(s, suppliers.Stream(s.Context())))
-		is.Equal(s, is.Must(suppliers.DeleteAll(s.Context())), 3000)
-		is.Equal(s, is.Must(finish()), 3000)
+		is.Equal(s, is.Must(suppliers.DeleteAll(s.Context())), 6000)
+		is.Equal(s, is.Must(finish()), 6000)
 	})
 }
 
 func TestStreamsAndAnswersAreBounded(t *testing.T) {
 	onBoth(t, func(s *site) {
 		s.limits.MessageSize = 20_000
-		suppliers := s.addSuppliers(3000)
+		suppliers := s.addSuppliers(6000)
 		is.Failure(s, is.Err(suppliers.All(s.Context())), object.ErrLimit, "stream-all")
 		var open []func() (int, error)
 		for range 16 {
@@ -87,15 +87,15 @@ func TestStreamsAndAnswersAreBounded(t *testing.T) {
 		}
 		is.Failure(s, is.Err(begin(s, suppliers.Stream(s.Context()))), object.ErrBusy, "16")
 		is.Equal(s, is.Must(suppliers.Exists(s.Context())), true)
-		is.Equal(s, is.Must(open[0]()), 3000)
-		is.Equal(s, is.Must(is.Must(begin(s, suppliers.Stream(s.Context())))()), 3000)
+		is.Equal(s, is.Must(open[0]()), 6000)
+		is.Equal(s, is.Must(is.Must(begin(s, suppliers.Stream(s.Context())))()), 6000)
 	})
 }
 
 func TestAnAbandonedStreamGivesUpItsPlace(t *testing.T) {
 	onBoth(t, func(s *site) {
 		s.config.Idle = 200 * time.Millisecond
-		suppliers := s.addSuppliers(3000)
+		suppliers := s.addSuppliers(6000)
 		var open []func() (int, error)
 		is.Eventually(s, "more have begun than there are places", func() bool {
 			if finish, err := begin(s, suppliers.Stream(s.Context())); err == nil {
