@@ -207,10 +207,11 @@ func (t *errands) failTo(l *Link) {
 	}
 }
 
-// discardFrom ends the subscriptions and streams that l, now closed, asked for.
+// discardFrom ends the subscriptions and streams that l, now closed, asked for. A Bond object may
+// have kept any other question too.
 func (t *errands) discardFrom(l *Link) {
 	for _, r := range t.endWhere(l, func(r *errand) bool { return r.from == l }) {
-		if r.stays {
+		if r.stays || r.to.Peer() != "" {
 			m := kqml.NewMessage(kqml.Discard, kqml.Value{}).With(kqml.InReplyTo, r.question.label)
 			r.to.force(appendReaddressed(nil, m, address{}, r.sent))
 		}

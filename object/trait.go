@@ -51,8 +51,8 @@ func States(property string, states ...string) Trait {
 // without it may be used at any time.
 //
 // The step is taken when the handler returns no error, even if it will answer
-// later. A handler may also assign the property itself, as when a line drops, and
-// that then stands.
+// later. A handler may also assign the property another state, as when a line drops,
+// and that then stands. To stay where it is, it returns an error.
 func Leads(from, to string) Trait {
 	return Trait{func(t *traits) { t.steps = append(t.steps, step{from, to}) }}
 }

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"math"
 	"runtime/debug"
+	"strings"
 	"sync"
 
 	"github.com/bondkqml/bond/internal/blocking"
@@ -37,7 +38,11 @@ func HandleStream[S, A, R any](s Stream[A, R], method func(S, context.Context, A
 					out.fail(object.ErrPanic.Errorf("the stream panicked: %v", cause))
 				}
 			}()
-			if err := pour(answers, out); err != nil {
+			deliver := pour[R]
+			if strings.EqualFold(r.Verb(), kqml.Request) {
+				deliver = gather[R]
+			}
+			if err := deliver(answers, out); err != nil {
 				out.fail(err)
 			}
 		})
@@ -62,6 +67,23 @@ func pour[R any](answers iter.Seq2[R, error], out *outflow) error {
 		return err
 	}
 	return out.send(kqml.NewMessage(kqml.EOS, kqml.Value{}))
+}
+
+// gather answers a request, which gets one reply, with a list.
+func gather[R any](answers iter.Seq2[R, error], out *outflow) error {
+	var all []kqml.Value
+	limit, size := object.Self(out.ctx).Executable().Limits().MessageSize, 0
+	for answer, err := range answers {
+		content, unwritable := kqml.Marshal(&answer)
+		if err := cmp.Or(err, unwritable, context.Cause(out.ctx)); err != nil {
+			return err
+		} else if size += len(content.String()) + len(" "); size > limit {
+			return object.ErrLimit.Errorf("the answers would not fit in a message of %d bytes; use stream-all", limit)
+		}
+		all = append(all, content)
+	}
+	defer out.request.Release()
+	return out.send(kqml.NewMessage(kqml.Reply, kqml.List(all...)))
 }
 
 // A credit is how much more may be sent. The last answer may overdraw bytes.

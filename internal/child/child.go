@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -16,35 +17,48 @@ const grace = time.Second
 
 // A Process is a running program, and whatever it starts in its process group.
 type Process struct {
-	cmd  *exec.Cmd
-	done chan struct{}
-	err  error
+	cmd          *exec.Cmd
+	exited, done chan struct{}
+	err          error
+	terminate    func() (deadline time.Time) // asks the group to end, once
 }
 
-// Start runs cmd in a process group of its own. When the program ends, the rest
-// of the group is killed. On Linux so is all of it, if this process is killed outright.
+// Start runs cmd in a process group of its own. When the program ends, the rest of the
+// group is stopped. On Linux all of it is killed if this process is killed outright.
 func Start(cmd *exec.Cmd) (*Process, error) {
 	cmd.SysProcAttr, cmd.WaitDelay = groupLeader(), grace
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	p := &Process{cmd: cmd, done: make(chan struct{})}
 	untie, err := tie(cmd.Process)
 	if err != nil {
 		killGroup(cmd.Process)
 		_ = cmd.Wait() // it says "killed"
 		return nil, err
 	}
+	p := &Process{cmd: cmd, exited: make(chan struct{}), done: make(chan struct{}), terminate: sync.OnceValue(func() time.Time {
+		terminateGroup(cmd.Process)
+		return time.Now().Add(grace)
+	})}
 	go func() {
 		defer close(p.done)
 		defer untie()
 		p.err = cmd.Wait()
-		killGroup(cmd.Process)
+		close(p.exited)
+		for deadline := p.terminate(); groupLives(cmd.Process); time.Sleep(5 * time.Millisecond) {
+			if time.Now().After(deadline) {
+				killGroup(cmd.Process)
+				return
+			}
+		}
 	}()
 	return p, nil
 }
 
-// Done is closed once the program has ended.
+// Exited is closed once the program itself has ended.
+func (p *Process) Exited() <-chan struct{} { return p.exited }
+
+// Done is closed once its group has too.
 func (p *Process) Done() <-chan struct{} { return p.done }
 
 // Wait blocks until then, and returns what [exec.Cmd.Wait] did.
@@ -80,15 +94,9 @@ func (p *Process) Exit() (code int, signal string) {
 // Stop ends the group, and returns when the program has gone.
 func (p *Process) Stop() {
 	select {
-	case <-p.done:
-		return
-	default:
-		terminateGroup(p.cmd.Process)
+	case <-p.exited:
+	case <-time.After(time.Until(p.terminate())):
+		_ = p.Signal("KILL") // it is one
 	}
-	select {
-	case <-p.done:
-	case <-time.After(grace):
-		killGroup(p.cmd.Process)
-		<-p.done
-	}
+	<-p.done
 }

@@ -18,3 +18,4 @@ func tie(*os.Process) (untie func(), _ error)     { return func() {}, nil }
 func signalGroup(p *os.Process, _ syscall.Signal) { _ = p.Kill() }
 func terminateGroup(p *os.Process)                { _ = p.Kill() }
 func killGroup(p *os.Process)                     { _ = p.Kill() }
+func groupLives(*os.Process) bool                 { return false }

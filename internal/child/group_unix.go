@@ -20,3 +20,4 @@ func signalName(s syscall.Signal) string { return strings.TrimPrefix(unix.Signal
 func signalGroup(p *os.Process, s syscall.Signal) { _ = syscall.Kill(-p.Pid, s) } // it may have gone
 func terminateGroup(p *os.Process)                { signalGroup(p, syscall.SIGTERM) }
 func killGroup(p *os.Process)                     { signalGroup(p, syscall.SIGKILL) }
+func groupLives(p *os.Process) bool               { return syscall.Kill(-p.Pid, 0) == nil }

@@ -11,7 +11,7 @@ import (
 
 // A Table is a client's view of one table, or one kind of object. Rows are read into
 // a T, which is a struct or [kqml.Value]. Give a column that may be NULL a pointer,
-// a decimal a string, and one that the database fills in the option omitempty.
+// a decimal or a date a string, and one that the database fills in the option omitempty.
 type Table[T any] struct {
 	db   *object.Shadow
 	name string
@@ -137,7 +137,7 @@ func (t Table[T]) DeleteAll(ctx context.Context, where ...Condition) (int64, err
 // Update gives the matches the values in set, which is a struct or a map, and returns
 // their number.
 func (t Table[T]) Update(ctx context.Context, set any, where ...Condition) (int64, error) {
-	done, err := t.update(ctx, nil, set, where)
+	done, err := t.update(ctx, kqml.Value{}, set, where)
 	return done.Count, err
 }
 
@@ -145,11 +145,11 @@ func (t Table[T]) Update(ctx context.Context, set any, where ...Condition) (int6
 // returns the new one. If it has another, the error is [ErrConflict]; if there is no
 // match, [object.ErrSorry].
 func (t Table[T]) UpdateIf(ctx context.Context, version int64, set any, where ...Condition) (int64, error) {
-	done, err := t.update(ctx, &version, set, where)
+	done, err := t.update(ctx, kqml.Int(version), set, where)
 	return done.Version, err
 }
 
-func (t Table[T]) update(ctx context.Context, version *int64, set any, where []Condition) (updated, error) {
+func (t Table[T]) update(ctx context.Context, version kqml.Value, set any, where []Condition) (updated, error) {
 	query, err := t.query(where)
 	if err != nil {
 		return updated{}, err

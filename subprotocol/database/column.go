@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
@@ -51,9 +50,14 @@ func exactly(s string) *big.Rat {
 }
 
 // parseTime takes RFC 3339, and the forms of it that SQLite's own functions do: with a space
-// for the T, with no zone for UTC, or a date alone.
+// for the T, with no zone for UTC, or a date alone. It also takes what Go's driver writes.
 func parseTime(s string) (t time.Time, ok bool) {
 	const day = len(time.DateOnly)
+	if strings.Count(s, " ") > 1 {
+		parts := strings.SplitN(s, " ", 4)
+		t, err := time.Parse(time.DateTime+" -0700", strings.Join(parts[:3], " "))
+		return t, err == nil
+	}
 	text := append(make([]byte, 0, len(time.RFC3339Nano)), s...)
 	switch {
 	case len(s) == day:
@@ -137,7 +141,7 @@ func (c *column) appendValue(dst []byte, stored any) ([]byte, error) {
 	case time.Time:
 		return appendTime(dst, v.UTC()), nil
 	case []byte:
-		if c.form == text && utf8.Valid(v) || c.form == decimal && decimalSyntax.Match(v) {
+		if c.form == text || c.form == decimal && decimalSyntax.Match(v) {
 			return c.appendValue(dst, string(v))
 		}
 	case string:

@@ -72,7 +72,7 @@ func (p pool) explain(ctx context.Context, err error) error {
 }
 
 func (p pool) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, p.timeout, object.ErrTimeout.Errorf("the database took more than %v", p.timeout))
+	return context.WithTimeoutCause(ctx, p.timeout, ErrOverdue.Errorf("the database took more than %v", p.timeout))
 }
 
 // write makes all of f's changes, or none.

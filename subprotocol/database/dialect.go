@@ -20,11 +20,11 @@ type dialect struct {
 	driver, driverPackage string
 
 	// columns takes a table's name. For each column it gives the table as SQL writes
-	// it, a name, a type, and a place in the primary key or 0.
+	// it, what singles out a row if the primary key does not, a name, a type, and a place in
+	// that key or 0.
 	columns string
 
 	mark      string // quotes a name
-	rowID     string // stands in for a missing primary key
 	lock      string // after a select whose rows are about to change
 	byteOrder string // makes a text column sort by its bytes
 
@@ -42,10 +42,11 @@ func (d *dialect) quote(name string) string {
 }
 
 var sqlite = &dialect{
-	driver: "sqlite", driverPackage: "modernc.org/sqlite", rowID: "rowid",
-	mark:    "`", // in double quotes, a column that has been dropped would be taken for a string
-	columns: `SELECT printf('"%w"', $1), name, type, pk FROM pragma_table_xinfo($1) WHERE hidden <> 1 ORDER BY cid`,
-	settle:  settleSQLite, bind: bindSQLite, compared: comparedSQLite,
+	driver: "sqlite", driverPackage: "modernc.org/sqlite",
+	mark: "`", // in double quotes, a column that has been dropped would be taken for a string
+	columns: `SELECT printf('"%w"', $1), iif(EXISTS (SELECT 1 FROM pragma_table_list($1) WHERE type = 'table' AND NOT wr), '_rowid_', ''), name, type, pk
+		FROM pragma_table_xinfo($1) WHERE hidden <> 1 ORDER BY cid`,
+	settle: settleSQLite, bind: bindSQLite, compared: comparedSQLite,
 }
 
 // sqliteSource turns on the write-ahead log, without which a stream would hold up every write.
@@ -109,18 +110,28 @@ func bindSQLite(c *column, parsed any) (any, error) {
 
 func comparedSQLite(c *column, expression string, ordering bool) string {
 	switch {
-	case c.form == instant: // the second, and apart from it the fraction, which unixepoch would cut short
-		return fmt.Sprintf("(unixepoch(%[1]s, 'auto'), CASE substr(%[1]s, 20, 1) WHEN '.' THEN CAST(substr(%[1]s, 20) AS REAL) ELSE 0 END)", expression)
+	case c.form == instant:
+		return sqliteInstant(expression)
 	case c.form == decimal && ordering:
 		return "CAST(" + expression + " AS NUMERIC)"
 	}
 	return expression
 }
 
+// sqliteInstant is text that sorts as the times do, to the nanosecond, or NULL for what is no
+// time. unixepoch alone would drop the fraction, and knows no zone as Go's driver writes it.
+func sqliteInstant(t string) string {
+	zone := fmt.Sprintf("CAST(replace(ltrim(substr(%s, 20), '.0123456789 '), ':', '') AS INTEGER)", t) // 130 for +01:30
+	second := fmt.Sprintf("coalesce(unixepoch(%[1]s, 'auto'), unixepoch(substr(%[1]s, 1, 19)) - %[2]s / 100 * 3600 - %[2]s %% 100 * 60)", t, zone)
+	fraction := fmt.Sprintf("CASE substr(%[1]s, 20, 1) WHEN '.' THEN CAST(substr(%[1]s, 20) AS REAL) ELSE 0 END", t)
+	return fmt.Sprintf("((%s + 200000000000) || printf(' %%.9f', %s))", second, fraction) // twelve digits, in any year
+}
+
 var postgres = &dialect{
-	driver: "pgx", driverPackage: "github.com/jackc/pgx/v5/stdlib", mark: `"`, rowID: "tableoid, ctid", lock: " FOR UPDATE", byteOrder: ` COLLATE "C"`,
-	columns: `SELECT attrelid::regclass::text, attname, format_type(atttypid, NULL), coalesce(array_position(indkey::int2[], attnum) + 1, 0)
-		FROM pg_attribute LEFT JOIN pg_index ON indrelid = attrelid AND indisprimary
+	driver: "pgx", driverPackage: "github.com/jackc/pgx/v5/stdlib", mark: `"`, lock: " FOR UPDATE", byteOrder: ` COLLATE "C"`,
+	columns: `SELECT attrelid::regclass::text, CASE WHEN indkey IS NULL AND relkind IN ('r', 'p') THEN 'tableoid, ctid' ELSE '' END,
+			attname, format_type(atttypid, atttypmod), coalesce(array_position(indkey::int2[], attnum) + 1, 0)
+		FROM pg_attribute JOIN pg_class ON pg_class.oid = attrelid LEFT JOIN pg_index ON indrelid = attrelid AND indisprimary
 		WHERE attrelid = coalesce(to_regclass(quote_ident($1)), to_regclass($1)) AND attnum > 0 AND NOT attisdropped ORDER BY attnum`,
 	transaction: "SELECT txid_current()", outcome: "SELECT txid_status($1)",
 	settle: settlePostgres, bind: bindPostgres,
@@ -136,8 +147,10 @@ var postgresForms = map[string]struct {
 	"timestamp with time zone": {instant, true}, "timestamp without time zone": {instant, true}, "date": {date, false},
 }
 
+var typeModifier = regexp.MustCompile(`\(.*\)`)
+
 func settlePostgres(c *column, declared string) {
-	known, ok := postgresForms[declared]
+	known, ok := postgresForms[typeModifier.ReplaceAllString(declared, "")]
 	if c.form, c.read = known.form, c.quoted; !ok {
 		c.form = text
 	}
@@ -181,7 +194,7 @@ func (d *dialect) code(err error) object.Code {
 	if e, ok := errors.AsType[sqliteError](err); ok {
 		return cmp.Or(sqliteCodes[e.Code()&0xff], object.ErrFailed)
 	} else if e, ok := errors.AsType[postgresError](err); ok && e.SQLState() == "57014" { // the server's own limit on a statement
-		return object.ErrTimeout
+		return ErrOverdue
 	} else if ok {
 		return cmp.Or(postgresCodes[fmt.Sprintf("%.2s", e.SQLState())], object.ErrFailed)
 	} else if d == sqlite {

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/bondkqml/bond/internal/is"
-	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/subprotocol/database"
 )
 
@@ -124,7 +123,7 @@ func TestAWriteThatWaitsForALockGivesUp(t *testing.T) {
 		suppliers := s.addSuppliers(1)
 		other := is.Must(s.sql.Begin())
 		is.Must(other.Exec("UPDATE supplier SET name = 'held'"))
-		is.Failure(s, is.Err(suppliers.DeleteAll(s.Context())), object.ErrTimeout, "1s")
+		is.Failure(s, is.Err(suppliers.DeleteAll(s.Context())), database.ErrOverdue, "1s")
 		is.OK(s, other.Rollback())
 		is.Equal(s, is.Must(suppliers.All(s.Context())), []supplier{{1, "supplier 1"}})
 	})

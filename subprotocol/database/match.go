@@ -29,7 +29,7 @@ func (t term) holds(v kqml.Value) bool {
 }
 
 // compare orders numbers by value, times by instant, and other words and strings by
-// their text. Anything else is only ever equal to its like.
+// their text. A number is equal to a string only if it is spelled so, and a list only to its like.
 func compare(a, b kqml.Value) (order int, comparable bool) {
 	x, y := a.Text(), b.Text()
 	switch {
@@ -41,7 +41,7 @@ func compare(a, b kqml.Value) (order int, comparable bool) {
 		return 0, true
 	}
 	if isNumber(a) || isNumber(b) {
-		if m, n := exactly(x), exactly(y); m != nil && n != nil {
+		if m, n := exactly(a.String()), exactly(b.String()); m != nil && n != nil {
 			return m.Cmp(n), true
 		}
 		return 0, false

@@ -74,7 +74,15 @@ func appendTerms(items []kqml.Value, terms []term) []kqml.Value {
 	return items
 }
 
-func (o stored) text() string { return kqml.List(appendTerms(nil, o.properties)...).String() }
+// text refuses an object that could not be read again.
+func (k objects) text(o stored) (string, error) {
+	text := kqml.List(appendTerms(nil, o.properties)...).String()
+	if _, err := parseProperties(text); err != nil || len(text) > k.maxSize {
+		return "", object.ErrLimit.Errorf("the object %.80s would be too large: the limits are %d properties, %d levels and %d bytes",
+			o.get("id"), maxTerms, kqml.DefaultMaxDepth, k.maxSize)
+	}
+	return text, nil
+}
 
 // answer takes nil for all the keys.
 func (o stored) answer(name string, keys []string) kqml.Value {
@@ -161,10 +169,10 @@ func (k objects) insert(ctx context.Context, db session, p pattern) (kqml.Value,
 	o := stored{1, []term{{key: "id", value: kqml.String(strings.ToLower(rand.Text()))}}}
 	for _, t := range p.terms {
 		switch n, whole := t.value.Int(); {
-		case strings.EqualFold(t.key, "version") && (whole || isNull(t.value)):
+		case strings.EqualFold(t.key, "version") && (whole && n < 1<<62 || isNull(t.value)):
 			o.version = max(n, 1)
 		case strings.EqualFold(t.key, "version"):
-			return kqml.Value{}, bad("an object's :version is a whole number, not %.80s", t.value)
+			return kqml.Value{}, bad("an object's :version is a whole number below 2^62, not %.80s", t.value)
 		case !strings.EqualFold(t.key, "id"):
 			o.properties = append(o.properties, t)
 		case t.value.Kind() > kqml.KindString:
@@ -173,7 +181,11 @@ func (k objects) insert(ctx context.Context, db session, p pattern) (kqml.Value,
 			o.properties[0] = t
 		}
 	}
-	n, err := affected(db.ExecContext(ctx, "INSERT INTO bond_objects VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING", k.kind, o.id(), o.version, o.text()))
+	text, err := k.text(o)
+	if err != nil {
+		return kqml.Value{}, err
+	}
+	n, err := affected(db.ExecContext(ctx, "INSERT INTO bond_objects VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING", k.kind, o.id(), o.version, text))
 	if err == nil && n == 0 {
 		err = ErrConstraint.Errorf("there is already a %s with :id %.80s", p.name, o.get("id"))
 	}
@@ -224,10 +236,10 @@ func (k objects) change(ctx context.Context, db session, o stored, changes []ter
 			o.properties = append(o.properties, t)
 		}
 	}
-	text := o.text()
-	if len(o.properties) > maxTerms || len(text) > k.maxSize { // it could not be read again
-		return object.ErrLimit.Errorf("the object %.80s would be too large: the limits are %d properties and %d bytes", o.get("id"), maxTerms, k.maxSize)
+	text, err := k.text(o)
+	if err != nil {
+		return err
 	}
-	_, err := db.ExecContext(ctx, "UPDATE bond_objects SET version = version + 1, properties = $1 WHERE kind = $2 AND id = $3", text, k.kind, o.id())
+	_, err = db.ExecContext(ctx, "UPDATE bond_objects SET version = version + 1, properties = $1 WHERE kind = $2 AND id = $3", text, k.kind, o.id())
 	return err
 }

@@ -1,6 +1,7 @@
 package database_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -25,6 +26,8 @@ func TestVerbsOnObjects(t *testing.T) {
 		ask-all (person :id ?i :seen (< "2026-03-01T11:00:00Z")) => ((person :id "bob" :seen "2026-03-01T12:00:00+02:00"))
 		ask-all (person :id ?i :rule (= (> 1))) => ((person :id cy :rule (> 1)))
 		ask-all (person :id ?i :pets nil) => ((person :id "bob" :pets nil) (person :id cy :pets nil))
+		ask-if (person :age "030") => false
+		insert (person :version 9223372036854775807) => bad-argument: an object's :version is...
 		ask-if (person :age ?x :cash ?x) => false
 		achieve (update :where (person :id ann) :set (:age 31 :town "Ely") :version 1) => (:count 1 :version 2)
 		achieve (update :where (person :id ann) :set (:age 32) :version 1) => conflict: the person has version 2, not 1
@@ -53,6 +56,11 @@ func TestManyObjectsFromGo(t *testing.T) {
 		is.Equal(s, is.Must(people.One(s.Context(), database.Where("id", "=", last.ID))), person{last.ID, 1, 2, crowd[299].Tags})
 		is.Equal(s, is.Must(people.Update(s.Context(), map[string]int{"age": 5}, database.Where("age", ">", 0))), 200)
 		is.Equal(s, is.Must(people.DeleteAll(s.Context(), database.Where("version", "=", 2))), 200)
+		var wide string
+		for i := range 2000 {
+			wide += fmt.Sprintf(" :p%d 1", i)
+		}
+		is.Mentions(s, s.ask("insert", "(person"+wide+")"), "limit", "2000 properties") // with its id
 		is.Equal(s, len(is.Must(people.All(s.Context()))), 100)
 	})
 }

@@ -109,11 +109,16 @@ func parseQuery(content kqml.Value) (p pattern, err error) {
 		t := &p.terms[i]
 		if head := t.value.At(0).String(); comparisons[head] != nil && t.value.Len() == 2 {
 			t.comparison, t.value = head, t.value.At(1)
+		} else if head != "" && strings.Trim(head, "<>=!") == "" {
+			return p, bad(":%.80s: %.80s is no test: write one of = != < <= > >=, and one value", t.key, t.value)
 		} else if looksLikeVariable(t.value) {
 			t.comparison = ""
 		}
-		if t.isOrdering() && isNull(t.value) {
+		switch {
+		case t.isOrdering() && isNull(t.value):
 			return p, bad(":%.80s: nothing is less or more than nil", t.key)
+		case !t.isVariable() && looksLikeVariable(t.value):
+			return p, bad(":%.80s: a test takes a value, not the variable %.80s", t.key, t.value)
 		}
 	}
 	return p, nil

@@ -6,10 +6,12 @@ import (
 	"github.com/bondkqml/bond/patterns"
 )
 
-// The ways in which a database fails. Only after ErrUndecided may anything have changed.
+// The ways in which a database fails. Only after ErrUndecided may anything have changed, and after the
+// asker's own [object.ErrTimeout] or [object.ErrUnreachable].
 const (
 	ErrConstraint   object.Code = "constraint"   // the change would break a key or a check
 	ErrConflict     object.Code = "conflict"     // the row has another version by now
+	ErrOverdue      object.Code = "overdue"      // the work passed Config.Timeout or Config.Idle, and was given up
 	ErrDisconnected object.Code = "disconnected" // the database server is out of reach
 	ErrUndecided    object.Code = "undecided"    // it was lost during a commit, and cannot be asked how that ended
 )
@@ -39,7 +41,7 @@ var (
 type updateArgs struct {
 	Where   kqml.Value `kqml:",required" doc:"A query, such as (part :id 7)."`
 	Set     kqml.Value `kqml:",required" doc:"The new values, such as (:price 3)."`
-	Version *int64     `kqml:",omitempty" doc:"If given, there must be one match, and it must have this version."`
+	Version kqml.Value `kqml:",omitempty" doc:"An integer. If given, there must be one match, and it must have this version."`
 }
 
 type updated struct {

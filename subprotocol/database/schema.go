@@ -2,6 +2,8 @@ package database
 
 import (
 	"context"
+	"fmt"
+	"hash/crc32"
 	"maps"
 	"slices"
 	"strings"
@@ -18,6 +20,7 @@ type table struct {
 	columns             []*column
 	byName              map[string]*column
 	key                 []string // quoted; empty if there is no primary key
+	rowID               string
 	version             *column
 	readAt              time.Time
 }
@@ -26,8 +29,8 @@ func readTable(ctx context.Context, p pool, listed, version string) (*table, err
 	t := &table{dialect: p.dialect, listed: listed, versionName: version, readAt: time.Now(), byName: map[string]*column{}}
 	var name, declared string
 	var place int
-	key := map[int]string{}
-	for err := range scan(ctx, p, p.columns, []any{listed}, &t.quoted, &name, &declared, &place) {
+	key, types := map[int]string{}, crc32.NewIEEE()
+	for err := range scan(ctx, p, p.columns, []any{listed}, &t.quoted, &t.rowID, &name, &declared, &place) {
 		if err != nil {
 			return nil, err
 		}
@@ -38,10 +41,12 @@ func readTable(ctx context.Context, p pool, listed, version string) (*table, err
 			return nil, bad("the column %s of %s cannot be a keyword; list a view that renames it", c.quoted, listed)
 		}
 		t.settle(c, strings.ToLower(declared))
+		types.Write([]byte(declared))
 		if t.columns, t.byName[c.name] = append(t.columns, c), c; place > 0 {
 			key[place] = c.quoted
 		}
 	}
+	t.quoted += fmt.Sprintf(" /* %x */", types.Sum32()) // so that no statement prepared for other types is used again
 	for _, place := range slices.Sorted(maps.Keys(key)) {
 		t.key = append(t.key, key[place])
 	}

@@ -147,18 +147,22 @@ func (s *service) update(ctx context.Context, a updateArgs) (done updated, err e
 	if err != nil {
 		return done, err
 	}
+	version, whole := a.Version.Int()
+	if !whole && !isNull(a.Version) { // NULL counts as version 0
+		return done, bad(":version takes a whole number, not %.80s", a.Version)
+	}
 	p, from, err := s.query(ctx, a.Where, changes...)
 	if err != nil {
 		return done, err
 	}
 	err = s.write(ctx, func(ctx context.Context, db session) (err error) {
-		if a.Version != nil {
-			if err := checkVersion(ctx, db, from, p, *a.Version); err != nil {
+		if !a.Version.IsZero() {
+			if err := checkVersion(ctx, db, from, p, version); err != nil {
 				return err
 			}
-			done.Version = *a.Version + 1
+			done.Version = version + 1
 		}
-		if done.Count, err = from.update(ctx, db, p, changes); err == nil && a.Version != nil && done.Count != 1 {
+		if done.Count, err = from.update(ctx, db, p, changes); err == nil && !a.Version.IsZero() && done.Count != 1 {
 			return ErrConflict.Errorf("another %s came to match meanwhile", p.name)
 		}
 		return err

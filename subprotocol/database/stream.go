@@ -50,7 +50,7 @@ func (s *service) watch(ctx context.Context, taken *atomic.Int64, cancel context
 		if now := taken.Load(); now != before {
 			before = now
 		} else {
-			cancel(object.ErrTimeout.Errorf("the stream stood still for %v", s.idle))
+			cancel(ErrOverdue.Errorf("the stream stood still for %v", s.idle))
 		}
 	}
 }

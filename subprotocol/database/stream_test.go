@@ -103,6 +103,6 @@ func TestAnAbandonedStreamGivesUpItsPlace(t *testing.T) {
 			}
 			return len(open) > 2*16
 		})
-		is.Failure(s, is.Err(open[0]()), object.ErrTimeout, "stood still")
+		is.Failure(s, is.Err(open[0]()), database.ErrOverdue, "stood still")
 	})
 }

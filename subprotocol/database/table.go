@@ -49,18 +49,21 @@ func (s *statement) where(p pattern) string {
 		case isNull(t.value):
 			tests = append(tests, c.quoted+" IS NOT NULL")
 		default:
-			operator := strings.Replace(t.comparison, "!=", "IS DISTINCT FROM", 1) // which NULL is too
-			tests = append(tests, s.compared(c, c.quoted, t.isOrdering())+" "+operator+" "+s.compared(c, s.parameter(c, t.value), t.isOrdering()))
+			test := s.compared(c, c.quoted, t.isOrdering()) + " " + t.comparison + " " + s.compared(c, s.parameter(c, t.value), t.isOrdering())
+			if t.comparison == "!=" {
+				test += " OR " + c.quoted + " IS NULL"
+			}
+			tests = append(tests, test)
 		}
 	}
 	for _, tie := range p.ties() {
 		a, b := s.columnOf(tie[0]), s.columnOf(tie[1])
-		tests = append(tests, s.compared(a, a.quoted, false)+" IS NOT DISTINCT FROM "+s.compared(a, b.quoted, false))
+		tests = append(tests, s.compared(a, a.quoted, false)+" = "+s.compared(a, b.quoted, false)+" OR "+a.quoted+" IS NULL AND "+b.quoted+" IS NULL")
 	}
 	if tests == nil {
 		return ""
 	}
-	return " WHERE " + strings.Join(tests, " AND ")
+	return " WHERE (" + strings.Join(tests, ") AND (") + ")"
 }
 
 // selection orders by qualified names, as a bare one might mean a column as it is read.
@@ -133,7 +136,10 @@ func (t *table) remove(ctx context.Context, db session, p pattern, justOne bool)
 	if !justOne {
 		return s.exec(ctx, db, "DELETE FROM "+t.quoted+s.where(p))
 	}
-	key := cmp.Or(strings.Join(t.key, ", "), t.rowID)
+	key := cmp.Or(t.rowID, strings.Join(t.key, ", "))
+	if key == "" {
+		return 0, bad("%s is a view, in which nothing tells equal rows apart; use delete-all", p.name)
+	}
 	return s.exec(ctx, db, "DELETE FROM "+t.quoted+" WHERE ("+key+") IN ("+s.selection(key, p, 1)+t.lock+")")
 }
 

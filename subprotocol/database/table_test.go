@@ -70,6 +70,8 @@ func TestMistakesAreNamedAndChangeNothing(t *testing.T) {
 		delete-all (supplier :id "1 OR 1=1") => bad-argument: id takes a whole number of up to 64 bits, not "1 OR 1=1"
 		delete-all (supplier :name "x' OR ''='") => 0
 		delete-all (supplier :id (< nil)) => bad-argument: :id: nothing is less or more than nil
+		delete-all (supplier :name (!= ?x)) => bad-argument: :name: a test takes a value, not the variable ?x
+		delete-all (person :age (<> 7)) => bad-argument: :age: (<> 7) is no test...
 		insert (supplier :id 9223372036854775808 :name x) => bad-argument: id takes a whole number...
 		insert (supplier :id 2 :name (a b)) => bad-argument: name takes a string, not (a b)
 		insert (supplier :id 2 :name ?n) => bad-argument: :name: the variable ?n cannot be stored...
@@ -190,8 +192,46 @@ func TestAnAlteredTableIsFollowed(t *testing.T) {
 		s.serve().play(`insert (sample :id 1 :words "kept") => ...`)
 		s.exec("ALTER TABLE sample RENAME COLUMN words TO phrase")
 		is.Mentions(s, s.ask("delete-all", `(sample :words (!= "kept"))`), "column", "words")
-		s.play(`ask-all (sample :phrase ?p) => ((sample :phrase "kept"))`)
+		s.play(`ask-all (sample :phrase ?p :big ?b) => ((sample :phrase "kept" :big nil))`)
+		s.exec("ALTER TABLE sample DROP COLUMN big; ALTER TABLE sample ADD COLUMN big integer DEFAULT 1")
+		s.play(`ask-all (sample :unknown ?u) => bad-argument: ...
+		ask-all (sample :phrase ?p :big ?b) => ((sample :phrase "kept" :big 1))`)
 	})
+}
+
+func TestRowsThatOthersWrote(t *testing.T) {
+	onBoth(t, func(s *site) {
+		for id, at := range []time.Time{time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC), time.Date(2026, 3, 1, 8, 30, 0, 5e8, time.FixedZone("NST", -210*60)), time.Now().AddDate(100, 0, 0)} {
+			s.exec("INSERT INTO sample (id, at) VALUES ($1, $2)", id, at)
+		}
+		s.exec("INSERT INTO part (name) VALUES ('old'); CREATE VIEW listing AS SELECT name FROM part")
+		s.config.Tables = append(s.config.Tables, "listing")
+		s.serve().play(`
+		ask-one (sample :id 0 :at ?t) => (sample :id 0 :at "2026-03-01T12:00:00Z")
+		ask-if (sample :id 1 :at "2026-03-02T03:00:00.5+15:00") => true
+		delete-all (sample :at (!= "2026-03-01T12:00:00Z") :at (< "2100-01-01")) => 1
+		ask-all (sample :id ? :at (> "2000-01-01")) => ((sample :id 0 :at "2026-03-01T12:00:00Z") (sample :id 2 :at "2...
+		achieve (update :where (part) :set (:stock 1) :version nil) => (:count 1 :version 1)
+		achieve (update :where (part) :set (:stock 2) :version nil) => conflict: ...
+		delete-one (listing) => bad-argument: listing is a view...`)
+	})
+}
+
+func TestWhatOnlySQLiteHolds(t *testing.T) {
+	s := onSQLite(t)
+	s.exec(`INSERT INTO sample (id, at, words) VALUES (1, 1772366400, x'ff00'), (2, 'soon', NULL);
+		CREATE TABLE loose (code text PRIMARY KEY, what); INSERT INTO loose VALUES (NULL, 1), (NULL, '1');
+		CREATE TABLE tight (code text PRIMARY KEY) WITHOUT ROWID; INSERT INTO tight VALUES ('b'), ('a')`)
+	s.config.Tables = append(s.config.Tables, "loose", "tight")
+	s.serve().play(`
+	ask-all (sample :id ? :at "2026-03-01T12:00:00Z") => ((sample :id 1 :at 1772366400))
+	delete-all (sample :at (!= "2026-03-01T12:00:00Z")) => 0
+	ask-one (sample :words ?w) => failed: a value of words cannot be sent...
+	insert (sample :id 3 :ratio "NaN") => bad-argument: ratio: SQLite would store NaN as NULL
+	delete-one (loose) => 1
+	ask-all (loose :what ?) => ((loose :what "1"))
+	delete-one (tight) => 1
+	ask-all (tight) => ((tight :code "b"))`)
 }
 
 func TestAPlainAgentThatStopsSendingIsAnsweredInOrder(t *testing.T) {

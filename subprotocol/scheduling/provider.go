@@ -47,8 +47,8 @@ func (p *provider) shunned() error {
 func (p *provider) lacks(t Task) error {
 	name := t.Do.At(0).Text()
 	if p.speaks == nil || t.Verb != "" || slices.ContainsFunc(p.speaks, func(d subprotocol.Description) bool {
-		_, has := d.Operation(name)
-		return has
+		op, has := d.Operation(name)
+		return has && op.Verb != kqml.Subscribe
 	}) {
 		return nil
 	}

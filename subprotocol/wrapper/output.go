@@ -109,8 +109,11 @@ func textOrBytes(data []byte) (string, []byte) {
 }
 
 // result is for a run that has ended.
-func (o *output) result() (r Result) {
-	r.Output, r.Bytes = textOrBytes(o.written[stdout])
+func (o *output) result() (r yield) {
+	var text string
+	if text, r.Bytes = textOrBytes(o.written[stdout]); r.Bytes == nil {
+		r.Output = &text
+	}
 	r.Errors = strings.ToValidUTF8(string(o.written[stderr]), "\uFFFD")
 	return r
 }

@@ -3,8 +3,10 @@ package wrapper
 import (
 	"context"
 	"io"
+	"os"
 	"os/exec"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/bondkqml/bond/internal/child"
@@ -32,6 +34,10 @@ type process struct {
 	inputBytes  int
 	inputClosed bool
 
+	copying   sync.WaitGroup
+	outlets   []*os.File  // the ends from which its output is read
+	signalled atomic.Bool // by a caller
+
 	finished chan struct{} // closed once exit is set
 	exit     Exit
 }
@@ -45,7 +51,19 @@ type input struct {
 func startProcess(ref Ref, cmd *exec.Cmd, limit int) (p *process, err error) {
 	p = &process{Ref: ref, stop: make(chan kqml.Symbol, 1), inputs: make(chan input, maxWrites), finished: make(chan struct{})}
 	p.output = &output{ref: ref, room: limit, overflow: func() { p.end(outputLimit) }}
-	cmd.Stdout, cmd.Stderr = outlet{p.output, stdout}, outlet{p.output, stderr}
+	// With pipes of exec's own, the program would seem to run for as long as a child of it held one.
+	for s, sink := range []*io.Writer{stdout: &cmd.Stdout, stderr: &cmd.Stderr} {
+		from, to, err := os.Pipe()
+		if err != nil {
+			return nil, err
+		}
+		defer to.Close() //nolint:gocritic // once the program has its copy; the reader then ends with that
+		*sink, p.outlets = to, append(p.outlets, from)
+		p.copying.Go(func() {
+			defer from.Close()
+			_, _ = io.Copy(outlet{p.output, stream(s)}, from) // any failure is the end
+		})
+	}
 	if p.stdin, err = cmd.StdinPipe(); err == nil {
 		p.child, err = child.Start(cmd)
 	}
@@ -66,7 +84,7 @@ func (p *process) supervise(ctx context.Context, timeout time.Duration) Exit {
 	feeding.Go(p.feed)
 	exit := Exit{Ref: p.Ref}
 	select {
-	case <-p.child.Done():
+	case <-p.child.Exited():
 	case <-ctx.Done():
 	case exit.Limit = <-p.stop:
 	case <-time.After(timeout):
@@ -75,6 +93,10 @@ func (p *process) supervise(ctx context.Context, timeout time.Duration) Exit {
 	p.child.Stop()
 	_ = p.queue(input{last: true}) // it may be closed already
 	feeding.Wait()
+	for _, from := range p.outlets {
+		_ = from.SetReadDeadline(time.Now().Add(time.Second / 2)) // for a process that has left the group
+	}
+	p.copying.Wait()
 	if p.output.close() && exit.Limit == "" { // it ended before it could be stopped
 		exit.Limit = outputLimit
 	}

@@ -27,7 +27,7 @@ var (
 	Output = object.Emits[Chunk](Subprotocol, "output", object.Doc("A run has written something."))
 	Exited = object.Emits[Exit](Subprotocol, "exited", object.Doc("A run has ended."))
 
-	run = object.Achieve[Job, Result](Subprotocol, "run", object.Doc("Runs the program on an input, and answers with its output. Any exit but 0 is an error."))
+	run = object.Achieve[Job, yield](Subprotocol, "run", object.Doc("Runs the program on an input, and answers with its output. Any exit but 0 is an error."))
 )
 
 // A Launch says how to start the program.
@@ -46,8 +46,15 @@ type Job struct {
 // A Result is all that a run wrote.
 type Result struct {
 	Output string
-	Bytes  []byte `kqml:",omitempty"` // in place of Output, if that is not UTF-8
-	Errors string `kqml:",omitempty"`
+	Bytes  []byte // in place of Output, if that is not UTF-8
+	Errors string
+}
+
+// A yield is a Result as it is sent. With bytes it has no :output, which a task would take for an empty one.
+type yield struct {
+	Output *string `kqml:",omitempty"`
+	Bytes  []byte  `kqml:",omitempty"`
+	Errors string  `kqml:",omitempty"`
 }
 
 // A Ref names a run.
@@ -87,7 +94,7 @@ type Exit struct {
 
 // Run runs a wrapper's program to its end. If ctx ends first, or without a deadline after
 // [object.Limits].Wait, the program is stopped. The error is [ErrExit] unless it exits with 0,
-// and [object.ErrLimit] if it passes a limit.
+// [object.ErrLimit] if it passes a limit, and [object.ErrClosed] if it is ended from outside.
 func Run(ctx context.Context, wrapper *object.Shadow, job Job) (result Result, err error) {
 	question, err := run.Message(job)
 	if err != nil {

@@ -131,6 +131,7 @@ func (w *wrapper) signal(_ context.Context, i Interruption) (none struct{}, err 
 	} else if err := p.child.Signal(string(i.Signal)); err != nil {
 		return none, object.ErrBadArgument.Errorf("%v", err)
 	}
+	p.signalled.Store(true)
 	return none, nil
 }
 
@@ -163,7 +164,7 @@ func (w *wrapper) wait(_ context.Context, ref Ref, reply object.Reply[Exit]) err
 	return err
 }
 
-func (w *wrapper) run(ctx context.Context, job Job, reply object.Reply[Result]) error {
+func (w *wrapper) run(ctx context.Context, job Job, reply object.Reply[yield]) error {
 	wanted, err := reply.Keep()
 	if err != nil {
 		return err
@@ -172,12 +173,12 @@ func (w *wrapper) run(ctx context.Context, job Job, reply object.Reply[Result]) 
 	if err != nil {
 		return err
 	}
-	background.AnswerAfter(wanted, p.finished, reply, func() (Result, error) { return w.config.result(p) })
+	background.AnswerAfter(wanted, p.finished, reply, func() (yield, error) { return w.config.result(p) })
 	_ = p.queue(input{append([]byte(job.Input), job.Bytes...), true, func(error) {}}) // a program need not read its input
 	return nil
 }
 
-func (c Config) result(p *process) (Result, error) {
+func (c Config) result(p *process) (yield, error) {
 	result := p.output.result()
 	said := result.Errors[max(len(result.Errors)-500, 0):]
 	if said = strings.TrimSpace(strings.ToValidUTF8(said, "")); said != "" {
@@ -188,6 +189,8 @@ func (c Config) result(p *process) (Result, error) {
 		return result, object.ErrLimit.Errorf("%s was stopped at its time limit%s", c.Name, said)
 	case exit.Limit == outputLimit:
 		return result, object.ErrLimit.Errorf("%s was stopped at its output limit of %d bytes", c.Name, c.OutputLimit)
+	case (exit.Signal == "TERM" || exit.Signal == "KILL") && !p.signalled.Load(): // as when the machine shuts down: a scheduler tries elsewhere
+		return result, object.ErrClosed.Errorf("%s was ended from outside, by the signal %s", c.Name, exit.Signal)
 	case exit.Signal != "":
 		return result, ErrExit.Errorf("%s was ended by the signal %s%s", c.Name, exit.Signal, said)
 	case exit.Code != 0:

@@ -107,6 +107,7 @@ func TestBytesPassUnchanged(t *testing.T) {
 	_, w := serve(t, wrapper.Config{Command: []string{"cat"}})
 	ctx, binary, text := t.Context(), bytes.Repeat([]byte{0, 0xff, 0xc3}, 100_000), strings.Repeat("a😀", 100_000)
 	is.Equal(t, is.Must(wrapper.Run(ctx, w, wrapper.Job{Bytes: binary})), wrapper.Result{Bytes: binary})
+	is.Equal(t, is.Must(w.Ask(ctx, kqml.MustParseMessage(`(request :content (run :bytes "/w=="))`))).Content().String(), `(:bytes "/w==")`)
 	run := is.Must(wrapper.Start.Call(ctx, w, wrapper.Launch{}))
 	is.Must(wrapper.Write.Call(ctx, w, wrapper.Input{Ref: run, Text: text, Close: true}))
 	var read strings.Builder
@@ -220,6 +221,29 @@ func TestTheWholeGroupEndsWhenTheHostIsKilled(t *testing.T) {
 	is.Must(said.ReadString('\n'))
 	is.OK(t, host.Process.Kill())
 	is.Failure(t, host.Wait(), nil, "killed")
+	died()
+}
+
+func TestTheRestOfTheGroupGetsTimeToEnd(t *testing.T) {
+	_, w := serve(t, script(`trap 'exit 0' USR1; (trap 'echo tidied; exit' TERM; kill -USR1 $$; while :; do sleep 0.05; done) 2>/dev/null & wait`))
+	is.Equal(t, is.Must(wrapper.Run(t.Context(), w, wrapper.Job{})).Output, "tidied\n")
+}
+
+func TestAProgramThatIsEndedFromOutsideMayBeTriedElsewhere(t *testing.T) {
+	_, w := serve(t, script(`kill $$`))
+	is.Failure(t, is.Err(wrapper.Run(t.Context(), w, wrapper.Job{})), object.ErrClosed, "TERM")
+}
+
+func TestARunEndsWithAnAskerBehindARelay(t *testing.T) {
+	fifo := newFIFO(t)
+	o, _ := serve(t, family(fifo))
+	relay, asker := is.Must(object.Start(object.Config{Listen: []string{"tcp://127.0.0.1:0"}})), is.Must(object.Start(object.Config{}))
+	defer relay.Close()
+	is.Must(relay.Dial(t.Context(), o.Executable().URLs()[0]))
+	link := is.Must(asker.Dial(t.Context(), relay.URLs()[0]))
+	is.Must(link.Shadow("program@"+o.Executable().Name()).Start(t.Context(), kqml.MustParseMessage("(request :content (run))")))
+	died := bornAt(t, fifo)
+	is.OK(t, asker.Close())
 	died()
 }
 
