@@ -107,6 +107,8 @@ func lookupTime(system string) float64 {
 	names := 1_000_000
 	if system == "thousand" {
 		names = 1000
+	} else if *quick {
+		names /= 4
 	}
 	ctx := context.Background()
 	server := must(bond.Start(bond.Config{Directory: directory.Config{Central: true}}))

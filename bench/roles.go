@@ -130,7 +130,7 @@ func votesPerLock(system string) float64 {
 	}
 	first, last := int64(4*all), int64(10*all)
 	if *quick {
-		first, last = all, 3*all
+		first, last = all, 2*all
 	}
 	from, to := after(first), after(last)
 	locks := float64(to.Locks - from.Locks)

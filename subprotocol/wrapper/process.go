@@ -57,7 +57,7 @@ func startProcess(ref Ref, cmd *exec.Cmd, limit int) (p *process, err error) {
 		if err != nil {
 			return nil, err
 		}
-		defer to.Close() //nolint:gocritic // once the program has its copy; the reader then ends with that
+		defer to.Close() // once the program has its copy; the reader then ends with that
 		*sink, p.outlets = to, append(p.outlets, from)
 		p.copying.Go(func() {
 			defer from.Close()
