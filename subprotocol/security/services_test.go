@@ -35,7 +35,7 @@ func TestADatabasesVerbsAreItsOperations(t *testing.T) {
 func TestATaskHasItsSubmittersRightsEvenAfterARestart(t *testing.T) {
 	ctx, r := t.Context(), newRealm(t, security.Config{})
 	far := r.serve("far", security.Config{Relays: []string{"alpha"}, Allow: rules{
-		{Identity: "alpha", Object: "*"}, {Identity: "ann", Object: "echo"},
+		{Identity: "alpha", Object: "echo", Subprotocol: "bidding"}, {Identity: "alpha", Object: "counter"}, {Identity: "ann", Object: "echo"},
 	}}, bond.Config{})
 	allow := rules{{Identity: "ann", Object: "scheduler"}, {Identity: "ann", Object: "sleeper"}, {Identity: "ann", Object: "echo@far"}, {Identity: "ann", Object: "counter@far"}}
 	config := bond.Config{Scheduler: &scheduling.Config{}, Store: checkpoint.Config{Dir: t.TempDir()}, Config: object.Config{Connect: far.URLs()}}
