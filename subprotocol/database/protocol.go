@@ -16,26 +16,25 @@ const (
 	ErrUndecided    object.Code = "undecided"    // it was lost during a commit, and cannot be asked how that ended
 )
 
-// Subprotocol is what a database speaks, for finding one by service.
-var Subprotocol = object.NewSubprotocol("database", object.Doc(
+var subprotocol = object.NewSubprotocol("database", object.Doc(
 	"Rows and objects, each (TABLE :column value ...). In a query a value may be a ?variable, or a test such as (< 10)."))
 
 var (
-	insert = object.Achieve[kqml.Value, kqml.Value](Subprotocol, kqml.Insert, object.Performative(),
+	insert = object.Achieve[kqml.Value, kqml.Value](subprotocol, kqml.Insert, object.Performative(),
 		object.Doc("Stores a row, or all or none of a list of rows. Answers with what was stored."))
-	deleteOne = object.Achieve[kqml.Value, int64](Subprotocol, kqml.DeleteOne, object.Performative(),
+	deleteOne = object.Achieve[kqml.Value, int64](subprotocol, kqml.DeleteOne, object.Performative(),
 		object.Doc("Deletes the first match. Answers with 1, or 0."))
-	deleteAll = object.Achieve[kqml.Value, int64](Subprotocol, kqml.DeleteAll, object.Performative(),
+	deleteAll = object.Achieve[kqml.Value, int64](subprotocol, kqml.DeleteAll, object.Performative(),
 		object.Doc("Deletes every match. Answers with their number."))
-	askIf = object.Ask[kqml.Value, bool](Subprotocol, kqml.AskIf, object.Performative(),
+	askIf = object.Ask[kqml.Value, bool](subprotocol, kqml.AskIf, object.Performative(),
 		object.Doc("Says whether anything matches."))
-	askOne = object.Ask[kqml.Value, kqml.Value](Subprotocol, kqml.AskOne, object.Performative(),
+	askOne = object.Ask[kqml.Value, kqml.Value](subprotocol, kqml.AskOne, object.Performative(),
 		object.Doc("Answers with the first match, or with sorry."))
-	askAll = object.Ask[kqml.Value, []kqml.Value](Subprotocol, kqml.AskAll, object.Performative(),
+	askAll = object.Ask[kqml.Value, []kqml.Value](subprotocol, kqml.AskAll, object.Performative(),
 		object.Doc("Answers with every match, in one message."))
-	streamAll = patterns.NewStream[kqml.Value, kqml.Value](Subprotocol, kqml.StreamAll, object.Performative(),
+	streamAll = patterns.NewStream[kqml.Value, kqml.Value](subprotocol, kqml.StreamAll, object.Performative(),
 		object.Doc("Answers with each match in a message of its own."))
-	update = object.Achieve[updateArgs, updated](Subprotocol, "update", object.Doc("Changes every match, and raises its version."))
+	update = object.Achieve[updateArgs, updated](subprotocol, "update", object.Doc("Changes every match, and raises its version."))
 )
 
 type updateArgs struct {

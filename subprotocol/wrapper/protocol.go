@@ -12,22 +12,21 @@ import (
 // ErrExit is the failure of a [Run] whose program did not exit with 0.
 const ErrExit object.Code = "exit-status"
 
-// Subprotocol is what a wrapper speaks, for finding one by service.
-var Subprotocol = object.NewSubprotocol("user-access", object.Doc("A command-line program."))
+var subprotocol = object.NewSubprotocol("user-access", object.Doc("A command-line program."))
 
 // The members of the subprotocol. A call of Wait needs a deadline of its own, if the
 // program may outlast [object.Limits].Wait.
 var (
-	Start  = object.Achieve[Launch, Ref](Subprotocol, "start", object.Doc("Starts the program, and names the run."))
-	Write  = object.Achieve[Input, struct{}](Subprotocol, "write", object.Doc("Writes to a run's input. Answers once the program has room for it."))
-	Signal = object.Achieve[Interruption, struct{}](Subprotocol, "signal", object.Doc("Sends a signal to a run's process group."))
-	Wait   = object.Ask[Ref, Exit](Subprotocol, "wait", object.Doc("Answers once a run has ended."))
-	Read   = patterns.NewStream[Ref, Chunk](Subprotocol, "read", object.Doc("Gives a run's output, from its start to its end."))
+	Start  = object.Achieve[Launch, Ref](subprotocol, "start", object.Doc("Starts the program, and names the run."))
+	Write  = object.Achieve[Input, struct{}](subprotocol, "write", object.Doc("Writes to a run's input. Answers once the program has room for it."))
+	Signal = object.Achieve[Interruption, struct{}](subprotocol, "signal", object.Doc("Sends a signal to a run's process group."))
+	Wait   = object.Ask[Ref, Exit](subprotocol, "wait", object.Doc("Answers once a run has ended."))
+	Read   = patterns.NewStream[Ref, Chunk](subprotocol, "read", object.Doc("Gives a run's output, from its start to its end."))
 
-	Output = object.Emits[Chunk](Subprotocol, "output", object.Doc("A run has written something."))
-	Exited = object.Emits[Exit](Subprotocol, "exited", object.Doc("A run has ended."))
+	Output = object.Emits[Chunk](subprotocol, "output", object.Doc("A run has written something."))
+	Exited = object.Emits[Exit](subprotocol, "exited", object.Doc("A run has ended."))
 
-	run = object.Achieve[Job, yield](Subprotocol, "run", object.Doc("Runs the program on an input, and answers with its output. Any exit but 0 is an error."))
+	run = object.Achieve[Job, yield](subprotocol, "run", object.Doc("Runs the program on an input, and answers with its output. Any exit but 0 is an error."))
 )
 
 // A Launch says how to start the program.
