@@ -68,17 +68,21 @@ func (o *Object) describe(r *Request) error {
 			return r.permit(propertyAccess, describe)
 		}
 	}
-	all := []description{describedProperties}
-	for _, s := range o.class.kind.subprotocols {
-		all = append(all, s.description())
-	}
-	name := r.content.At(1)
+	all, name := o.class.descriptions(), r.content.At(1)
 	if name.IsZero() {
 		return r.answer(&all)
 	} else if i := slices.IndexFunc(all, func(d description) bool { return strings.EqualFold(string(d.Name), name.Text()) }); i >= 0 {
 		return r.answer(&all[i])
 	}
 	return ErrSorry.errorf("%s does not speak %s; it speaks %v", o.name, brief(name), o.class.subprotocols)
+}
+
+func (c *class) descriptions() []description {
+	all := []description{describedProperties}
+	for _, s := range c.kind.subprotocols {
+		all = append(all, s.description())
+	}
+	return all
 }
 
 func (s *Subprotocol) description() description {

@@ -87,13 +87,11 @@ func (t *inspections) giveUp(o *Object, reply Reply[observe.Inspection]) {
 
 // inspection returns what can be said without touching the state.
 func (o *Object) inspection() observe.Inspection {
-	found := observe.Inspection{Object: o.summary(), Subprotocols: []observe.Subprotocol{{
-		Name: propertyAccess, Operations: []observe.Operation{{Name: "get", Verb: kqml.AskOne}, {Name: "set", Verb: kqml.Achieve}},
-	}}}
-	for _, s := range o.class.kind.subprotocols {
-		spoken := observe.Subprotocol{Name: kqml.Symbol(s.name)}
-		for _, m := range s.members {
-			spoken.Operations = append(spoken.Operations, observe.Operation{Name: kqml.Symbol(m.name), Verb: kqml.Symbol(m.verb.String())})
+	found := observe.Inspection{Object: o.summary()}
+	for _, d := range o.class.descriptions() {
+		spoken := observe.Subprotocol{Name: d.Name}
+		for _, m := range d.Operations {
+			spoken.Operations = append(spoken.Operations, observe.Operation{Name: m.Name, Verb: m.Verb})
 		}
 		found.Subprotocols = append(found.Subprotocols, spoken)
 	}
