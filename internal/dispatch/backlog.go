@@ -72,6 +72,13 @@ func (n *Node) stock(s *session, given Entry) {
 	}
 }
 
+// append gives a parcel the session's next numbers.
+func (n *Node) append(s *session, p *Parcel) {
+	n.stock(s, Entry{s.Last + 1, n.now, p})
+	s.Last += p.Count
+	n.note(s)
+}
+
 func (n *Node) unstock(s *session) {
 	e := s.entries[0]
 	s.entries, s.bytes, n.stocked = dropFirst(s.entries), s.bytes-e.parcel.bytes, n.stocked-entryBytes

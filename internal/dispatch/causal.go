@@ -169,7 +169,5 @@ func (n *Node) release(s *session, p *Parcel) {
 		}
 	}
 	n.clockOf(s).add(p)
-	n.stock(s, Entry{s.Last + 1, n.now, p})
-	s.Last += p.Count
-	n.note(s)
+	n.append(s, p)
 }

@@ -17,6 +17,12 @@
 // and each parcel bears its publisher's. A session holds a parcel back until the
 // parts of that clock that concern its own groups have been delivered.
 //
+// # Agvents
+//
+// Every node holds the same [Knowledge]: the advertised types, the subscriptions to
+// them, and the graph of neighbours. Package agvent reads it to run behaviour, and
+// hands the chosen subscribers their agvents with [Node.Give].
+//
 // # What the host owes
 //
 // Messages to a peer arrive in order and once, from [Node.Up] until [Node.Down].

@@ -27,6 +27,7 @@ type debt struct {
 func (n *Node) handOver(s *session, to string) {
 	n.payDebt(s)
 	s.Leaving = to
+	n.relist(s)
 	n.note(s)
 	n.sendPiece(s, 0)
 }

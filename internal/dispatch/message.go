@@ -24,6 +24,8 @@ type Message struct {
 	Piece   *Piece    `kqml:",omitempty"`
 	More    *Transfer `kqml:",omitempty"`
 	Taken   *Transfer `kqml:",omitempty"`
+
+	Page *PageNews `kqml:",omitempty"`
 }
 
 // Size returns roughly the bytes of m as text.
@@ -43,6 +45,8 @@ func (m Message) Size() int {
 		size += item * len(m.Heads.Heads)
 	case m.Vouch != nil:
 		size += 2 * item * len(m.Vouch.Grown)
+	case m.Page != nil:
+		size += m.Page.size()
 	case m.Carry != nil:
 		size += m.Carry.Parcel.size()
 	case m.Replay != nil:

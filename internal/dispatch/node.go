@@ -79,6 +79,8 @@ type Node struct {
 	lastMove int64
 	arrivals map[string]*arrival
 
+	catalog catalog
+
 	inbox   []Message // from itself
 	stirred []*session
 	changed table[recordKey, change]
@@ -92,6 +94,8 @@ func New(config Config, host Host, records Records) (*Node, error) {
 		self:    &peer{name: config.Name, state: up},
 		vouched: map[string]int64{}, gone: map[string]time.Time{}, parcels: map[parcelID]*kept{}, arrivals: map[string]*arrival{},
 	}
+	n.catalog.own = newPage()
+	n.catalog.pages = map[string]*page{config.Name: n.catalog.own}
 	defer n.step()()
 	n.calm, n.swept = n.now, n.now
 	return n, n.restore(records)
@@ -112,6 +116,9 @@ func (n *Node) settle() {
 		m := n.inbox[0]
 		n.inbox = dropFirst(n.inbox)
 		n.handle(n.self, m)
+	}
+	if n.catalog.stale {
+		n.share()
 	}
 }
 
@@ -157,6 +164,8 @@ func (n *Node) handle(from *peer, m Message) {
 		n.onMore(from, m.More)
 	case m.Taken != nil:
 		n.onTaken(from, m.Taken)
+	case m.Page != nil:
+		n.onPage(from, m.Page)
 	}
 }
 
@@ -174,6 +183,7 @@ func (n *Node) send(to string, m Message) {
 func (n *Node) Tick() {
 	defer n.step()()
 	n.tickPeers()
+	n.tickCatalog()
 	for g := range n.groups.all() {
 		n.tickGroup(g)
 	}

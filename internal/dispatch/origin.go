@@ -67,7 +67,7 @@ func (n *Node) accept(publisher string, clock *Clock, events []kqml.Value) {
 	var groups, next []*group
 	start, size := 0, 0
 	for i, event := range events {
-		if next = n.index.Match(next[:0], event); size > parcelBytes || !slices.Equal(next, groups) {
+		if next = n.match(next[:0], event); size > parcelBytes || !slices.Equal(next, groups) {
 			n.issue(publisher, clock, groups, events[start:i])
 			groups, next, start, size = next, groups, i, 0
 		}

@@ -121,7 +121,7 @@ func (n *Node) view(s *session) ClientView {
 	}
 	v.Lost = s.Last - s.Received - v.Backlog
 	for sub := range s.subs.all() {
-		if v.Filters = append(v.Filters, sub.filter); len(v.Filters) == 4 {
+		if v.Filters = append(v.Filters, sub.filter.String()); len(v.Filters) == 4 {
 			break
 		}
 	}

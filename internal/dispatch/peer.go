@@ -28,6 +28,9 @@ type peer struct {
 	since    time.Time // if it is down
 	briefed  bool
 	asked    map[question]bool // those not yet answered
+
+	pageAsked, pageSeen int64 // the last that it has said of each
+	owedPage, owedSeen  bool
 }
 
 // A question is a Fetch, or with no group a Probe.
@@ -56,6 +59,7 @@ func (n *Node) meetAt(name string, urls []string) *peer {
 	if len(urls) > 0 {
 		p.urls = urls
 	}
+	n.catalog.stale = true // it may be a new neighbour
 	n.note(p)
 	n.host.Meet(name, p.urls)
 	return p
@@ -82,8 +86,9 @@ func (n *Node) Neighbor(name, url string) {
 func (n *Node) Up(name string) {
 	defer n.step()()
 	p := n.meet(name)
-	p.state = up
+	p.state, n.catalog.stale = up, true
 	n.greet(p)
+	n.sendPage(p)
 	for g := range n.groups.all() {
 		n.send(name, Message{Announce: new(g.Record)})
 		if g.Leader == name {
@@ -103,6 +108,7 @@ func (n *Node) Down(name string) {
 	if p := n.peers.get(name); p != nil && p.state != down {
 		p.state, p.since, p.briefed = down, n.now, false
 		n.abandonArrivals(name)
+		n.catalog.stale = true
 	}
 }
 

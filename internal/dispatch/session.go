@@ -54,6 +54,7 @@ type State struct {
 type session struct {
 	State
 	backlog
+	standing
 	subs   table[string, *subscription]
 	behind []*stream // those that have or lack something
 	held   int       // bytes in their queues
@@ -113,9 +114,10 @@ func (n *Node) attach(s *session, token string) Welcome {
 	n.trimBacklog(s, n.limits.Backlog)
 	n.note(s)
 	n.stir(s)
+	n.relist(s)
 	w := Welcome{Ticket: Ticket{s.Client, token, n.self.name, s.Move, s.Received}, Published: s.Published}
 	for sub := range s.subs.all() {
-		w.Subscriptions = append(w.Subscriptions, sub.filter)
+		w.Subscriptions = append(w.Subscriptions, sub.filter.String())
 	}
 	return w
 }
@@ -128,6 +130,7 @@ func (n *Node) detach(s *session) {
 	for sub := range s.subs.all() {
 		sub.answer(errMoved)
 	}
+	n.relist(s)
 	n.note(s)
 }
 

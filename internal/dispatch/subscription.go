@@ -16,7 +16,7 @@ const maxWaiting = 16
 type subscription struct {
 	session *session
 	group   *group
-	filter  string // as this client wrote it
+	filter  *rule.Filter // as this client wrote it
 	started bool
 	streams table[string, *stream] // by origin; any other is wanted from its beginning
 	waiting []func(error)
@@ -30,7 +30,7 @@ type SubscriptionState struct {
 }
 
 func (sub *subscription) state() SubscriptionState {
-	state := SubscriptionState{Client: sub.session.Client, Group: sub.group.Group, Filter: sub.filter, Started: sub.started}
+	state := SubscriptionState{Client: sub.session.Client, Group: sub.group.Group, Filter: sub.filter.String(), Started: sub.started}
 	for st := range sub.streams.all() {
 		state.Cursors = append(state.Cursors, st.Cursor)
 	}
@@ -40,10 +40,14 @@ func (sub *subscription) state() SubscriptionState {
 func (sub *subscription) active() bool { return sub.started && sub.session.here() }
 
 func (sub *subscription) answer(err error) {
-	for _, done := range sub.waiting {
+	answer(sub.waiting, err)
+	sub.waiting = nil
+}
+
+func answer(waiting []func(error), err error) {
+	for _, done := range waiting {
 		done(err)
 	}
-	sub.waiting = nil
 }
 
 // Subscribe adds a subscription, unless the client has one like it. If it returns
@@ -66,7 +70,7 @@ func (n *Node) Subscribe(client string, move int64, f *rule.Filter, done func(er
 		if err != nil {
 			return err
 		}
-		sub = n.subscribe(s, g, f.String())
+		sub = n.subscribe(s, g, f)
 	}
 	if sub.waiting = append(sub.waiting, done); sub.started || sub.group.ready {
 		n.start(sub)
@@ -81,7 +85,7 @@ func (s *session) find(f *rule.Filter) *subscription {
 	return nil
 }
 
-func (n *Node) subscribe(s *session, g *group, filter string) *subscription {
+func (n *Node) subscribe(s *session, g *group, filter *rule.Filter) *subscription {
 	sub := &subscription{session: s, group: g, filter: filter}
 	s.subs.put(g.Group, sub)
 	g.subs.put(s, sub)
@@ -111,6 +115,11 @@ func (n *Node) start(sub *subscription) {
 		}
 		n.note(sub)
 	}
+	n.relist(s)
+	if waiting := sub.waiting; len(waiting) > 0 && n.catalog.covers(sub.filter) {
+		sub.waiting = nil
+		n.whenShared(func() { answer(waiting, nil) })
+	}
 	sub.answer(nil)
 }
 
@@ -120,7 +129,7 @@ func (n *Node) resume(s *session, state SubscriptionState, f *rule.Filter) {
 	if g == nil {
 		g = n.addGroup(state.Group, f)
 	}
-	sub := n.subscribe(s, g, state.Filter)
+	sub := n.subscribe(s, g, f)
 	sub.started = state.Started
 	for _, c := range state.Cursors {
 		sub.stream(c.Origin).Cursor = c
@@ -167,4 +176,5 @@ func (n *Node) unsubscribe(sub *subscription) {
 	n.erase(sub)
 	n.review(g)
 	n.stir(s)
+	n.relist(s)
 }

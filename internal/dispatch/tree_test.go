@@ -127,7 +127,7 @@ func TestRivalLeadersMerge(t *testing.T) {
 }
 
 func TestATreeIsRepaired(t *testing.T) {
-	for victim, want := range map[string]string{"b": "a(c(f) d e)", "a": "f(c(b) d e)"} {
+	for victim, want := range map[string]string{"b": "a(c(f) d e)", "a": "b(c(f) d e)"} {
 		s := newScene(t, 7, dispatch.Limits{})
 		members, outsider := s.group("abcdef"), s.client("g")
 		s.byName[victim].crash()

@@ -21,6 +21,7 @@ import (
 type Filter struct {
 	text, key string
 	types     []string // folded and sorted; nil if any will do
+	onAgvent  bool
 
 	pattern   kqml.Pattern // zero for a rule
 	condition *expr        // nil for a pattern
@@ -44,7 +45,7 @@ func Parse(text string) (*Filter, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Filter{text: strings.TrimSpace(text), condition: literal(truth(true))}
+	f := &Filter{text: strings.TrimSpace(text), condition: literal(truth(true)), onAgvent: strings.EqualFold(parsed.On, "onAgvent")}
 	if parsed.Where != nil {
 		if f.condition, err = parsed.Where.whole(true); err != nil {
 			return nil, err
@@ -99,6 +100,14 @@ func (f *Filter) String() string { return f.text }
 // parentheses, the spelling of numbers, or the order of things that have none.
 // Filters with the same key match the same events.
 func (f *Filter) Key() string { return f.key }
+
+// Types returns, in lower case, the types that the filter can match, or nil for any.
+// The slice must not be changed.
+func (f *Filter) Types() []string { return f.types }
+
+// OnAgvent reports whether the filter is a rule that says onAgvent. It matches the
+// same events as one that says onEvent.
+func (f *Filter) OnAgvent() bool { return f.onAgvent }
 
 // Match reports whether the filter wants the event.
 func (f *Filter) Match(event kqml.Value) bool {

@@ -18,7 +18,8 @@ const (
 
 type ruleSyntax struct {
 	Name  string       `parser:"'rule' @Name"`
-	Types []string     `parser:"On @Name (',' @Name)*"`
+	On    string       `parser:"@On"`
+	Types []string     `parser:"@Name (',' @Name)*"`
 	Where *disjunction `parser:"(Where @@)?"`
 }
 

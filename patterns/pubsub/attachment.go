@@ -54,6 +54,11 @@ func (c *Client) attach(ctx context.Context, url string) (_ *attachment, err err
 			return nil, err
 		}
 	}
+	if c.arrive != nil {
+		if err := c.arrive(ctx, Visit{w.Client, at.to, at.ctx}); err != nil {
+			return nil, err
+		}
+	}
 	c.enter(at, w)
 	if _, err := acknowledge.Call(ctx, at.to, receipt{at.badge, w.Received}); err != nil {
 		return nil, err

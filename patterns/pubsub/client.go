@@ -20,9 +20,10 @@ import (
 // Its methods are safe for concurrent use. Apart from Next, they wait no longer
 // than [object.Limits].Wait if their context has no deadline.
 type Client struct {
-	exe  *object.Executable
-	save func(Ticket) error
-	work chan struct{} // there is something to send
+	exe    *object.Executable
+	save   func(Ticket) error
+	arrive func(context.Context, Visit) error
+	work   chan struct{} // there is something to send
 
 	mu      sync.Mutex
 	changed chan struct{} // closed at the next change, if anyone waits
@@ -46,11 +47,23 @@ type ClientConfig struct {
 	// final one at MoveOut. It is for a client that must outlive its process. After a
 	// crash, it gets again what it had not yet finished with.
 	Save func(Ticket) error
+
+	// Arrive, if not nil, is called each time that the client has moved in, by itself
+	// too, before it publishes or takes anything there. An error fails that move.
+	Arrive func(context.Context, Visit) error
+}
+
+// A Visit lets a protocol that rides along with a client, as that of agvents does,
+// talk to the executable where the client is.
+type Visit struct {
+	Client     string
+	Dispatcher *object.Shadow  // on the client's own link
+	Context    context.Context // ends when the client leaves, or the link breaks
 }
 
 // NewClient returns a client that has yet to move in.
 func NewClient(exe *object.Executable, config ClientConfig) *Client {
-	c := &Client{exe: exe, save: config.Save, ticket: config.Ticket, work: make(chan struct{}, 1)}
+	c := &Client{exe: exe, save: config.Save, arrive: config.Arrive, ticket: config.Ticket, work: make(chan struct{}, 1)}
 	c.finished = c.ticket.Received
 	return c
 }

@@ -116,7 +116,7 @@ func (c Config) check(exe object.Limits) error {
 	if l := c.Limits; min(l.Backlog, l.Backlogs, l.Log, l.Clients, c.MaxBytes) < 0 || min(l.Age, l.Away, l.Hold) < 0 {
 		return errors.New("a dispatcher's limit cannot be negative")
 	}
-	if size, depth := 8*maxEventSize, 2*maxEventDepth; exe.MessageSize < size || exe.Nesting < depth {
+	if size, depth := 8*dispatch.MaxEventSize, 2*dispatch.MaxEventDepth; exe.MessageSize < size || exe.Nesting < depth {
 		return fmt.Errorf("a dispatcher needs limits of at least %d for a message's size, and %d for its nesting", size, depth)
 	}
 	return nil

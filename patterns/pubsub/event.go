@@ -4,15 +4,10 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/bondkqml/bond/internal/dispatch"
 	"github.com/bondkqml/bond/internal/named"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
-)
-
-// These leave room for what dispatchers wrap an event in.
-const (
-	maxEventSize  = 1 << 20
-	maxEventDepth = 64
 )
 
 // An Event is what a subscriber gets.
@@ -44,29 +39,5 @@ func contentOf(event any) (v kqml.Value, err error) {
 	if v, err = named.Marshal(event); err != nil {
 		return v, object.ErrBadArgument.Errorf("cannot publish a %T: %v", event, err)
 	}
-	return v, checkEvent(v)
-}
-
-func checkEvent(v kqml.Value) error {
-	text := v.String()
-	if len(text) > maxEventSize {
-		return object.ErrLimit.Errorf("an event of %d bytes is too large: the limit is %d", len(text), maxEventSize)
-	}
-	n, sound := 0, true
-	for item := range v.Items() {
-		keyword := item.String()[0] == ':'
-		sound = sound && (n > 0 || item.Kind() == kqml.KindWord && !keyword) && (n%2 == 0 || keyword)
-		n++
-	}
-	if !sound || n%2 == 0 {
-		return object.ErrBadArgument.Errorf("an event is (type :key value ...), not %.80s", text)
-	}
-	if len(text) > maxEventDepth && strings.Count(text, "(")+strings.Count(text, "'")+strings.Count(text, "`")+strings.Count(text, ",") > maxEventDepth {
-		r := kqml.NewReader(strings.NewReader(text))
-		r.MaxDepth = maxEventDepth
-		if _, err := r.Read(); err != nil {
-			return object.ErrLimit.Errorf("the event is nested too deeply: the limit is %d levels", maxEventDepth)
-		}
-	}
-	return nil
+	return v, dispatch.CheckEvent(v)
 }

@@ -25,7 +25,7 @@ func (d *dispatcher) servePlain(_ context.Context, r *object.Request) error {
 }
 
 func (d *dispatcher) publishPlain(r *object.Request) error {
-	if err := checkEvent(r.Content()); err != nil {
+	if err := dispatch.CheckEvent(r.Content()); err != nil {
 		return err
 	} else if err := d.awaitRoom(r.Content()); err != nil {
 		return err

@@ -190,7 +190,7 @@ func (d *dispatcher) publish(ctx context.Context, p publication, reply object.Re
 	}
 	events := slices.Collect(p.Events.Items())
 	for _, event := range events {
-		if err := checkEvent(event); err != nil {
+		if err := dispatch.CheckEvent(event); err != nil {
 			return err
 		}
 	}
