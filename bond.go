@@ -1,7 +1,7 @@
 // Package bond assembles a whole server from the other packages, as bondexec
 // serve does: an executable with a facilitator, a directory, a store, agent
-// control and, if asked for, a dispatcher, databases, wrappers, a scheduler and trust.
-// This is bondexec serve with one more kind:
+// control and, if asked for, a dispatcher of events and agvents, databases,
+// wrappers, a scheduler and trust. This is bondexec serve with one more kind:
 //
 //	func main() {
 //		bond.Main(checkpoint.Of[Counter]{Kind: counterKind, Durable: true})
@@ -29,6 +29,7 @@ import (
 	"github.com/bondkqml/bond/internal/dispatch"
 	"github.com/bondkqml/bond/internal/transport"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns/agvent"
 	"github.com/bondkqml/bond/patterns/pubsub"
 	"github.com/bondkqml/bond/roles"
 	"github.com/bondkqml/bond/subprotocol/checkpoint"
@@ -54,6 +55,9 @@ type Config struct {
 	// Dispatcher, if not nil, makes it one. Its Dir, MaxBytes and Advertise are by
 	// default those of Store and Directory.
 	Dispatcher *pubsub.Config
+
+	// Agvents bounds the behaviour that a dispatcher runs.
+	Agvents agvent.Limits
 
 	// Locations, if not nil, makes it a location server for role sessions.
 	Locations *roles.ServerConfig
@@ -188,6 +192,8 @@ func (s *Server) assemble(config Config) (err error) {
 	}
 	if config.Dispatcher != nil {
 		if err := pubsub.Host(s.Executable, config.dispatcher()); err != nil {
+			return err
+		} else if err := agvent.Host(s.Executable, config.Agvents); err != nil {
 			return err
 		}
 	}

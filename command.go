@@ -40,7 +40,7 @@ func Command(base Config) *cli.Command {
 			&cli.BoolFlag{Name: "central", Usage: "be the central directory"},
 			&cli.StringFlag{Name: "directory", Usage: "join the central directory at `URL`"},
 			&cli.StringSliceFlag{Name: "advertise", Usage: "have the directory, and dispatchers, send others to this `URL`", DefaultText: "those listened on"},
-			&cli.BoolFlag{Name: "dispatcher", Usage: "serve publishers and subscribers"},
+			&cli.BoolFlag{Name: "dispatcher", Usage: "serve publishers and subscribers, of events and agvents"},
 			&cli.StringSliceFlag{Name: "neighbor", Usage: "link the dispatcher to the one at `URL`"},
 			&cli.BoolFlag{Name: "locations", Usage: "resolve the zones of role sessions"},
 			&cli.BoolFlag{Name: "scheduler", Usage: "take contracts, and give their tasks to providers"},

@@ -41,6 +41,10 @@ type file struct {
 		Backlog, Backlogs, Log, Clients int
 		Age, Away, Hold                 duration
 	}
+	Agvents struct {
+		Steps, Memory, Size, Clones, Hops, Workers int
+		Time, Dialogue, Journey                    duration
+	}
 	Locations *struct{ Fleet []string }
 	Limits    struct {
 		MessageSize                                         int `toml:"message-size"`
@@ -125,14 +129,18 @@ func (c *Config) ReadFile(path string) error {
 }
 
 func (f *file) readLimits(c *Config) {
-	given, l := f.Limits, &c.Limits
+	given, l, agvents, a := f.Limits, &c.Limits, f.Agvents, &c.Agvents
 	for limit, value := range map[*int]int{
 		&l.MessageSize: given.MessageSize, &l.Nesting: given.Nesting, &l.Links: given.Links, &l.Subscriptions: given.Subscriptions,
 		&l.Slots: given.Slots, &l.Queue: given.Queue, &l.Memory: given.Memory, &c.Store.Active: given.ActiveObjects, &c.Store.MaxBytes: given.DataSize,
+		&a.Steps: agvents.Steps, &a.Memory: agvents.Memory, &a.Size: agvents.Size, &a.Clones: agvents.Clones, &a.Hops: agvents.Hops, &a.Workers: agvents.Workers,
 	} {
 		*limit = cmp.Or(value, *limit)
 	}
-	for limit, value := range map[*time.Duration]duration{&l.Wait: given.Wait, &l.Stall: given.Stall, &l.Heartbeat: given.Heartbeat, &l.Drain: given.Drain} {
+	for limit, value := range map[*time.Duration]duration{
+		&l.Wait: given.Wait, &l.Stall: given.Stall, &l.Heartbeat: given.Heartbeat, &l.Drain: given.Drain,
+		&a.Time: agvents.Time, &a.Dialogue: agvents.Dialogue, &a.Journey: agvents.Journey,
+	} {
 		*limit = cmp.Or(value.Duration, *limit)
 	}
 }

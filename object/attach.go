@@ -95,6 +95,9 @@ func (e *Executable) dial(ctx context.Context, address transport.Address) (*Link
 // Network returns what the executable dials and listens with.
 func (e *Executable) Network() Network { return e.network }
 
+// Guard returns [Config].Guard, which is nil unless trust is on.
+func (e *Executable) Guard() Guard { return e.guard }
+
 // Links returns the open links, in no order.
 func (e *Executable) Links() []*Link { return e.currentLinks() }
 

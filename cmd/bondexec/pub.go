@@ -20,38 +20,58 @@ import (
 func pubCommand() *cli.Command {
 	return &cli.Command{
 		Name: "pub", ArgsUsage: "[EVENT]",
-		Usage: "publish events through a dispatcher",
-		Description: "Without EVENT it publishes those on standard input. It ends when the dispatcher has accepted them all.\n\n" +
-			"Example:\n  bondexec pub '(quote :symbol acme :price 300)'",
-		Flags:  clientFlags(),
+		Usage: "publish events or agvents through a dispatcher",
+		Description: "Without EVENT it publishes those on standard input. It ends when the dispatcher has accepted them all.\n" +
+			"With --agvent it advertises their types, waits for each journey to end, and prints the reports.\n\n" +
+			"Examples:\n  bondexec pub '(quote :symbol acme :price 300)'\n  bondexec pub --agvent nearest.star '(lot :price 300)'",
+		Flags: clientFlags(
+			&cli.StringFlag{Name: "agvent", Usage: "publish agvents, with the Starlark behaviour in `FILE`"},
+			&cli.StringFlag{Name: "parent", Usage: "advertise their types as children of `TYPE`"},
+		),
 		Action: withExecutable(0, 1, slog.LevelWarn, func(c *cli.Context, exe *object.Executable, url string) error { return explain(pub(c, exe, url)) }),
 	}
 }
 
-func pub(c *cli.Context, exe *object.Executable, url string) error {
-	publisher, err := pubsub.Connect(c.Context, exe, url)
+type publisher interface {
+	Send(ctx context.Context, event any) error
+	Close(ctx context.Context) error
+}
+
+func pub(c *cli.Context, exe *object.Executable, url string) (err error) {
+	var p publisher
+	switch {
+	case c.IsSet("agvent"):
+		p, err = connectLauncher(c, exe, url)
+	case c.IsSet("parent"):
+		err = cmdline.Usagef("--parent needs --agvent")
+	default:
+		p, err = pubsub.Connect(c.Context, exe, url)
+	}
 	if err != nil {
 		return err
 	}
 	name, in := inputOf(c)
 	sent := make(chan error, 1)
-	go func() { sent <- sendEvents(c.Context, publisher, name, in) }() // not joined: a read of standard input cannot be interrupted
+	go func() { sent <- sendEvents(c.Context, p, name, in) }() // not joined: a read of standard input cannot be interrupted
 	select {
 	case err = <-sent:
 	case <-c.Done():
 		err = errors.New("interrupted before the end of the input")
 	}
-	return cmp.Or(publisher.Close(context.WithoutCancel(c.Context)), err)
+	return cmp.Or(p.Close(context.WithoutCancel(c.Context)), err)
 }
 
-// sendEvents reports each event that cannot be published, and carries on.
-func sendEvents(ctx context.Context, publisher *pubsub.Client, name string, in io.Reader) error {
+// sendEvents reports each event that cannot be published, and carries on. It stops at a
+// failed journey, as the next would likely fail too, and as slowly.
+func sendEvents(ctx context.Context, p publisher, name string, in io.Reader) error {
 	var failure error
 	number := 0
 	err := eachMessage(name, in, nil, func(m kqml.Message) error {
 		number++
-		err := publisher.Send(ctx, m.Value())
-		if errors.Is(err, object.ErrLimit) || errors.Is(err, object.ErrBadArgument) {
+		err := p.Send(ctx, m.Value())
+		if errors.Is(err, errJourney) {
+			return fmt.Errorf("%s: event %d, after which none is published: %w", name, number, err)
+		} else if errors.Is(err, object.ErrLimit) || errors.Is(err, object.ErrBadArgument) {
 			fmt.Fprintln(os.Stderr, cmdline.OneLine(fmt.Sprintf("%s: event %d: %v", name, number, err)))
 			failure, err = cmdline.ErrReported, nil
 		}

@@ -14,7 +14,6 @@ import (
 	"github.com/bondkqml/bond/internal/fsync"
 	"github.com/bondkqml/bond/internal/rule"
 	"github.com/bondkqml/bond/kqml"
-	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/pubsub"
 )
 
@@ -95,11 +94,11 @@ func (s *stateFile) dedicate(filter *rule.Filter) error {
 	return nil
 }
 
-func (s *stateFile) client(exe *object.Executable) *pubsub.Client {
+func (s *stateFile) config() pubsub.ClientConfig {
 	if s.path == "" {
-		return pubsub.NewClient(exe, pubsub.ClientConfig{})
+		return pubsub.ClientConfig{}
 	}
-	return pubsub.NewClient(exe, pubsub.ClientConfig{Ticket: s.ticket, Save: s.save})
+	return pubsub.ClientConfig{Ticket: s.ticket, Save: s.save}
 }
 
 func (s *stateFile) save(t pubsub.Ticket) (err error) {

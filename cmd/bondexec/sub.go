@@ -15,13 +15,14 @@ import (
 	"github.com/bondkqml/bond/internal/cmdline"
 	"github.com/bondkqml/bond/internal/rule"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns/agvent"
 	"github.com/bondkqml/bond/patterns/pubsub"
 )
 
 func subCommand() *cli.Command {
 	return &cli.Command{
 		Name: "sub", ArgsUsage: "RULE",
-		Usage: "print the events that match a rule or a KQML pattern",
+		Usage: "print the events and agvents that match a rule or a KQML pattern",
 		Description: "With --state the subscription outlives the command, and the same command at any dispatcher\n" +
 			"carries on with the next event.\n\n" +
 			"Examples:\n  bondexec sub '(quote . *)'\n  bondexec sub --state cheap.sub 'rule cheap onEvent quote where price < 370'",
@@ -55,7 +56,11 @@ func sub(c *cli.Context, exe *object.Executable, url string) error {
 	defer state.close()
 	ctx, stop := untilHangUp(c.Context)
 	defer stop()
-	s := subscriber{state.client(exe), state, printerFor(c)}
+	client, err := agvent.NewClient(exe, agvent.Config{ClientConfig: state.config(), Alert: printAlert})
+	if err != nil {
+		return err
+	}
+	s := subscriber{client, state, printerFor(c)}
 	if err := s.MoveIn(ctx, url); err != nil {
 		return state.explain(err)
 	}
@@ -69,9 +74,17 @@ func sub(c *cli.Context, exe *object.Executable, url string) error {
 }
 
 type subscriber struct {
-	*pubsub.Client
+	*agvent.Client
 	state *stateFile
 	printer
+}
+
+func printAlert(a agvent.Alert) {
+	news := "is no longer advertised; the subscription waits for it"
+	if a.Advertised {
+		news = "is advertised"
+	}
+	fmt.Fprintln(os.Stderr, "bondexec:", cmdline.OneLine(a.Type), news)
 }
 
 // untilHangUp lets the command see to its subscription when its terminal or its pipe
@@ -125,7 +138,7 @@ func unsubscribe(ctx context.Context, exe *object.Executable, url, path string) 
 	} else if state.ticket.Client == "" {
 		return fmt.Errorf("there is no subscription in %s", path)
 	}
-	client := state.client(exe)
+	client := pubsub.NewClient(exe, state.config())
 	if err = client.MoveIn(ctx, url); err == nil {
 		err = client.Close(ctx)
 	}

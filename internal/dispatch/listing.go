@@ -111,14 +111,13 @@ func (n *Node) list(s *session) {
 	}
 }
 
-// Standing returns the advertised types that a client subscribes to, and those that it
-// waits for.
+// Standing returns the types that a client subscribes to: those that are advertised, and the rest.
 func (n *Node) Standing(client string) (has, lacks []string) {
 	s := cmp.Or(n.sessions.get(client), &session{})
 	for _, name := range slices.Sorted(maps.Keys(s.types)) {
 		if s.types[name] == advertised {
 			has = append(has, name)
-		} else if s.types[name] == waitedFor {
+		} else {
 			lacks = append(lacks, name)
 		}
 	}
@@ -162,7 +161,7 @@ func (n *Node) Whereabouts(client string) string {
 
 // Give adds an event to the backlog of one client that is here, if one of its
 // subscriptions matches the given attributes.
-func (n *Node) Give(client, publisher string, attributes, event kqml.Value) error {
+func (n *Node) Give(client string, attributes, event kqml.Value) error {
 	defer n.step()()
 	s := n.sessions.get(client)
 	if s == nil || !s.here() {
@@ -172,7 +171,7 @@ func (n *Node) Give(client, publisher string, attributes, event kqml.Value) erro
 	for sub := range s.subs.all() {
 		if slices.ContainsFunc(forms, sub.filter.Match) {
 			n.log.seq++
-			p := &Parcel{Origin: n.origin, Seq: n.log.seq, At: n.now.Unix(), Publisher: publisher, Count: 1, Events: kqml.List(event)}
+			p := &Parcel{Origin: n.origin, Seq: n.log.seq, At: n.now.Unix(), Count: 1, Events: kqml.List(event)}
 			n.enterLog(n.keep(p)) // where a restart expects to find it
 			n.note(n)
 			n.append(s, p)

@@ -10,6 +10,9 @@ type Station interface {
 
 	// The rest may be called only by such an f, or by what the node calls.
 
+	// Failure returns why the dispatcher cannot store for now, or nil.
+	Failure() error
+
 	// Later has do called once the node's changes so far are safe. do must not block.
 	Later(do func())
 

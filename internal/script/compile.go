@@ -66,6 +66,9 @@ func syntaxFault(err error, lines []string) *Fault {
 	fault := &Fault{Code: object.ErrBadArgument, Comment: err.Error()}
 	if e, ok := errors.AsType[syntax.Error](err); ok {
 		fault.Comment, fault.Line = "syntax error: "+e.Msg, int(e.Pos.Line)
+		if strings.HasPrefix(e.Msg, "got newline") && e.Pos.Col == 1 { // the parser is past it
+			fault.Line--
+		}
 	} else if all, ok := errors.AsType[resolve.ErrorList](err); ok {
 		fault.Comment, fault.Line = all[0].Msg, int(all[0].Pos.Line)
 	}

@@ -21,8 +21,8 @@ import (
 
 const maxDepth = 32
 
-// dictMark starts a dict whose keys are not all keywords: (&dict key value ...).
-const dictMark = "&dict"
+// DictMark starts a dict whose keys are not all keywords: (&dict key value ...).
+const DictMark = "&dict"
 
 var keyName = regexp.MustCompile(`^[a-z][a-z0-9_-]*$`)
 
@@ -72,7 +72,7 @@ func fromList(items []kqml.Value) starlark.Value {
 // dictOf returns nil for a list that is no dict.
 func dictOf(items []kqml.Value) *starlark.Dict {
 	named := len(items)%2 == 1
-	marked := named && items[0].Is(dictMark)
+	marked := named && items[0].Is(DictMark)
 	if len(items) < 2 && !marked || named && items[0].Kind() != kqml.KindWord {
 		return nil
 	}
@@ -165,7 +165,7 @@ func (w *writer) list(values []starlark.Value, depth int) (_ kqml.Value, err err
 
 func (w *writer) dict(d *starlark.Dict, depth int) (kqml.Value, error) {
 	var plain []starlark.Value
-	marked, fits := []starlark.Value{word(dictMark)}, true
+	marked, fits := []starlark.Value{word(DictMark)}, true
 	for key, value := range d.Entries() {
 		name, isString := key.(starlark.String)
 		head, _ := value.(starlark.String)

@@ -29,10 +29,10 @@ type compiled struct {
 }
 
 type worker struct {
-	limits     Limits
-	in         *kqml.Reader
-	watch      *watch
-	behaviours map[string]compiled
+	limits    Limits
+	in        *kqml.Reader
+	watch     *watch
+	behaviors map[string]compiled
 }
 
 // work serves until its input ends, as it does when its parent dies.
@@ -45,7 +45,7 @@ func work(limits Limits) {
 	for w.send(verbReady, struct{}{}); ; {
 		var o order
 		if w.receive(&o); o.Forget {
-			clear(w.behaviours)
+			clear(w.behaviors)
 		}
 		w.send(verbDone, w.run(o.Job))
 	}
@@ -107,10 +107,10 @@ func (w *worker) run(job Job) Result {
 
 // execute starts from the top level each time, so that no run leaves anything to the next.
 func (w *worker) execute(thread *starlark.Thread, r *run) (globals starlark.StringDict, err error) {
-	c, known := w.behaviours[r.Hash]
+	c, known := w.behaviors[r.Hash]
 	if !known {
 		c.program, c.fault = compile(r.Source)
-		w.behaviours[r.Hash] = c
+		w.behaviors[r.Hash] = c
 	}
 	if c.fault != nil {
 		return nil, c.fault

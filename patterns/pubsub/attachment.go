@@ -31,9 +31,9 @@ func (c *Client) attach(ctx context.Context, url string) (_ *attachment, err err
 			c.detach(at, err)
 		}
 	}()
+	var link *object.Link
 	if at.to = c.exe.Local(dispatch.Name); url != "" {
-		link, err := c.exe.Dial(ctx, url)
-		if err != nil {
+		if link, err = c.exe.Dial(ctx, url); err != nil {
 			return nil, err
 		}
 		context.AfterFunc(at.ctx, link.Close)
@@ -55,7 +55,7 @@ func (c *Client) attach(ctx context.Context, url string) (_ *attachment, err err
 		}
 	}
 	if c.arrive != nil {
-		if err := c.arrive(ctx, Visit{w.Client, at.to, at.ctx}); err != nil {
+		if err := c.arrive(ctx, Visit{w.Client, link, at.ctx}); err != nil {
 			return nil, err
 		}
 	}

@@ -56,9 +56,9 @@ type ClientConfig struct {
 // A Visit lets a protocol that rides along with a client, as that of agvents does,
 // talk to the executable where the client is.
 type Visit struct {
-	Client     string
-	Dispatcher *object.Shadow  // on the client's own link
-	Context    context.Context // ends when the client leaves, or the link breaks
+	Client  string
+	Link    *object.Link    // the client's own; nil at its executable's dispatcher
+	Context context.Context // ends when the client leaves, or the link breaks
 }
 
 // NewClient returns a client that has yet to move in.

@@ -60,10 +60,12 @@ func (d *dispatcher) try(f func() error) (err error) {
 			err = f()
 		}
 	}) {
-		return object.ErrUnreachable.Errorf("the dispatcher is closed")
+		return errDispatcherClosed
 	}
 	return err
 }
+
+var errDispatcherClosed = object.ErrUnreachable.Errorf("the dispatcher is closed")
 
 // maxIntake bounds how far publishers that do not wait can run ahead of the disk.
 const maxIntake = 4 << 20

@@ -9,9 +9,14 @@ import (
 
 var _ dispatch.Station = (*dispatcher)(nil)
 
-func (d *dispatcher) Use(f func(*dispatch.Node) error) error {
-	return d.try(func() error { return f(d.node) })
+func (d *dispatcher) Use(f func(*dispatch.Node) error) (err error) {
+	if !d.step(func() { err = f(d.node) }) {
+		return errDispatcherClosed
+	}
+	return err
 }
+
+func (d *dispatcher) Failure() error { return d.failure }
 
 func (d *dispatcher) Later(do func()) { d.later(do) }
 

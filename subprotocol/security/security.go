@@ -76,6 +76,7 @@ type Trust struct {
 	policy  policy
 	asking  chan struct{} // a place for each connection to the authority
 	watches watches
+	signers signers
 }
 
 const maxAsking = 64
