@@ -17,6 +17,7 @@ import (
 	"github.com/bondkqml/bond/internal/rule"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns/agvent"
 	"github.com/bondkqml/bond/patterns/pubsub"
 )
 
@@ -24,6 +25,7 @@ import (
 func serveDispatcher() string {
 	exe := startBond(object.Config{Listen: []string{"tcp://127.0.0.1:0"}})
 	check(pubsub.Host(exe, pubsub.Config{Dir: os.Getenv(scratchVariable)}))
+	check(agvent.Host(exe, agvent.Limits{}))
 	return exe.URLs()[0]
 }
 

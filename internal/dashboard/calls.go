@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bondkqml/bond/internal/agventview"
 	"github.com/bondkqml/bond/internal/dispatch"
 	"github.com/bondkqml/bond/internal/fleet"
 	"github.com/bondkqml/bond/internal/observe"
@@ -47,6 +48,8 @@ func (d *dashboard) perform(ctx context.Context, c call, yield func(any) error) 
 		return yield(d.letters())
 	case "dispatchers":
 		return yield(d.dispatchers())
+	case "agvents":
+		return yield(d.agventServers())
 	case "roles":
 		return yield(d.roleNodes())
 	case "objects":
@@ -136,6 +139,22 @@ func (d *dashboard) dispatchers() []dispatcher {
 		}
 	}
 	return dispatchers
+}
+
+type agventServer struct {
+	*agventview.Overview
+	Name string `json:"name"`
+}
+
+func (d *dashboard) agventServers() []agventServer {
+	all, _ := d.fleet.Snapshot()
+	servers := []agventServer{}
+	for _, e := range all {
+		if e.Agvents != nil && e.State == fleet.Up {
+			servers = append(servers, agventServer{e.Agvents, e.Name})
+		}
+	}
+	return servers
 }
 
 type roleNode struct {

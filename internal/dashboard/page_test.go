@@ -17,7 +17,9 @@ import (
 	"github.com/bondkqml/bond/internal/dashboard"
 	"github.com/bondkqml/bond/internal/demo"
 	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns/agvent"
 	"github.com/bondkqml/bond/patterns/pubsub"
 	"github.com/bondkqml/bond/roles"
 )
@@ -43,7 +45,8 @@ func TestPage(t *testing.T) {
 		{"an object is seen and changed", changeProperty}, {"a conversation is followed", followConversation},
 		{"a deadlock is marked", markDeadlock}, {"markup stays text", showMarkup}, {"the console sends", useConsole},
 		{"a cut log opens", openLog}, {"100,000 objects are searched", searchObjects}, {"the dead come back", revive},
-		{"trees and absent clients show", showEvents}, {"sessions show", showSessions}, {"forms lead through the states", useForms},
+		{"trees and absent clients show", showEvents}, {"agvents show", showAgvents}, {"sessions show", showSessions},
+		{"forms lead through the states", useForms},
 	} {
 		t.Run(step.name, func(t *testing.T) { step.run(t, s, page.in(t)) })
 	}
@@ -239,6 +242,40 @@ func showEvents(t *testing.T, s *site, p *tab) {
 	p.await("#clients td.number", "counted the backlog", func(text string) bool { return strings.HasPrefix(text, "37\n") })
 	p.fill("[data-search]", "nothing")
 	p.misses(".tree", "south")
+}
+
+// The two new servers are found through alpha, which showEvents has made a dispatcher.
+func showAgvents(t *testing.T, s *site, p *tab) {
+	p.visit("agvents")
+	p.sees("main", "No agvent servers")
+	ctx, neighbor := t.Context(), s.alpha.URLs()
+	var clients []*agvent.Client
+	for _, name := range []string{"near", "far"} {
+		server := startServer(t, name, directory.Config{})
+		is.OK(t, pubsub.Host(server.Executable, pubsub.Config{Neighbors: neighbor}))
+		is.OK(t, agvent.Host(server.Executable, agvent.Limits{}))
+		clients, neighbor = append(clients, is.Must(agvent.Connect(ctx, server.Executable, "", agvent.Config{}))), server.URLs()
+	}
+	seller, bidder := clients[0], clients[1].Ticket().Client
+	is.OK(t, clients[1].Subscribe(ctx, "rule r onAgvent lot, car"))
+	is.OK(t, seller.Advertise(ctx, agvent.Type{Name: "painting", Parent: "lot", Attributes: []string{"price"}}))
+	_, err := seller.Publish(ctx, agvent.Agvent{Content: kqml.MustParse("(painting :price 3)"), Behavior: is.Must(agvent.Compile("x.star", `
+def on_server(agvent, server):
+    if server.name == "far":
+        fail("<b>x</b>")
+    agvent.report("seen")
+    agvent.clone("far")
+    agvent.clone(server.matching()[0])`))})
+	is.Failure(t, err, object.ErrFailed)
+	p.sees("#adverts tbody tr", "painting", "lot", "price", "near")
+	p.sees("#waiting tbody tr", "car", "far", bidder)
+	p.sees("#subscriptions tbody tr", bidder, "rule r onAgvent lot, car")
+	p.sees(".journey .place.ran", "near", "1 report")
+	p.sees(".journey ul ul .route", "far", bidder, "delivered")
+	p.sees(".journey .cause", "<b>x</b>")
+	is.OK(t, seller.Unadvertise(ctx, "painting"))
+	p.sees("#waiting tbody tr", "lot", bidder)
+	p.sees("#adverts", "No type is advertised")
 }
 
 // Only the location server lists the new nodes.

@@ -86,7 +86,7 @@ func (n *Node) onAnnounce(from *peer, r *Record) {
 	if g == nil {
 		f, err := rule.Parse(r.Filter)
 		if err != nil || r.Ended || n.tableSize+weight(f) > 2*maxTable {
-			if r.Leader == from.name { // which waits for an answer
+			if r.Leader == from.name && !r.Ended { // which waits for an answer
 				n.send(from.name, Message{Stand: &Stand{Heads: Heads{Group: r.Group}, Term: r.Term}})
 			}
 			return

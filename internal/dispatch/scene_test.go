@@ -68,3 +68,12 @@ func (s *scene) expect(c *client, first, last int) {
 	}
 	is.Equal(s.t, got, want)
 }
+
+// checkQuiet finds dispatchers that go on answering each other with nothing to say.
+func (w *world) checkQuiet(t *testing.T) {
+	t.Helper()
+	w.sent = func(from, to string, m dispatch.Message) {
+		t.Fatalf("%s still tells %s %s", from, to, is.Must(kqml.Marshal(m)))
+	}
+	w.run(5 * time.Second)
+}

@@ -32,6 +32,7 @@ func TestSimulation(t *testing.T) {
 			s.play()
 			s.checkNothingIsMissing()
 			s.checkTrees()
+			s.checkQuiet(t)
 			t.Logf("%+v", s.tally)
 			if got := s.tally; min(got.Moves, got.Drops, got.Crashes, got.Partitions, got.Owed, got.Answers) == 0 || s.tight != (got.Lost > 0) {
 				t.Error("the run did not do what it is for")

@@ -154,3 +154,13 @@ func TestGroupsFormAcrossACutInTheGraph(t *testing.T) {
 	s.tick(s.client("e"), 1)
 	s.expect(sub, 1, 1)
 }
+
+func TestANewcomerLetsAnEndedGroupRest(t *testing.T) {
+	s := newScene(t, 2, dispatch.Limits{})
+	s.byName["b"].crash()
+	s.client("a", ticks).wish(ticks, false, func() {})
+	s.run(2 * time.Second)
+	s.byName["b"].start()
+	s.run(2 * time.Second)
+	s.checkQuiet(t)
+}

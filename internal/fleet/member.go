@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/bondkqml/bond/directory"
+	"github.com/bondkqml/bond/internal/agventview"
 	"github.com/bondkqml/bond/internal/dispatch"
 	"github.com/bondkqml/bond/internal/observe"
 	"github.com/bondkqml/bond/internal/roleview"
@@ -148,11 +149,14 @@ func (m *member) poll(w way, search bool) error {
 			view.Roles = &overview
 		}
 	}
-	if view.Dispatcher = before.Dispatcher; search {
+	if view.Dispatcher, view.Agvents = before.Dispatcher, before.Agvents; search {
 		listed, _ = askIfThere(m.ctx, w, directory.Name, directory.Executables) // the central one may be down
-		view.Dispatcher = nil
+		view.Dispatcher, view.Agvents = nil, nil
 		if overview, ok := askIfThere(m.ctx, w, dispatch.Name, dispatch.AskOverview); ok {
 			view.Dispatcher, listed = &overview, append(peersOf(overview), listed...)
+			if overview, ok := askIfThere(m.ctx, w, agventview.Name, agventview.AskOverview); ok {
+				view.Agvents = &overview
+			}
 		}
 		server, _ := askIfThere(m.ctx, w, roleview.ServerObject, roleview.AskServer)
 		listed = append(nodesOf(server), listed...)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bondkqml/bond/internal/agventview"
 	"github.com/bondkqml/bond/internal/dispatch"
 	"github.com/bondkqml/bond/internal/observe"
 	"github.com/bondkqml/bond/internal/roleview"
@@ -46,6 +47,7 @@ type Executable struct {
 	DeadLetters      []observe.DeadLetter  `json:"-"`
 	History          []Point               `json:"-"`
 	Dispatcher       *dispatch.Overview    `json:"-"` // nil if it is none
+	Agvents          *agventview.Overview  `json:"-"` // nil if it hosts none
 	Roles            *roleview.Node        `json:"-"` // nil if it is no node of role sessions
 
 	SlotsSeen time.Time     `json:"-"`

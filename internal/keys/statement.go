@@ -94,4 +94,6 @@ func (p Publication) Statement() Statement {
 func (p Publication) Succession() Statement { return statement("succession", []byte(p.Name), p.Key) }
 
 // Document is what a key signs to vouch for any text.
-func Document(signer string, text []byte) Statement { return statement("document", []byte(signer), text) }
+func Document(signer string, text []byte) Statement {
+	return statement("document", []byte(signer), text)
+}

@@ -143,7 +143,7 @@ type clone struct {
 
 // A target is a subscriber, or a server to run on.
 type target struct {
-	Server string
+	Server string `kqml:",omitempty"`
 	Client string `kqml:",omitempty"`
 }
 

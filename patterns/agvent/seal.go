@@ -99,7 +99,10 @@ func (b body) unseal(content kqml.Value, own *ecdh.PrivateKey) (value kqml.Value
 		if err == nil {
 			err = s.open(b.Sealed.Box, b.binding(content), &value)
 		}
-		return value, s, err
+		if err != nil {
+			return value, nil, err
+		}
+		return value, s, nil
 	}
 	return value, nil, nil
 }

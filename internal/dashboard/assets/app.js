@@ -13,12 +13,13 @@ import * as letters from './letters.js';
 import * as messages from './console.js';
 import * as events from './events.js';
 import * as roles from './roles.js';
+import * as agvents from './agvents.js';
 
 // A view has draw, and may have press, for keys, and drawn, for when it is on the page.
-const views = { map, sequence, waits, letters, console: messages, events, roles, executable };
-const tabs = [['map', 'Map'], ['sequence', 'Sequence'], ['waits', 'Who waits'], ['letters', 'Dead letters'], ['console', 'Console'], ['events', 'Events'], ['roles', 'Sessions']];
+const views = { map, sequence, waits, letters, console: messages, events, roles, agvents, executable };
+const tabs = [['map', 'Map'], ['sequence', 'Sequence'], ['waits', 'Who waits'], ['letters', 'Dead letters'], ['console', 'Console'], ['events', 'Events'], ['roles', 'Sessions'], ['agvents', 'Agvents']];
 const keys = [
-  ['1 – 7', 'Go to a view'], ['[  ]', 'Previous or next executable'], ['/', 'Search or filter'], ['p', 'Pause the sequence'],
+  ['1 – 8', 'Go to a view'], ['[  ]', 'Previous or next executable'], ['/', 'Search or filter'], ['p', 'Pause the sequence'],
   ['↑  ↓', 'Step through the sequence'], ['Esc', 'Close a panel, or leave a field'], ['t', 'Light or dark'], ['?', 'These keys'],
 ];
 
@@ -78,7 +79,7 @@ function press(event) {
     if (key === 'Escape') target.blur();
     return;
   }
-  if (/^[1-7]$/.test(key)) go(tabs[key - 1][0]);
+  if (/^[1-8]$/.test(key)) go(tabs[key - 1][0]);
   else if (key === '[' || key === ']') stepExecutable(key === ']' ? 1 : -1);
   else if (key === '/') document.querySelector('[data-search]')?.focus();
   else if (key === 't') switchTheme();
