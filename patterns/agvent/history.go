@@ -39,7 +39,10 @@ func (h *history) record(c clone, step agventview.Step) {
 	j := &h.journeys[i]
 	if k := slices.IndexFunc(j.Steps, func(s agventview.Step) bool { return slices.Equal(s.Path, c.Path) }); k >= 0 {
 		known := &j.Steps[k]
-		known.Did, known.Reports, known.Failure = cmp.Or(step.Did, known.Did), known.Reports+step.Reports, cmp.Or(known.Failure, step.Failure)
+		if known.Did != agventview.Ran { // another clone may only pass
+			known.Did = cmp.Or(step.Did, known.Did)
+		}
+		known.Reports, known.Failure = known.Reports+step.Reports, cmp.Or(known.Failure, step.Failure)
 	} else if len(j.Steps) < maxSteps || step.Failure != "" && len(j.Steps) < maxSteps+4 {
 		for _, place := range c.Path {
 			step.Path = append(step.Path, clip(place, 80))

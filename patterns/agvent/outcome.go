@@ -36,8 +36,8 @@ func (st *stay) gather(c clone, o outcome) {
 	}
 	for _, f := range o.Failures {
 		repeats := func(other failure) bool { return other.Fault == f.Fault && f.Sealed == nil }
-		if all := st.outcome.Failures; len(all) < maxFailures && !slices.ContainsFunc(all, repeats) {
-			st.outcome.Failures = append(all, f)
+		if len(st.outcome.Failures) < maxFailures && !slices.ContainsFunc(st.outcome.Failures, repeats) {
+			st.outcome.Failures = append(st.outcome.Failures, f)
 		}
 	}
 	full := st.bytes > maxReports
