@@ -25,9 +25,12 @@ type PageNews struct {
 	Adverts   []Advert  `kqml:",omitempty"` // one without publishers is withdrawn
 	Listings  []Listing `kqml:",omitempty"` // likewise without rules
 
-	// Ask is to be quoted in a Seen, after all that this news has caused.
-	Ask  int64 `kqml:",omitempty"`
-	Seen int64 `kqml:",omitempty"`
+	// Ask is to be quoted in a Seen, after all that this news has caused. If it is Deep,
+	// it is also to be quoted in a Spread, once all the others have seen that too.
+	Ask    int64 `kqml:",omitempty"`
+	Deep   bool  `kqml:",omitempty"`
+	Seen   int64 `kqml:",omitempty"`
+	Spread int64 `kqml:",omitempty"`
 }
 
 func (p *PageNews) size() int {
@@ -98,22 +101,25 @@ type catalog struct {
 
 type awaited struct {
 	ask   int64
+	deep  bool
 	since time.Time
 	done  func()
 }
 
 // WhenShared calls done, in this step or a later one, once every dispatcher within
-// reach has this one's page, and this one has what that has changed in theirs. done
-// must not call the node.
+// reach has this one's page, and all that it has changed in the others'. done must not
+// call the node.
 func (n *Node) WhenShared(done func()) {
 	defer n.step()()
-	n.whenShared(done)
+	n.whenShared(true, done)
 }
 
-func (n *Node) whenShared(done func()) {
+// whenShared is not deep for a change that changes no other page.
+func (n *Node) whenShared(deep bool, done func()) {
 	c := &n.catalog
 	c.asked++
-	c.news.Ask, c.stale, c.waiting = c.asked, true, append(c.waiting, awaited{c.asked, n.now, done})
+	c.news.Ask, c.news.Deep, c.stale = c.asked, c.news.Deep || deep, true
+	c.waiting = append(c.waiting, awaited{c.asked, deep, n.now, done})
 }
 
 func (n *Node) sendPage(to *peer) {
@@ -123,7 +129,7 @@ func (n *Node) sendPage(to *peer) {
 		news.Listings = append(news.Listings, c.own.listings[client].Listing)
 	}
 	if len(c.waiting) > 0 {
-		news.Ask = c.asked
+		news.Ask, news.Deep = c.asked, slices.ContainsFunc(c.waiting, func(w awaited) bool { return w.deep })
 	}
 	n.sendNews(to, news)
 }
@@ -133,9 +139,9 @@ func (n *Node) sendNews(to *peer, news PageNews) {
 	for i, size := 0, 0; i < len(news.Listings); i++ {
 		if size > pieceBytes {
 			piece := news
-			piece.Listings, piece.Ask, piece.Seen = news.Listings[:i], 0, 0
+			piece.Listings, piece.Ask, piece.Deep, piece.Seen = news.Listings[:i], 0, false, 0
 			n.send(to.name, Message{Page: &piece})
-			news, i, size = PageNews{Listings: news.Listings[i:], Ask: news.Ask, Seen: news.Seen}, 0, 0
+			news, i, size = PageNews{Listings: news.Listings[i:], Ask: news.Ask, Deep: news.Deep, Seen: news.Seen}, 0, 0
 		}
 		size += news.Listings[i].size()
 	}
@@ -154,8 +160,11 @@ func (n *Node) onPage(from *peer, news *PageNews) {
 	if news.Ask > 0 {
 		from.pageAsked, from.owedSeen = news.Ask, true
 	}
-	if news.Seen <= c.asked { // else it answers an earlier life of this dispatcher
-		from.pageSeen = max(from.pageSeen, news.Seen)
+	if spread := (Message{Page: &PageNews{Spread: news.Ask}}); news.Deep {
+		n.whenShared(false, func() { n.send(from.name, spread) })
+	}
+	if max(news.Seen, news.Spread) <= c.asked { // else it answers an earlier life of this dispatcher
+		from.pageSeen, from.pageSpread = max(from.pageSeen, news.Seen), max(from.pageSpread, news.Spread)
 	}
 	from.owedPage = from.owedPage || news.Want
 }
@@ -194,7 +203,7 @@ func (n *Node) share() {
 	if neighbors := n.neighbors(); !slices.Equal(neighbors, c.own.neighbors) {
 		c.own.neighbors, c.news.Neighbors = neighbors, neighbors
 	}
-	seen := c.asked
+	seen, spread := c.asked, c.asked
 	for p := range n.peers.all() {
 		news := c.news
 		if p.owedSeen {
@@ -206,14 +215,17 @@ func (n *Node) share() {
 			n.sendNews(p, news)
 		}
 		if p.owedPage, p.owedSeen = false, false; p.state != down {
-			seen = min(seen, p.pageSeen)
+			seen, spread = min(seen, p.pageSeen), min(spread, p.pageSpread)
 		}
 	}
 	c.stale, c.retype, c.relist, c.news, c.knowledge = false, false, nil, PageNews{}, nil
-	for len(c.waiting) > 0 && (c.waiting[0].ask <= seen || n.since(c.waiting[0].since) >= sharePatience) {
-		c.waiting[0].done()
-		c.waiting = dropFirst(c.waiting)
-	}
+	c.waiting = slices.DeleteFunc(c.waiting, func(w awaited) bool {
+		over := w.ask <= seen && (!w.deep || w.ask <= spread) || n.since(w.since) >= sharePatience
+		if over {
+			w.done()
+		}
+		return over
+	})
 }
 
 func (n *Node) neighbors() (names []string) {

@@ -29,8 +29,8 @@ type peer struct {
 	briefed  bool
 	asked    map[question]bool // those not yet answered
 
-	pageAsked, pageSeen int64 // the last that it has said of each
-	owedPage, owedSeen  bool
+	pageAsked, pageSeen, pageSpread int64 // the last that it has said of each
+	owedPage, owedSeen              bool
 }
 
 // A question is a Fetch, or with no group a Probe.

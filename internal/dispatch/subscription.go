@@ -118,7 +118,7 @@ func (n *Node) start(sub *subscription) {
 	n.relist(s)
 	if waiting := sub.waiting; len(waiting) > 0 && n.catalog.covers(sub.filter) {
 		sub.waiting = nil
-		n.whenShared(func() { answer(waiting, nil) })
+		n.whenShared(false, func() { answer(waiting, nil) })
 	}
 	sub.answer(nil)
 }

@@ -66,6 +66,7 @@ func TestLimitsEndAnAgventAndNothingElse(t *testing.T) {
 		w.sent()
 		time.Sleep(time.Minute)
 		is.Equal(w, len(w.sent()), 0) // no clone is left
+		is.Equal(w, is.Must(object.AskStatus.Call(ctx, w.exes["a"].Local("resident"), struct{}{})).DeadLetters, 0)
 	})
 }
 

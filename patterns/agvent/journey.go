@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/bondkqml/bond/internal/agventview"
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/internal/dispatch"
 	"github.com/bondkqml/bond/internal/script"
 	"github.com/bondkqml/bond/object"
@@ -24,7 +25,8 @@ import (
 const (
 	maxName = 512
 	// hopMargin makes the last server on a path the first to give up, and say why.
-	hopMargin = 50 * time.Millisecond
+	hopMargin     = 50 * time.Millisecond
+	abortPatience = time.Second
 )
 
 func (s *server) launch(ctx context.Context, d departure, reply object.Reply[outcome]) error {
@@ -94,6 +96,7 @@ func fromPeer(ctx context.Context) (*object.Link, error) {
 type stay struct {
 	*server
 	ctx      context.Context
+	hops     context.Context // ends later after an abort, so that the neighbours' answers are no dead letters
 	journey  string
 	behavior *behavior
 	tally    *tally
@@ -106,11 +109,17 @@ type stay struct {
 }
 
 func (s *server) host(ctx context.Context, c clone, b *behavior) outcome {
-	ctx, cancel := context.WithCancelCause(ctx)
+	hops, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	ctx, cancel := context.WithCancelCause(hops)
 	defer cancel(nil)
 	t := s.tally(c.Journey)
-	defer context.AfterFunc(t.ctx, func() { cancel(context.Cause(t.ctx)) })()
-	st := &stay{server: s, ctx: ctx, journey: c.Journey, behavior: b, tally: t}
+	defer context.AfterFunc(t.ctx, func() {
+		cancel(context.Cause(t.ctx))
+		_ = blocking.Sleep(hops, abortPatience) // or the stay has ended
+		giveUp()
+	})()
+	st := &stay{server: s, ctx: ctx, hops: hops, journey: c.Journey, behavior: b, tally: t}
 	st.arrive(c)
 	st.branches.Wait()
 	st.awaitStorage(c)
@@ -183,7 +192,7 @@ func (st *stay) forward(c clone, neighbor string) {
 	var o outcome
 	to, err := st.peer(neighbor)
 	if err == nil {
-		o, err = travel.Call(st.ctx, to, c)
+		o, err = travel.Call(st.hops, to, c)
 	}
 	c.Path = append(slices.Clip(c.Path), neighbor)
 	switch {

@@ -1,16 +1,19 @@
 package agvent_test
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/bondkqml/bond/internal/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/object/objecttest"
 	"github.com/bondkqml/bond/patterns/agvent"
 )
 
@@ -59,6 +62,26 @@ func TestEveryServerKnowsTheSame(t *testing.T) {
 		time.Sleep(time.Minute)
 		w.allKnow("abcd", "c: (car . *), c: "+lots+", car[c], lot[a]")
 		is.Equal(w, ann.heard(), "lot advertised: true")
+	})
+}
+
+func TestAdvertiseReturnsWhenTheSubscriptionsHaveSpread(t *testing.T) {
+	inWorld(t, "abcd", agvent.Limits{}, func(w *world) {
+		w.subscriber("ann", "d", lots, "(car . *)")
+		seller, dealer := is.Must(agvent.Connect(ctx, w.exes["a"], "", agvent.Config{})), w.publisher("dealer", "d")
+		w.SetFaults(objecttest.Faults{MaxDelay: 50 * time.Millisecond})
+		for range 20 {
+			began := time.Now()
+			var both sync.WaitGroup
+			both.Go(func() { is.Must(0, dealer.Advertise(ctx, agvent.Type{Name: "car"})) })
+			is.OK(w, seller.Advertise(ctx, lotType))
+			for _, name := range []string{"a", "b", "c"} {
+				is.Mentions(w, w.knows(name), lots)
+			}
+			both.Wait()
+			is.Equal(w, time.Since(began) < time.Second, true) // neither has waited for the other
+			is.OK(w, errors.Join(seller.Unadvertise(ctx, "lot"), dealer.Unadvertise(ctx, "car")))
+		}
 	})
 }
 

@@ -48,6 +48,9 @@ func (st *stay) gather(c clone, o outcome) {
 
 // fail ends one clone.
 func (st *stay) fail(c clone, err error) {
+	if st.tally.ctx.Err() != nil {
+		return
+	}
 	f := failure{Fault: *script.FaultOf(err), Path: c.Path}
 	st.record(c, agventview.Step{Failure: f.Comment})
 	st.gather(c, outcome{Failures: []failure{f}})

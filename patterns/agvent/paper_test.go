@@ -62,7 +62,8 @@ func TestTheFlowOfThePaper(t *testing.T) {
 
 var (
 	// What carries nothing about agvents: bare answers, receipts, and barriers.
-	routine = regexp.MustCompile(`^tell \(\)$|^achieve \(acknowledge |^page \((:(ask|seen) \d+ ?)+\)$`)
+	routine = regexp.MustCompile(`^tell \(\)$|^achieve \(acknowledge |^page \(\)$`)
+	barrier = regexp.MustCompile(` ?:(ask|deep|seen|spread) \w+`)
 	varying = regexp.MustCompile(`(:(?:journey|publisher|visit|left|source|hash|behavior)) "(?:[^"\\]|\\.)+"`)
 )
 
@@ -79,7 +80,7 @@ func (w *world) transcript() string {
 			lines = nil
 			for news := range m.Content().Get("messages").Items() {
 				if page := news.Get("page"); page != (kqml.Value{}) {
-					lines = append(lines, "page "+page.String())
+					lines = append(lines, "page "+barrier.ReplaceAllString(page.String(), ""))
 				}
 			}
 		}
