@@ -38,12 +38,12 @@ type Type struct {
 	Publishers int      `json:"publishers"`
 }
 
-// Advertise adds one publisher's advert, and returns it with what it inherits. So it
-// keeps that when its parent is withdrawn.
-func (n *Node) Advertise(a Advert) (Advert, error) {
+// Advertise adds one publisher's advert, in place of its old one if that is not zero. It
+// returns it with what it inherits, so that it keeps that when its parent is withdrawn.
+func (n *Node) Advertise(a, old Advert) (Advert, error) {
 	defer n.step()()
 	c := &n.catalog
-	if known := c.types[a.Type]; known != nil && len(known.Ancestors) > 0 {
+	if known := c.types[a.Type]; known != nil && len(known.Ancestors) > 0 && (old.Type == "" || known.Publishers > 1) {
 		if len(a.Ancestors) > 0 && a.Ancestors[0] != known.Ancestors[0] {
 			return a, object.ErrNameTaken.Errorf("%s is advertised already, with the parent %s", a.Type, known.Ancestors[0])
 		}
@@ -64,15 +64,21 @@ func (n *Node) Advertise(a Advert) (Advert, error) {
 	case a.Publishers == 1 && len(c.own.adverts) >= maxAdverts:
 		return a, object.ErrLimit.Errorf("too many advertisements: the limit for %s is %d", n.self.name, maxAdverts)
 	}
-	c.post(a)
+	if c.post(a); old.Type != "" {
+		c.withdraw(old)
+	}
 	return a, nil
 }
 
 // Unadvertise takes back what Advertise returned.
 func (n *Node) Unadvertise(a Advert) {
 	defer n.step()()
-	a.Publishers = n.catalog.own.adverts[a.key()].Publishers - 1
-	n.catalog.post(a)
+	n.catalog.withdraw(a)
+}
+
+func (c *catalog) withdraw(a Advert) {
+	a.Publishers = c.own.adverts[a.key()].Publishers - 1
+	c.post(a)
 }
 
 func (c *catalog) post(a Advert) {

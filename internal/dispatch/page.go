@@ -96,7 +96,7 @@ type catalog struct {
 	asked   int64
 	waiting []awaited
 
-	alert func(client string, a Alert)
+	alert func(client string, a Alert) bool
 }
 
 type awaited struct {

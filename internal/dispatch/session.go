@@ -46,6 +46,7 @@ type State struct {
 	Received, Last int64
 	Clock          Clock     `kqml:",omitempty"`
 	Absent         time.Time `kqml:",omitempty"` // since when
+	Heard          []Heard   `kqml:",omitempty"` // in order of type; replaced, never changed
 
 	Leaving string `kqml:",omitempty"` // the origin to which it is being handed
 	Left    string `kqml:",omitempty"` // the dispatcher that has taken it
@@ -54,15 +55,15 @@ type State struct {
 type session struct {
 	State
 	backlog
-	standing
 	subs   table[string, *subscription]
 	behind []*stream // those that have or lack something
 	held   int       // bytes in their queues
 
-	plain   bool  // it ends when its client leaves, and is never stored
-	debt    *debt // to the dispatcher that it came from
-	stirred bool
-	ended   bool
+	plain    bool  // it ends when its client leaves, and is never stored
+	debt     *debt // to the dispatcher that it came from
+	unlisted bool  // the page has no room for it
+	stirred  bool
+	ended    bool
 }
 
 // here reports whether this dispatcher is the one that serves the session.

@@ -104,6 +104,7 @@ func (n *Node) start(sub *subscription) {
 	}
 	if n.stir(s); !sub.started {
 		sub.started = true
+		n.hearOf(sub)
 		for h := range g.heads.all() {
 			sub.stream(h.Origin).Position = h.Position
 		}

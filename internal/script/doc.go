@@ -5,6 +5,6 @@
 // worker processes, which it can lose. A worker is a copy of the running program:
 // this package's init function takes it over before main.
 //
-// A run changes nothing by itself. It returns the clones, reports and deliveries that
+// A run changes nothing by itself. It returns the clones, reports and delivery that
 // the script asked for, and asks its host whatever it wants to know on the way.
 package script

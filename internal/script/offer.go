@@ -122,6 +122,9 @@ func (r *run) matching(args starlark.Tuple, kwargs []starlark.Tuple) (starlark.V
 	}
 	event, _ := r.Content.Message() // it is an event
 	for key, value := range supposed.Params() {
+		if literal := strings.ReplaceAll(key, "-", "_"); event.Get(key).IsZero() && !event.Get(literal).IsZero() {
+			key = literal
+		}
 		event = event.With(key, value)
 	}
 	return r.ask(AskMatching, event.Value())
@@ -191,8 +194,11 @@ func (r *run) deliver(args starlark.Tuple, kwargs []starlark.Tuple) (_ starlark.
 			return nil, err
 		}
 	}
-	r.result.Deliveries = append(r.result.Deliveries, content)
-	return starlark.None, r.count(content, len(r.result.Deliveries), "deliveries")
+	if !r.result.Delivery.IsZero() { // a subscriber's ticket counts whole agvents
+		return nil, errors.New("a clone delivers only once")
+	}
+	r.result.Delivery = content
+	return starlark.None, nil
 }
 
 // count takes note of the nth of some things in the result.
@@ -200,7 +206,7 @@ func (r *run) count(v kqml.Value, nth int, things string) error {
 	if nth > r.limits.Clones {
 		return limitFault("too many %s: the limit is %d", things, r.limits.Clones)
 	} else if r.bytes += len(v.String()) + 64; r.bytes > maxResult {
-		return limitFault("the clones, reports and deliveries of one run are too large: the size limit is %d bytes", maxResult)
+		return limitFault("the clones and reports of one run are too large: the size limit is %d bytes", maxResult)
 	}
 	return nil
 }

@@ -83,10 +83,10 @@ func (p *process) run(ctx context.Context, job Job, host Host) (result Result, e
 	}
 	p.compiled[job.Hash] = true
 
-	patience := 2*p.limits.Time + time.Second // the worker's own watch comes first
+	patience := 5*p.limits.Time + time.Second // the worker's own watch comes first, unless it is starved
 	silence := time.AfterFunc(patience, p.kill)
 	spare := context.AfterFunc(ctx, p.kill)
-	began, m := time.Now(), kqml.Message{}
+	var m kqml.Message
 	if err = send(p.in, verbRun, o); err != nil {
 		err = errStale
 	}
@@ -104,7 +104,6 @@ func (p *process) run(ctx context.Context, job Job, host Host) (result Result, e
 	prompt, wanted := silence.Stop(), spare()
 	if err == nil && prompt && wanted {
 		if err = kqml.Unmarshal(m.Content(), &result); err == nil {
-			result.Took = time.Since(began)
 			return result, nil
 		}
 	}

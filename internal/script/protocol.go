@@ -45,13 +45,13 @@ type Job struct {
 
 // A Result is what a run has asked for.
 type Result struct {
-	Hooks               []string     `kqml:",omitempty"` // of a job without one: those defined
-	Clones              []Clone      `kqml:",omitempty"`
-	Reports, Deliveries []kqml.Value `kqml:",omitempty"`
-	Beliefs             kqml.Value   `kqml:",omitempty"` // as a run that delivers has left them
-	Fault               *Fault       `kqml:",omitempty"` // then it has only reports
-
-	Took time.Duration `kqml:"-"`
+	Hooks    []string     `kqml:",omitempty"` // of a job without one: those defined
+	Clones   []Clone      `kqml:",omitempty"`
+	Reports  []kqml.Value `kqml:",omitempty"`
+	Delivery kqml.Value   `kqml:",omitempty"`
+	Beliefs  kqml.Value   `kqml:",omitempty"` // as a run that delivers has left them
+	Fault    *Fault       `kqml:",omitempty"` // then it has only reports
+	Took     time.Duration
 }
 
 // A Clone is for a server, or for one of its clients.

@@ -17,14 +17,14 @@ const (
 const watchPeriod = 2 * time.Millisecond
 
 // A watch ends a worker whose script passes the limit of time or of memory, even within
-// one built-in operation.
+// one built-in operation. The time is the processor's, which others' load does not add to.
 type watch struct {
 	limits Limits
 	timer  *time.Timer
 
 	mu      sync.Mutex
-	since   time.Time // zero while no script runs
-	left    time.Duration
+	running bool
+	since   time.Duration
 	samples []metrics.Sample
 }
 
@@ -37,37 +37,26 @@ func newWatch(limits Limits) *watch {
 
 func (w *watch) start() {
 	w.mu.Lock()
-	w.left = w.limits.Time
-	w.mu.Unlock()
-	w.resume()
-}
-
-func (w *watch) resume() {
-	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.since = time.Now()
+	w.running, w.since = true, cpuTime()
 	w.timer.Reset(watchPeriod)
 }
 
-func (w *watch) pause() {
+// stop returns the time that the script has taken.
+func (w *watch) stop() time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.left, w.since = w.left-time.Since(w.since), time.Time{}
-}
-
-func (w *watch) stop() {
-	w.pause()
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	w.running = false
 	w.checkMemory()
+	return cpuTime() - w.since
 }
 
 func (w *watch) look() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.since.IsZero() {
+	if !w.running {
 		return
-	} else if w.checkMemory(); time.Since(w.since) > w.left {
+	} else if w.checkMemory(); cpuTime()-w.since > w.limits.Time {
 		os.Exit(exitTime)
 	}
 	w.timer.Reset(watchPeriod)

@@ -66,10 +66,6 @@ func (w *worker) receive(target any) {
 func (w *worker) run(job Job) Result {
 	r := &run{Job: job, limits: w.limits}
 	r.host = func(verb string, content kqml.Value) (kqml.Value, error) {
-		if job.Hook == OnSubscriber { // the subscriber's time is not the script's
-			w.watch.pause()
-			defer w.watch.resume()
-		}
 		var a answer
 		w.send(verb, content)
 		if w.receive(&a); a.Fault != nil {
@@ -93,7 +89,7 @@ func (w *worker) run(job Job) Result {
 	thread.SetMaxExecutionSteps(uint64(w.limits.Steps))
 	w.watch.start()
 	globals, err := w.execute(thread, r)
-	w.watch.stop()
+	r.result.Took = w.watch.stop()
 	runtime.KeepAlive(globals) // so that they are counted
 	if err == nil && stopped == nil {
 		return r.result
@@ -102,7 +98,7 @@ func (w *worker) run(job Job) Result {
 	if err != nil {
 		fault.Line = FaultOf(err).Line
 	}
-	return Result{Reports: r.result.Reports, Fault: fault}
+	return Result{Reports: r.result.Reports, Fault: fault, Took: r.result.Took}
 }
 
 // execute starts from the top level each time, so that no run leaves anything to the next.
@@ -118,7 +114,7 @@ func (w *worker) execute(thread *starlark.Thread, r *run) (globals starlark.Stri
 		return nil, err
 	}
 	if hook := globals[r.Hook]; hook != nil {
-		if _, err = starlark.Call(thread, hook, r.arguments(), nil); err == nil && len(r.result.Deliveries) > 0 {
+		if _, err = starlark.Call(thread, hook, r.arguments(), nil); err == nil && !r.result.Delivery.IsZero() {
 			r.result.Beliefs, err = r.currentBeliefs()
 		}
 		return globals, err

@@ -87,7 +87,7 @@ func Compile(name, source string) (*Behavior, error) {
 // default given here.
 type Limits struct {
 	Steps  int           // of one run: 10,000,000
-	Time   time.Duration // of all of one agvent's runs in one place: 2 s
+	Time   time.Duration // of a processor, for all of one agvent's runs in one place: 2 s
 	Memory int           // bytes in a worker: 64 MiB
 	Size   int           // bytes of an agvent without its behaviour, and of a report: 256 KiB
 	Clones int           // that one agvent makes on one server: 1,000

@@ -121,8 +121,7 @@ func (c *Client) arrive(ctx context.Context, v pubsub.Visit) error {
 	}
 	adverts := c.ownAdverts()
 	for _, name := range slices.Sorted(maps.Keys(adverts)) {
-		a := adverts[name]
-		err := c.advertise(ctx, at, offer{Type: a.Type, Ancestors: a.Ancestors, Attributes: a.Attributes})
+		err := c.renew(ctx, at, adverts[name])
 		if errors.Is(err, object.ErrUnreachable) || errors.Is(err, object.ErrTimeout) {
 			return err
 		} else if err != nil {
@@ -168,7 +167,7 @@ func (c *Client) attend(ctx context.Context, at *post) error {
 	if err == nil {
 		m, err = alerts.Next(ctx)
 	}
-	var now standing
+	var now dispatch.Standing
 	if err == nil {
 		err = kqml.Unmarshal(m.Content(), &now)
 	}
@@ -186,17 +185,16 @@ func (c *Client) attend(ctx context.Context, at *post) error {
 	return nil
 }
 
-// catchUp gives the alerts for what has changed while the client was away.
-func (c *Client) catchUp(now standing) {
+// catchUp gives the alerts for what has changed while the client was away. Its own memory
+// comes first, as the server's last alerts may have been lost with the link.
+func (c *Client) catchUp(now dispatch.Standing) {
 	c.alertMu.Lock()
 	defer c.alertMu.Unlock()
 	before := c.advertised
 	c.advertised = map[string]bool{}
-	for _, name := range now.Advertised {
-		c.hear(Alert{name, true}, before != nil && !before[name])
-	}
-	for _, name := range now.Unadvertised {
-		c.hear(Alert{name, false}, before[name])
+	for i, name := range slices.Concat(now.Advertised, now.Unadvertised) {
+		is := i < len(now.Advertised)
+		c.hear(Alert{name, is}, before != nil && before[name] != is || before == nil && slices.Contains(now.Changed, name))
 	}
 }
 
@@ -229,6 +227,23 @@ func (c *Client) Advertise(ctx context.Context, t Type) error {
 		return err
 	}
 	return c.advertise(ctx, at, offer{Type: t.Name, Parent: t.Parent, Attributes: t.Attributes})
+}
+
+func (c *Client) renew(ctx context.Context, at *post, a dispatch.Advert) error {
+	return c.advertise(ctx, at, offer{Type: a.Type, Ancestors: a.Ancestors, Attributes: a.Attributes})
+}
+
+// checkContent looks again at the type's ancestors, which may have been advertised after it.
+func (c *Client) checkContent(ctx context.Context, content kqml.Value) error {
+	err := checkAgainst(c.ownAdverts(), content)
+	if err == nil {
+		return nil
+	}
+	a := c.ownAdverts()[strings.ToLower(content.At(0).String())]
+	if at, away := c.post(); away == nil && len(a.Ancestors) > 0 && c.renew(ctx, at, a) == nil {
+		return checkAgainst(c.ownAdverts(), content)
+	}
+	return err
 }
 
 func (c *Client) advertise(ctx context.Context, at *post, o offer) error {

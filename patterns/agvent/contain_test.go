@@ -104,3 +104,17 @@ func TestAServerKeepsAnsweringBesideSlowAgvents(t *testing.T) {
 	}
 	is.Equal(t, len(failures) < agvents-1, true) // it has not queued behind them
 }
+
+func TestClonesShareTheLimitsOfASubscriber(t *testing.T) {
+	inWorld(t, "a", agvent.Limits{}, func(w *world) {
+		seller, ann := w.publisher("seller", "a", lotType), w.subscriberWith(agvent.Config{Limits: agvent.Limits{Steps: 1000}}, "ann", "a", lots)
+		is.Failure(w, is.Err(launch(seller, 1, `
+def on_server(a, s):
+    for target in s.matching() * 100:
+        a.clone(target)
+def on_subscriber(a, s):
+    s.achieve("note", text = "ran")
+    while True: pass`)), object.ErrLimit, "too many steps", "another clone", "and 36 more clones")
+		is.Equal(w, ann.heard(), "note ran")
+	})
+}

@@ -124,7 +124,7 @@ func (s *server) host(ctx context.Context, c clone, b *behavior) outcome {
 	st.branches.Wait()
 	st.awaitStorage(c)
 	if f, aborted := errors.AsType[*failure](context.Cause(t.ctx)); aborted {
-		st.outcome.Failures = []failure{*f} // any others have followed from it
+		st.outcome.Failures, st.outcome.More = []failure{*f}, 0 // any others have followed from it
 	}
 	return st.outcome
 }

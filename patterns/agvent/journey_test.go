@@ -1,6 +1,7 @@
 package agvent_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -198,5 +199,40 @@ func TestWhatCannotBePublished(t *testing.T) {
 			is.Failure(w, is.Err(seller.Publish(ctx, a)), nil, says)
 		}
 		is.Equal(w, len(w.sent()), 0)
+	})
+}
+
+func TestNextEndsWithItsContextAndLosesNothing(t *testing.T) {
+	inWorld(t, "a", agvent.Limits{}, func(w *world) {
+		seller, ann := w.publisher("seller", "a", lotType), w.publisher("ann", "a")
+		is.OK(w, ann.Subscribe(ctx, lots))
+		b := behavior("def on_subscriber(a, s):\n  if a.attributes['price']: s.deliver()")
+		for _, price := range []int{1, 0, 0, 2} {
+			is.OK(w, seller.Send(ctx, agvent.Agvent{Content: Lot{price}, Behavior: b}))
+			time.Sleep(time.Millisecond)
+		}
+		ended, end := context.WithCancel(ctx)
+		end()
+		is.Failure(w, is.Err(ann.Next(ended)), context.Canceled) // it has yet to fetch the behaviour
+		is.OK(w, ann.MoveOut(ctx))
+
+		ann = is.Must(agvent.Connect(ctx, w.exes["ann"], at("a"), agvent.Config{ClientConfig: pubsub.ClientConfig{Ticket: ann.Ticket()}}))
+		is.Equal(w, is.Must(ann.Next(ctx)).String(), "(lot :price 1)")
+		time.Sleep(time.Second)
+		is.Failure(w, is.Err(ann.Next(ended)), context.Canceled)
+		is.Equal(w, ann.Ticket().Received, 2)
+		is.Equal(w, is.Must(ann.Next(ctx)).String(), "(lot :price 2)")
+	})
+}
+
+func TestMistakesOfAScriptAreNamed(t *testing.T) {
+	inWorld(t, "a", agvent.Limits{}, func(w *world) {
+		seller := w.publisher("seller", "a", lotType, agvent.Type{Name: "bulk", Attributes: []string{"unit_price"}})
+		ann, bob := w.subscriber("ann", "a", lots), w.subscriber("bob", "a", lots, "rule r onAgvent bulk where unit_price < 10")
+		is.Failure(w, is.Err(launch(seller, 1, "def on_subscriber(a, s): s.deliver(); s.deliver()")), nil, "only once", ann.Ticket().Client, bob.Ticket().Client)
+		is.Failure(w, is.Err(launch(seller, 1, "def on_subscriber(a, s): a.clone(s.server)")), nil, "there is no on_server")
+		is.Equal(w, textOf(is.Must(seller.Publish(ctx, agvent.Agvent{
+			Content: kqml.MustParse("(bulk :unit_price 20)"), Behavior: behavior("def on_server(a, s): a.report('n', len(s.matching()), len(s.matching(unit_price = 5)))"),
+		}))), "(n 0 1)")
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
 	"github.com/bondkqml/bond/patterns/agvent"
+	"github.com/bondkqml/bond/patterns/pubsub"
 )
 
 // knows returns a server's types and subscription table.
@@ -183,5 +184,37 @@ func TestSubscribersWaitOnlyWhenTheLastPublisherHasGone(t *testing.T) {
 		is.OK(w, ann.MoveIn(ctx, at("c")))
 		is.Equal(w, ann.heard(), "lot advertised: false")
 		is.Failure(w, is.Err(launch(third, 1, "")), object.ErrBadArgument, "has not advertised the type lot")
+	})
+}
+
+func TestAClientRestoredFromItsTicketHearsWhatChanged(t *testing.T) {
+	inWorld(t, "ab", agvent.Limits{}, func(w *world) {
+		seller, ann := w.publisher("seller", "a"), w.subscriber("ann", "a", "(lot . *)")
+		for i, step := range []struct {
+			change func() error
+			heard  string
+		}{
+			{func() error { return seller.Advertise(ctx, lotType) }, "lot advertised: true"},
+			{func() error { return nil }, ""},
+			{func() error { return seller.Unadvertise(ctx, "lot") }, "lot advertised: false"},
+			{func() error { return nil }, ""},
+		} {
+			is.OK(w, errors.Join(ann.MoveOut(ctx), step.change()))
+			ann = w.subscriberWith(agvent.Config{ClientConfig: pubsub.ClientConfig{Ticket: ann.Ticket()}}, fmt.Sprint("ann", i), []string{"b", "a"}[i%2])
+			is.Equal(w, ann.heard(), step.heard)
+		}
+		is.Equal(w, w.overview("a").Waiting[0].Clients, []string{ann.Ticket().Client})
+	})
+}
+
+func TestAParentMayComeLaterOrChange(t *testing.T) {
+	inWorld(t, "ab", agvent.Limits{}, func(w *world) {
+		seller := w.publisher("seller", "a", agvent.Type{Name: "painting", Parent: "lot"})
+		w.publisher("house", "b", lotType)
+		is.Must(seller.Publish(ctx, agvent.Agvent{Content: kqml.MustParse("(painting :price 3)")}))
+		for _, parent := range []string{"art", ""} {
+			is.OK(w, seller.Advertise(ctx, agvent.Type{Name: "painting", Parent: parent}))
+			is.Equal(w, is.Must(seller.Types(ctx))[1].Parent, parent)
+		}
 	})
 }

@@ -3,7 +3,6 @@ package agvent
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/bondkqml/bond/internal/agventview"
@@ -17,7 +16,7 @@ import (
 
 const (
 	maxReports  = 4 << 20 // bytes
-	maxFailures = 16
+	maxFailures = 64
 )
 
 func (s *server) checkAgvent(content kqml.Value, b body) error {
@@ -34,12 +33,9 @@ func (st *stay) gather(c clone, o outcome) {
 			st.outcome.Reports = append(st.outcome.Reports, r)
 		}
 	}
-	for _, f := range o.Failures {
-		repeats := func(other failure) bool { return other.Fault == f.Fault && f.Sealed == nil }
-		if len(st.outcome.Failures) < maxFailures && !slices.ContainsFunc(st.outcome.Failures, repeats) {
-			st.outcome.Failures = append(st.outcome.Failures, f)
-		}
-	}
+	listed := min(len(o.Failures), maxFailures-len(st.outcome.Failures))
+	st.outcome.Failures = append(st.outcome.Failures, o.Failures[:listed]...)
+	st.outcome.More += o.More + len(o.Failures) - listed
 	full := st.bytes > maxReports
 	if st.mu.Unlock(); full {
 		st.exceed(c, object.ErrLimit.Errorf("the agvent's reports are too large: the size limit is %d bytes for all", maxReports))
@@ -111,6 +107,9 @@ func (o outcome) read(b *Behavior, s *secret) (reports []Report, _ error) {
 			_ = s.open(f.Sealed, returnInfo, &f.Fault) // else it says that the cause is sealed
 		}
 		errs = append(errs, b.explain(f))
+	}
+	if o.More > 0 {
+		errs = append(errs, fmt.Errorf("and %d more clones have failed", o.More))
 	}
 	return reports, errors.Join(errs...)
 }

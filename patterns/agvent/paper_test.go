@@ -64,7 +64,7 @@ var (
 	// What carries nothing about agvents: bare answers, receipts, and barriers.
 	routine = regexp.MustCompile(`^tell \(\)$|^achieve \(acknowledge |^page \(\)$`)
 	barrier = regexp.MustCompile(` ?:(ask|deep|seen|spread) \w+`)
-	varying = regexp.MustCompile(`(:(?:journey|publisher|visit|left|source|hash|behavior)) "(?:[^"\\]|\\.)+"`)
+	varying = regexp.MustCompile(`(:(?:journey|publisher|visit|dialogue|left|source|hash|behavior)) "(?:[^"\\]|\\.)+"`)
 )
 
 // transcript gives the traffic in order of time and sender, and each page on a line of its own.

@@ -15,13 +15,20 @@ import (
 
 func (st *stay) perform(c clone) {
 	if !st.behavior.OnServer {
-		st.record(c, agventview.Step{Did: agventview.Passed})
+		st.fail(c, object.ErrBadArgument.Errorf("a clone was sent to a server, but there is no %s to run there", script.OnServer))
 		return
 	}
+	var consulted time.Duration
 	result := st.runInTurn(st.ctx, c.Publisher, script.Job{
 		Hash: st.behavior.Hash, Source: st.behavior.Source, Hook: script.OnServer,
 		Content: c.Content, Goals: c.Goals, Beliefs: c.Beliefs, Path: c.Path, Server: st.name,
-	}, st.consult)
+	}, func(question string, content kqml.Value) (kqml.Value, error) {
+		if consulted > st.limits.Time {
+			return kqml.Value{}, object.ErrLimit.Errorf("the behaviour's questions took too long: the time limit is %v", st.limits.Time)
+		}
+		defer func(began time.Time) { consulted += time.Since(began) }(time.Now())
+		return st.consult(question, content)
+	})
 	st.record(c, agventview.Step{Did: agventview.Ran, Reports: len(result.Reports)})
 	var o outcome
 	for _, content := range result.Reports {
@@ -30,7 +37,7 @@ func (st *stay) perform(c clone) {
 	switch st.gather(c, o); {
 	case result.Fault != nil && errors.Is(result.Fault, object.ErrLimit):
 		st.exceed(c, result.Fault)
-	case time.Duration(st.tally.took.Add(int64(result.Took))) > st.limits.Time:
+	case time.Duration(st.tally.took.Add(int64(result.Took+consulted))) > st.limits.Time:
 		st.exceed(c, object.ErrLimit.Errorf("the agvent's clones ran too long: the time limit for one server is %v", st.limits.Time))
 	case result.Fault != nil:
 		st.fail(c, result.Fault)

@@ -17,7 +17,7 @@ var (
 	listTypes   = object.Ask[struct{}, []dispatch.Type](serving, "types", object.Doc("Gives the advertisement list."))
 	advertise   = object.Achieve[offer, dispatch.Advert](serving, "advertise", object.Doc("Advertises a type, for as long as the link lasts."))
 	unadvertise = object.Achieve[withdrawal, struct{}](serving, "unadvertise", object.Doc("Takes an advertisement back."))
-	attend      = object.Achieve[seatName, standing](serving, "attend", object.Doc("Tells when a subscribed type is advertised or unadvertised."))
+	attend      = object.Achieve[seatName, dispatch.Standing](serving, "attend", object.Doc("Tells when a subscribed type is advertised or unadvertised."))
 	learn       = object.Achieve[lesson, behavior](serving, "learn", object.Doc("Checks a behaviour, and keeps it under its hash."))
 	launch      = object.Achieve[departure, outcome](serving, "launch", object.Doc("Sends an agvent off, and answers when its last clone is disposed of."))
 	recall      = object.Ask[behaviorName, behavior](serving, "behavior", object.Doc("Gives the behaviour with a hash."))
@@ -56,12 +56,8 @@ type withdrawal struct {
 	Type string `kqml:",required"`
 }
 
-// A standing is in the ready that answers attend. Each later tell is (advertised :type T)
+// The ready that answers attend has a standing. Each later tell is (advertised :type T)
 // or (unadvertised :type T), with :already true where it is the subscription that is new.
-type standing struct {
-	Advertised, Unadvertised []string `kqml:",omitempty"`
-}
-
 const (
 	advertisedWord   = "advertised"
 	unadvertisedWord = "unadvertised"
@@ -111,7 +107,7 @@ const envelopeKey = ":bond-agvent"
 type envelope struct {
 	body
 	Path     []string `kqml:",omitempty"`
-	Dialogue bool     `kqml:",omitempty"` // the behaviour is to run there
+	Dialogue string   `kqml:",omitempty"` // the journey, if the behaviour is to run there
 	Visit    string   `kqml:",omitempty"` // what to resume, if the server waits
 	Source   string   `kqml:",omitempty"` // for an absent subscriber, as no server stores behaviour
 }
@@ -151,6 +147,7 @@ type target struct {
 type outcome struct {
 	Reports  []report  `kqml:",omitempty"`
 	Failures []failure `kqml:",omitempty"`
+	More     int       `kqml:",omitempty"` // failures that are not listed
 }
 
 type report struct {

@@ -157,7 +157,7 @@ func (c *Client) prepare(ctx context.Context, a Agvent) (p prepared, err error) 
 	p.Beliefs, errs[2] = fieldsOf("beliefs", a.Beliefs)
 	if err := cmp.Or(errs[:]...); err != nil {
 		return p, object.ErrBadArgument.Errorf("cannot publish a %T: %v", a.Content, err)
-	} else if err := checkAgainst(c.ownAdverts(), p.Content); err != nil {
+	} else if err := c.checkContent(ctx, p.Content); err != nil {
 		return p, cmp.Or(dispatch.CheckEvent(p.Content), err)
 	}
 	if hooked, err := c.Teach(ctx, a.Behavior); err != nil {

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/internal/script"
 	"github.com/bondkqml/bond/kqml"
@@ -18,11 +20,11 @@ import (
 
 // reception belongs to the Next that has the turn.
 type reception struct {
-	turn      chan struct{}
-	library   library
-	pool      *script.Pool  // nil until the first dialogue
-	held      *pubsub.Event // taken, and waiting for what it needs to be opened
-	delivered []Arrival     // by the last dialogue
+	turn    chan struct{}
+	library library
+	held    *pubsub.Event                // taken, and neither opened nor put back
+	pool    *script.Pool                 // nil until the first dialogue
+	spent   *lru.Cache[string, spending] // by journey; likewise
 }
 
 // Next waits for the next agvent or event, for as long as ctx lasts. As with
@@ -33,18 +35,18 @@ type reception struct {
 // object's own handlers. A dialogue that has begun is finished, even if ctx ends.
 //
 // An agvent that is forged or damaged is logged and passed over.
-func (c *Client) Next(ctx context.Context) (a Arrival, err error) {
+func (c *Client) Next(ctx context.Context) (Arrival, error) {
 	select {
 	case c.turn <- struct{}{}:
 	default:
 		select {
 		case c.turn <- struct{}{}:
 		case <-ctx.Done():
-			return a, context.Cause(ctx)
+			return Arrival{}, context.Cause(ctx)
 		}
 	}
 	defer func() { <-c.turn }()
-	for len(c.delivered) == 0 {
+	for {
 		if c.held == nil {
 			event, err := c.Client.Next(ctx)
 			if err != nil || !strings.Contains(event.Content.String(), envelopeKey) {
@@ -52,13 +54,20 @@ func (c *Client) Next(ctx context.Context) (a Arrival, err error) {
 			}
 			c.held = new(event)
 		}
-		if err := c.receive(ctx, *c.held); err != nil {
-			return a, err
+		o, err := c.openPatiently(ctx, *c.held)
+		if err != nil && ctx.Err() != nil {
+			if c.Unread() {
+				c.held = nil
+			}
+			return Arrival{}, err
 		}
 		c.held = nil
+		if a, delivered := c.receive(context.WithoutCancel(ctx), o, err); delivered {
+			return a, nil
+		} else if ctx.Err() != nil { // or the agvents at hand would keep it going
+			return Arrival{}, context.Cause(ctx)
+		}
 	}
-	a, c.delivered = c.delivered[0], c.delivered[1:]
-	return a, nil
 }
 
 // An opened agvent is ready for its subscriber.
@@ -69,30 +78,35 @@ type opened struct {
 	source   string
 }
 
-// receive fails only if ctx ends while the authority or the server is out of reach.
-func (c *Client) receive(ctx context.Context, event pubsub.Event) error {
+// openPatiently waits while the authority or the server is out of reach.
+func (c *Client) openPatiently(ctx context.Context, event pubsub.Event) (opened, error) {
 	o, err := c.open(ctx, event)
 	for warned := false; errors.Is(err, object.ErrUnreachable) || err != nil && ctx.Err() != nil; warned = true {
 		if !warned && ctx.Err() == nil {
 			c.exe.Logger().Warn("an agvent cannot be opened yet", "cause", err)
 		}
 		if blocking.Sleep(ctx, 250*time.Millisecond) != nil {
-			return fmt.Errorf("%w: %v", context.Cause(ctx), err) //nolint:errorlint // only the first is the caller's
+			return o, fmt.Errorf("%w: %v", context.Cause(ctx), err) //nolint:errorlint // only the first is the caller's
 		}
 		o, err = c.open(ctx, event)
 	}
+	return o, err
+}
+
+// receive deals with an agvent that has been opened, or with why it cannot be.
+func (c *Client) receive(ctx context.Context, o opened, refusal error) (a Arrival, delivered bool) {
 	var p parting
 	switch {
-	case err != nil:
-		c.exe.Logger().Warn("an agvent is refused", "type", o.Type(), "cause", err)
-		p.Failure = &failure{Fault: *script.FaultOf(err)}
-	case o.envelope.Dialogue:
-		p = c.converse(context.WithoutCancel(ctx), o)
+	case refusal != nil:
+		c.exe.Logger().Warn("an agvent is refused", "type", o.Type(), "cause", refusal)
+		p.Failure = &failure{Fault: *script.FaultOf(refusal)}
+	case o.envelope.Dialogue != "":
+		a, p = c.converse(ctx, o)
 	default:
-		c.delivered = []Arrival{o.Arrival}
+		a = o.Arrival
 	}
-	c.answer(context.WithoutCancel(ctx), o, p)
-	return nil
+	c.answer(ctx, o, p)
+	return a, !a.Content.IsZero()
 }
 
 func (c *Client) open(ctx context.Context, event pubsub.Event) (o opened, err error) {
@@ -109,7 +123,7 @@ func (c *Client) open(ctx context.Context, event pubsub.Event) (o opened, err er
 	o.Content, o.Goals, o.Beliefs, o.Path = m.With(envelopeKey, kqml.Value{}).Value(), e.Goals, e.Beliefs, e.Path
 	if o.Signer, err = e.signer(ctx, c.notary, o.Content); err != nil {
 		return o, err
-	} else if o.Sealed, o.secret, err = e.unseal(o.Content, c.config.Key); err != nil || !e.Dialogue {
+	} else if o.Sealed, o.secret, err = e.unseal(o.Content, c.config.Key); err != nil || e.Dialogue == "" {
 		return o, err
 	} else if len(e.Path) < 2 {
 		return o, object.ErrBadArgument.Errorf("the agvent has come by no server")

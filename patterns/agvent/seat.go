@@ -87,11 +87,9 @@ func (s *server) advertise(ctx context.Context, o offer, reply object.Reply[disp
 		return err
 	}
 	return s.atSeat(ctx, o.seatName, func(n *dispatch.Node, st *seat) error {
-		a, err := n.Advertise(a)
+		a, err := n.Advertise(a, st.adverts[a.Type])
 		if err != nil {
 			return err
-		} else if old, had := st.adverts[a.Type]; had {
-			n.Unadvertise(old)
 		}
 		st.adverts[a.Type], a.Publishers = a, 0
 		answerWhenShared(s, n, reply, a)
@@ -139,8 +137,7 @@ func (s *server) attend(ctx context.Context, name seatName, r *object.Request) e
 		}
 		st.alerts = r
 		context.AfterFunc(open, func() { s.vacate(seatKey{r.Link(), name.Client}, r) })
-		has, lacks := n.Standing(name.Client)
-		content, _ := kqml.Marshal(standing{has, lacks}) // the names came as KQML
+		content, _ := kqml.Marshal(n.Attend(name.Client)) // the names came as KQML
 		s.station.Later(func() { _ = r.Reply(kqml.NewMessage(kqml.Ready, content)) })
 		return nil
 	})
@@ -156,13 +153,13 @@ func (s *server) attendant(client, as string) *seat {
 }
 
 // alert is for the node. A plain agent attends for all the subscriptions of its link.
-func (s *server) alert(client string, a dispatch.Alert) {
+func (s *server) alert(client string, a dispatch.Alert) (told bool) {
 	st := s.attendant(client, client)
 	if st == nil {
 		st = s.attendant(client, "")
 	}
 	if st == nil {
-		return
+		return false
 	}
 	items := []kqml.Value{kqml.Word(unadvertisedWord), kqml.Word(":type"), kqml.String(a.Type)}
 	if a.Advertised {
@@ -173,4 +170,5 @@ func (s *server) alert(client string, a dispatch.Alert) {
 	}
 	r := st.alerts
 	s.station.Later(func() { _ = r.Reply(kqml.NewMessage(kqml.Tell, kqml.List(items...))) }) // a link that far behind loses its seat
+	return true
 }

@@ -19,15 +19,18 @@ func (st *stay) visit(c clone, client string) (server string) {
 	if !st.enter(&c, client) {
 		return st.name
 	}
-	e := envelope{body: c.body, Path: c.Path, Dialogue: st.behavior.OnSubscriber}
+	e, talks := envelope{body: c.body, Path: c.Path}, st.behavior.OnSubscriber
+	if talks {
+		e.Dialogue = c.Journey
+	}
 	answer, left := make(chan parting, 1), (<-chan struct{})(nil)
 	err := st.station.Use(func(n *dispatch.Node) error {
 		if server = cmp.Or(n.Whereabouts(client), st.name); server != st.name {
 			return nil
 		}
-		if seat := st.attendant(client, client); e.Dialogue && seat != nil {
+		if seat := st.attendant(client, client); talks && seat != nil {
 			e.Visit, left = randomWord(26), seat.left
-		} else if _, present := st.station.ClientLink(client); e.Dialogue && !present {
+		} else if _, present := st.station.ClientLink(client); talks && !present {
 			e.Source = st.behavior.Source
 		}
 		event, err := e.around(c.Content)

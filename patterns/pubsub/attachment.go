@@ -119,7 +119,7 @@ func (c *Client) detach(at *attachment, cause error) {
 	at.abort(cause)
 	c.update(func() {
 		if c.at == at {
-			c.at, c.trouble, c.deliveries, c.events = nil, cause, nil, nil
+			c.at, c.trouble, c.deliveries, c.events, c.unread = nil, cause, nil, nil, false
 		}
 	})
 }

@@ -281,3 +281,19 @@ func TestLostDeliveryComesAgain(t *testing.T) {
 		expect(w, subscriber, 1, 2)
 	})
 }
+
+func TestAnUnreadEventComesAgain(t *testing.T) {
+	inWorld(t, "ab", pubsub.Config{}, func(w *world) {
+		c := w.client("c", "a", ticks)
+		is.Equal(w, c.Unread(), false)
+		publish(w, c, 1, 3, 0)
+		expect(w, c, 1, 2)
+		is.Equal(w, []bool{c.Unread(), c.Unread()}, []bool{true, false})
+		expect(w, c, 2, 2)
+		c.Unread()
+		is.OK(w, c.MoveIn(ctx, at("b")))
+		expect(w, c, 2, 3)
+		is.OK(w, c.MoveOut(ctx))
+		is.Equal(w, c.Unread(), false)
+	})
+}

@@ -22,6 +22,8 @@ type inbox struct {
 	current delivery
 	events  []kqml.Value // those left of it
 	spare   []kqml.Value
+	last    Event // as Next returned it
+	unread  bool
 
 	finished  int64 // the number of the last event that the program is done with
 	receipted int64 // as the dispatcher was last told
@@ -71,6 +73,18 @@ func (c *Client) Next(ctx context.Context) (event Event, err error) {
 	return event, err
 }
 
+// Unread puts back the event that Next has just returned, so that it comes again, after a
+// MoveOut too. It reports false if it is too late: the client has moved or lost its link since.
+func (c *Client) Unread() (ok bool) {
+	c.update(func() {
+		if ok = !c.unread && !c.last.Content.IsZero() && c.finished < c.ticket.Received; ok {
+			c.unread = true
+			c.ticket.Received--
+		}
+	})
+	return ok
+}
+
 // finish wakes the sender when a receipt is first owed, and when one is pressing.
 func (c *Client) finish() {
 	if c.finished == c.ticket.Received {
@@ -89,7 +103,12 @@ func (c *Client) finish() {
 func (in *inbox) pressing() bool { return in.freed >= dispatch.Window/4 }
 
 func (c *Client) take() (_ Event, ok bool, err error) {
-	for len(c.events) == 0 && len(c.deliveries) > 0 {
+	if c.unread {
+		c.unread = false
+		c.ticket.Received++
+		return c.last, true, nil
+	}
+	for c.last = (Event{}); len(c.events) == 0 && len(c.deliveries) > 0; {
 		c.current, c.deliveries[0] = c.deliveries[0], delivery{}
 		c.deliveries = c.deliveries[1:]
 		if c.current.first > c.ticket.Received+1 && c.at != nil { // moving in again brings what is missing
@@ -109,10 +128,9 @@ func (c *Client) take() (_ Event, ok bool, err error) {
 	if len(c.events) == 0 {
 		return Event{}, false, nil
 	}
-	content := c.events[0]
-	c.events = c.events[1:]
+	c.last, c.events = Event{c.events[0], c.current.publisher}, c.events[1:]
 	c.ticket.Received++
-	return Event{content, c.current.publisher}, true, nil
+	return c.last, true, nil
 }
 
 // sendReceipt sends one if it is pressing or now is the time, and otherwise reports

@@ -1,0 +1,14 @@
+package script
+
+import (
+	"syscall"
+	"time"
+)
+
+func cpuTime() time.Duration {
+	var created, exited, kernel, user syscall.Filetime
+	self, _ := syscall.GetCurrentProcess()
+	_ = syscall.GetProcessTimes(self, &created, &exited, &kernel, &user) // without it, the parent's patience still holds
+	ticks := func(t syscall.Filetime) int64 { return int64(t.HighDateTime)<<32 | int64(t.LowDateTime) }
+	return time.Duration(ticks(kernel)+ticks(user)) * 100
+}
