@@ -41,7 +41,8 @@ type Config struct {
 }
 
 // A Client is a client of package pubsub that also publishes and receives agvents. It
-// subscribes and moves as that one does, and its advertisements move with it.
+// subscribes and moves as that one does, and its advertisements move with it. Unread puts back
+// the whole agvent, so its dialogue is held again.
 //
 // Its methods are safe for concurrent use.
 type Client struct {

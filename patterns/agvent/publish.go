@@ -23,7 +23,8 @@ const maxSent = 64
 // A prepared agvent is checked, sealed and signed.
 type prepared struct {
 	departure
-	behavior *Behavior // nil for the default one
+	behavior *Behavior  // nil for the default one
+	event    kqml.Value // what travels then
 	secret   *secret
 }
 
@@ -41,11 +42,7 @@ func (c *Client) Publish(ctx context.Context, a Agvent) ([]Report, error) {
 	} else if p.behavior != nil {
 		return c.launch(ctx, p)
 	}
-	event, err := envelope{body: p.body}.around(p.Content)
-	if err != nil {
-		return nil, err
-	}
-	return nil, c.Client.Publish(ctx, event)
+	return nil, c.Client.Publish(ctx, p.event)
 }
 
 // Send is Publish that waits only while much is under way, and drops the reports. Flush
@@ -55,11 +52,7 @@ func (c *Client) Send(ctx context.Context, a Agvent) error {
 	if err != nil {
 		return err
 	} else if p.behavior == nil {
-		event, err := envelope{body: p.body}.around(p.Content)
-		if err != nil {
-			return err
-		}
-		return c.Client.Send(ctx, event)
+		return c.Client.Send(ctx, p.event)
 	} else if err := c.acquire(ctx, c.sending, 1); err != nil {
 		return err
 	}
@@ -178,8 +171,10 @@ func (c *Client) prepare(ctx context.Context, a Agvent) (p prepared, err error) 
 	}
 	if limit := c.config.Limits.Size; p.size(p.Content) > limit {
 		return p, object.ErrLimit.Errorf("the agvent is too large: the size limit is %d bytes", limit)
+	} else if p.behavior == nil {
+		p.event, err = envelope{body: p.body}.around(p.Content)
 	}
-	return p, nil
+	return p, err
 }
 
 func (p *prepared) sealFor(a Agvent) error {
