@@ -5,20 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"net/url"
-	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/bondkqml/bond/internal/sqldb"
 	"github.com/bondkqml/bond/object"
 )
 
 // A dialect is all in which SQLite and PostgreSQL differ.
 type dialect struct {
-	driver, driverPackage string
-
 	// columns takes a table's name. For each column it gives the table as SQL writes
 	// it, what singles out a row if the primary key does not, a name, a type, and a place in
 	// that key or 0.
@@ -32,7 +28,7 @@ type dialect struct {
 	// empty where a commit cannot be left in doubt.
 	transaction, outcome string
 
-	settle   func(c *column, declared string) // sets its form, and how it is read
+	settle   func(c *sqldb.Column, declared string)
 	bind     func(c *column, parsed any) (any, error)
 	compared func(c *column, expression string, ordering bool) string
 }
@@ -42,45 +38,10 @@ func (d *dialect) quote(name string) string {
 }
 
 var sqlite = &dialect{
-	driver: "sqlite", driverPackage: "modernc.org/sqlite",
 	mark: "`", // in double quotes, a column that has been dropped would be taken for a string
 	columns: `SELECT printf('"%w"', $1), iif(EXISTS (SELECT 1 FROM pragma_table_list($1) WHERE type = 'table' AND NOT wr), '_rowid_', ''), name, type, pk
 		FROM pragma_table_xinfo($1) WHERE hidden <> 1 ORDER BY cid`,
-	settle: settleSQLite, bind: bindSQLite, compared: comparedSQLite,
-}
-
-// sqliteSource turns on the write-ahead log, without which a stream would hold up every write.
-func sqliteSource(path string) (string, error) {
-	path, err := filepath.Abs(path)
-	source := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"),
-		RawQuery: "_txlock=immediate&_pragma=busy_timeout(5000)&_pragma=foreign_keys(1)&_pragma=journal_mode(wal)&_pragma=synchronous(full)"}
-	return source.String(), err
-}
-
-var (
-	// sqliteForms are tried in order, as SQLite tries its rules of affinity.
-	sqliteForms = []struct {
-		declared *regexp.Regexp
-		form     form
-	}{
-		{regexp.MustCompile(`int`), integer}, {regexp.MustCompile(`char|clob|text`), text}, {regexp.MustCompile(`blob|bytea|binary`), binary},
-		{regexp.MustCompile(`real|float|double`), number}, {regexp.MustCompile(`^bool`), boolean}, {regexp.MustCompile(`^(datetime|timestamp)`), instant},
-		{regexp.MustCompile(`^date$`), date}, {regexp.MustCompile(`^(dec|numeric)`), decimal},
-	}
-	declaredScale = regexp.MustCompile(`,\s*(\d{1,3})\s*\)`)
-)
-
-func settleSQLite(c *column, declared string) {
-	c.form, c.read = untyped, "+"+c.quoted // the sign keeps the driver from guessing at times
-	for _, f := range sqliteForms {
-		if f.declared.MatchString(declared) {
-			c.form = f.form
-			break
-		}
-	}
-	if m := declaredScale.FindStringSubmatch(declared); m != nil && c.form == decimal {
-		c.scale, _ = strconv.Atoi(m[1]) // they are digits
-	}
+	settle: (*sqldb.Column).SettleSQLite, bind: bindSQLite, compared: comparedSQLite,
 }
 
 func bindSQLite(c *column, parsed any) (any, error) {
@@ -89,18 +50,18 @@ func bindSQLite(c *column, parsed any) (any, error) {
 		return v.Format(time.RFC3339Nano), nil
 	case float64:
 		if math.IsNaN(v) {
-			return nil, bad("%s: SQLite would store NaN as NULL", c.name)
+			return nil, bad("%s: SQLite would store NaN as NULL", c.Name)
 		}
 	case numeral:
-		exact := exactly(string(v))
+		exact := sqldb.Exactly(string(v))
 		if exact.IsInt() && exact.Num().IsInt64() {
 			return exact.Num().Int64(), nil
 		}
 		near, _ := exact.Float64()
-		if back := exactly(strconv.FormatFloat(near, 'e', -1, 64)); back != nil && back.Cmp(exact) == 0 {
+		if back := sqldb.Exactly(strconv.FormatFloat(near, 'e', -1, 64)); back != nil && back.Cmp(exact) == 0 {
 			return near, nil
-		} else if c.form != decimal {
-			return nil, bad("%s: SQLite would round %.80s; write it as a string, or declare the column DECIMAL", c.name, v)
+		} else if c.Form != sqldb.Decimal {
+			return nil, bad("%s: SQLite would round %.80s; write it as a string, or declare the column DECIMAL", c.Name, v)
 		}
 		digits, _ := exact.FloatPrec()
 		return []byte(exact.FloatString(digits)), nil // text would be rounded too, and a blob is left alone
@@ -110,9 +71,9 @@ func bindSQLite(c *column, parsed any) (any, error) {
 
 func comparedSQLite(c *column, expression string, ordering bool) string {
 	switch {
-	case c.form == instant:
+	case c.Form == sqldb.Instant:
 		return sqliteInstant(expression)
-	case c.form == decimal && ordering:
+	case c.Form == sqldb.Decimal && ordering:
 		return "CAST(" + expression + " AS NUMERIC)"
 	}
 	return expression
@@ -128,35 +89,14 @@ func sqliteInstant(t string) string {
 }
 
 var postgres = &dialect{
-	driver: "pgx", driverPackage: "github.com/jackc/pgx/v5/stdlib", mark: `"`, lock: " FOR UPDATE", byteOrder: ` COLLATE "C"`,
+	mark: `"`, lock: " FOR UPDATE", byteOrder: ` COLLATE "C"`,
 	columns: `SELECT attrelid::regclass::text, CASE WHEN indkey IS NULL AND relkind IN ('r', 'p') THEN 'tableoid, ctid' ELSE '' END,
 			attname, format_type(atttypid, atttypmod), coalesce(array_position(indkey::int2[], attnum) + 1, 0)
 		FROM pg_attribute JOIN pg_class ON pg_class.oid = attrelid LEFT JOIN pg_index ON indrelid = attrelid AND indisprimary
 		WHERE attrelid = coalesce(to_regclass(quote_ident($1)), to_regclass($1)) AND attnum > 0 AND NOT attisdropped ORDER BY attnum`,
 	transaction: "SELECT txid_current()", outcome: "SELECT txid_status($1)",
-	settle: settlePostgres, bind: bindPostgres,
+	settle: (*sqldb.Column).SettlePostgres, bind: bindPostgres,
 	compared: func(_ *column, expression string, _ bool) string { return expression },
-}
-
-var postgresForms = map[string]struct {
-	form   form
-	native bool // the driver reads it exactly; all else is read as text
-}{
-	"smallint": {integer, true}, "integer": {integer, true}, "bigint": {integer, true}, "numeric": {decimal, false},
-	"real": {number, false}, "double precision": {number, true}, "boolean": {boolean, true}, "bytea": {binary, true},
-	"timestamp with time zone": {instant, true}, "timestamp without time zone": {instant, true}, "date": {date, false},
-}
-
-var typeModifier = regexp.MustCompile(`\(.*\)`)
-
-func settlePostgres(c *column, declared string) {
-	known, ok := postgresForms[typeModifier.ReplaceAllString(declared, "")]
-	if c.form, c.read = known.form, c.quoted; !ok {
-		c.form = text
-	}
-	if !known.native {
-		c.read += "::text"
-	}
 }
 
 // bindPostgres sends text, so that the server checks it against the column's own type.

@@ -3,16 +3,15 @@ package database
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/bondkqml/bond/internal/fields"
+	"github.com/bondkqml/bond/internal/sqldb"
 	"github.com/bondkqml/bond/object"
 )
 
@@ -85,47 +84,22 @@ func host(exe *object.Executable, config Config) (*object.Object, error) {
 }
 
 func open(config Config) (p pool, release func(), err error) {
-	p.timeout = cmp.Or(config.Timeout, 20*time.Second)
-	source, temporary := config.URL, ""
-	switch scheme, _, isURL := strings.Cut(source, "://"); {
-	case scheme == "postgres" || scheme == "postgresql":
+	p.timeout, p.dialect = cmp.Or(config.Timeout, 20*time.Second), sqlite
+	address, temporary := config.URL, ""
+	if sqldb.IsPostgres(address) {
 		p.dialect = postgres
-	case isURL:
-		return p, nil, fmt.Errorf("the URL must start with postgres://, not %.20s://, or be the path of a SQLite file", scheme)
-	default:
-		p.dialect = sqlite
-	}
-	if !slices.Contains(sql.Drivers(), p.driver) {
-		return p, nil, fmt.Errorf("the program has no driver for it: import _ %q", p.driverPackage)
-	}
-	if source == "" { // a file all the same, as connections share no memory
+	} else if address == "" { // a file all the same, as connections share no memory
 		temporary, err = os.MkdirTemp("", "bond-database-")
-		source = filepath.Join(temporary, "database")
-	}
-	if p.dialect == sqlite && err == nil {
-		source, err = prepareFile(source, len(config.Tables) > 0)
+		address = filepath.Join(temporary, "database")
 	}
 	if err == nil {
-		p.DB, err = sql.Open(p.driver, source)
+		p.DB, err = sqldb.Open(address, len(config.Tables) > 0)
 	}
 	if err != nil {
 		return p, nil, errors.Join(err, os.RemoveAll(temporary))
 	}
 	p.SetMaxOpenConns(maxStreams + 1)
 	return p, func() { _, _ = p.Close(), os.RemoveAll(temporary) }, nil // nobody is left to tell
-}
-
-// prepareFile makes no file for a mistyped path that should have had tables.
-func prepareFile(path string, mustExist bool) (source string, err error) {
-	if mustExist {
-		_, err = os.Stat(path)
-	} else {
-		err = os.MkdirAll(filepath.Dir(path), 0o700)
-	}
-	if err != nil {
-		return "", err
-	}
-	return sqliteSource(path)
 }
 
 func (s *service) prepare(config Config) error {
@@ -137,7 +111,7 @@ func (s *service) prepare(config Config) error {
 		}
 	}
 	for _, name := range config.Tables {
-		if !fields.IsName(canonical(name)) || s.tables[canonical(name)] != nil {
+		if !fields.IsName(sqldb.Canonical(name)) || s.tables[sqldb.Canonical(name)] != nil {
 			return fmt.Errorf("the table %q is listed twice, or needs a name that starts with an ASCII letter", name)
 		} else if err := s.learn(ctx, name, config.Versions[name]); err != nil {
 			return err
@@ -149,10 +123,10 @@ func (s *service) prepare(config Config) error {
 	for _, kind := range config.Objects {
 		if kind != anyKind && !fields.IsName(kind) {
 			return fmt.Errorf("%q cannot name a kind of object: %s", kind, fields.NameRule)
-		} else if s.tables[canonical(kind)] != nil {
+		} else if s.tables[sqldb.Canonical(kind)] != nil {
 			return fmt.Errorf("%s is listed both as a table and as a kind of object", kind)
 		}
-		s.Objects = append(s.Objects, canonical(kind))
+		s.Objects = append(s.Objects, sqldb.Canonical(kind))
 	}
 	if s.Objects == nil {
 		return nil

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bondkqml/bond/internal/sqldb"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -41,7 +42,7 @@ func compare(a, b kqml.Value) (order int, comparable bool) {
 		return 0, true
 	}
 	if isNumber(a) || isNumber(b) {
-		if m, n := exactly(a.String()), exactly(b.String()); m != nil && n != nil {
+		if m, n := sqldb.Exactly(a.String()), sqldb.Exactly(b.String()); m != nil && n != nil {
 			return m.Cmp(n), true
 		}
 		return 0, false
@@ -54,4 +55,4 @@ func compare(a, b kqml.Value) (order int, comparable bool) {
 	return cmp.Compare(x, y), true
 }
 
-func isNumber(v kqml.Value) bool { return decimalSyntax.MatchString(v.String()) }
+func isNumber(v kqml.Value) bool { return sqldb.IsNumber(v.String()) }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bondkqml/bond/internal/sqldb"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -53,8 +54,8 @@ type stored struct {
 func (o stored) id() string { return o.properties[0].value.Text() }
 
 func indexOf(terms []term, key string) int {
-	key = canonical(key)
-	return slices.IndexFunc(terms, func(t term) bool { return canonical(t.key) == key })
+	key = sqldb.Canonical(key)
+	return slices.IndexFunc(terms, func(t term) bool { return sqldb.Canonical(t.key) == key })
 }
 
 // get returns the zero Value for a property that the object lacks.

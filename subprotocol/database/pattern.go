@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bondkqml/bond/internal/fields"
+	"github.com/bondkqml/bond/internal/sqldb"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -34,17 +34,6 @@ func (t term) isOrdering() bool { return strings.ContainsAny(t.comparison, "<>")
 func isNull(v kqml.Value) bool { return v.IsZero() || v.Is("nil") }
 
 func bad(format string, args ...any) error { return object.ErrBadArgument.Errorf(format, args...) }
-
-// canonical is how a name of SQL's is written in KQML: Unit_Price is unit-price. Names
-// that are the same in that form are the same.
-func canonical(name string) string {
-	return strings.Map(func(r rune) rune {
-		if r == '_' || r < 0x80 && !fields.IsName("a"+string(r)) {
-			return '-'
-		}
-		return r
-	}, strings.ToLower(name))
-}
 
 func parsePattern(content kqml.Value) (p pattern, err error) {
 	items := slices.Collect(content.Items())
@@ -83,12 +72,12 @@ func looksLikeVariable(v kqml.Value) bool { return strings.HasPrefix(v.String(),
 func checkStorable(terms []term) error {
 	seen := map[string]bool{}
 	for _, t := range terms {
-		if seen[canonical(t.key)] {
+		if seen[sqldb.Canonical(t.key)] {
 			return bad(":%.80s is given twice", t.key)
 		} else if looksLikeVariable(t.value) {
 			return bad(":%.80s: the variable %.80s cannot be stored; text goes in double quotes", t.key, t.value)
 		}
-		seen[canonical(t.key)] = true
+		seen[sqldb.Canonical(t.key)] = true
 	}
 	return nil
 }
@@ -132,7 +121,7 @@ func (p pattern) shown() (keys []string) {
 	}
 	seen := map[string]bool{}
 	for _, t := range p.terms {
-		if name := canonical(t.key); !seen[name] {
+		if name := sqldb.Canonical(t.key); !seen[name] {
 			keys, seen[name] = append(keys, t.key), true
 		}
 	}

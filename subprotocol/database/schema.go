@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bondkqml/bond/internal/sqldb"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -34,16 +35,16 @@ func readTable(ctx context.Context, p pool, listed, version string) (*table, err
 		if err != nil {
 			return nil, err
 		}
-		c := &column{name: canonical(name), quoted: t.quote(name)}
-		if twin := t.byName[c.name]; twin != nil {
-			return nil, bad("the columns %s and %s of %s are both :%s in KQML; list a view that renames one", twin.quoted, c.quoted, listed, c.name)
-		} else if kqml.Word(":"+c.name).Kind() != kqml.KindWord || c.name == "" {
-			return nil, bad("the column %s of %s cannot be a keyword; list a view that renames it", c.quoted, listed)
+		c := &column{sqldb.Column{Name: sqldb.Canonical(name), Quoted: t.quote(name)}}
+		if twin := t.byName[c.Name]; twin != nil {
+			return nil, bad("the columns %s and %s of %s are both :%s in KQML; list a view that renames one", twin.Quoted, c.Quoted, listed, c.Name)
+		} else if kqml.Word(":"+c.Name).Kind() != kqml.KindWord || c.Name == "" {
+			return nil, bad("the column %s of %s cannot be a keyword; list a view that renames it", c.Quoted, listed)
 		}
-		t.settle(c, strings.ToLower(declared))
+		t.settle(&c.Column, strings.ToLower(declared))
 		types.Write([]byte(declared))
-		if t.columns, t.byName[c.name] = append(t.columns, c), c; place > 0 {
-			key[place] = c.quoted
+		if t.columns, t.byName[c.Name] = append(t.columns, c), c; place > 0 {
+			key[place] = c.Quoted
 		}
 	}
 	t.quoted += fmt.Sprintf(" /* %x */", types.Sum32()) // so that no statement prepared for other types is used again
@@ -52,36 +53,36 @@ func readTable(ctx context.Context, p pool, listed, version string) (*table, err
 	}
 	if t.columns == nil {
 		return nil, bad("the database has no table %s", listed)
-	} else if t.version = t.byName[canonical(version)]; version != "" && (t.version == nil || t.version.form != integer) {
+	} else if t.version = t.byName[sqldb.Canonical(version)]; version != "" && (t.version == nil || t.version.Form != sqldb.Integer) {
 		return nil, bad("%s has no integer column %s to hold its versions", listed, version)
 	}
 	return t, nil
 }
 
 func (t *table) column(key string) (*column, error) {
-	if c := t.byName[canonical(key)]; c != nil {
+	if c := t.byName[sqldb.Canonical(key)]; c != nil {
 		return c, nil
 	}
-	return nil, bad("%s has no column %.80s; it has %s", canonical(t.listed), key, strings.Join(t.names(), ", "))
+	return nil, bad("%s has no column %.80s; it has %s", sqldb.Canonical(t.listed), key, strings.Join(t.names(), ", "))
 }
 
 func (t *table) names() (names []string) {
 	for _, c := range t.columns {
-		names = append(names, c.name)
+		names = append(names, c.Name)
 	}
 	return names
 }
 
 // covers reports whether the schema is fresh enough for the terms: it may have been altered.
 func (t *table) covers(terms []term) bool {
-	return time.Since(t.readAt) < time.Second && !slices.ContainsFunc(terms, func(x term) bool { return t.byName[canonical(x.key)] == nil })
+	return time.Since(t.readAt) < time.Second && !slices.ContainsFunc(terms, func(x term) bool { return t.byName[sqldb.Canonical(x.key)] == nil })
 }
 
 // outline is (part :id integer :name string).
 func (t *table) outline() kqml.Value {
-	items := []kqml.Value{kqml.Word(canonical(t.listed))}
+	items := []kqml.Value{kqml.Word(sqldb.Canonical(t.listed))}
 	for _, c := range t.columns {
-		items = append(items, kqml.Word(":"+c.name), kqml.Word(string(c.form)))
+		items = append(items, kqml.Word(":"+c.Name), kqml.Word(string(c.Form)))
 	}
 	return kqml.List(items...)
 }
@@ -102,7 +103,7 @@ type cell struct {
 }
 
 func (c *cell) Scan(stored any) (err error) {
-	c.row.text, err = c.appendValue(append(c.row.text, c.keyword...), stored)
+	c.row.text, err = c.AppendValue(append(c.row.text, c.keyword...), stored)
 	return err
 }
 
@@ -118,7 +119,7 @@ func (t *table) reader(name string, keys []string) (*rowReader, error) {
 		if err != nil {
 			return nil, err
 		}
-		selected, r.cells = append(selected, c.read), append(r.cells, &cell{c, " :" + key + " ", r})
+		selected, r.cells = append(selected, c.Read), append(r.cells, &cell{c, " :" + key + " ", r})
 	}
 	r.selected = strings.Join(selected, ", ")
 	return r, nil

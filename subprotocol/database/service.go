@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/bondkqml/bond/internal/fields"
+	"github.com/bondkqml/bond/internal/sqldb"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns"
@@ -68,7 +69,7 @@ func (s *service) learn(ctx context.Context, listed, version string) error {
 	if err != nil {
 		return s.explain(ctx, err)
 	}
-	s.tables[canonical(listed)], s.Tables = t, nil
+	s.tables[sqldb.Canonical(listed)], s.Tables = t, nil
 	for _, name := range slices.Sorted(maps.Keys(s.tables)) {
 		s.Tables = append(s.Tables, s.tables[name].outline())
 	}
@@ -76,7 +77,7 @@ func (s *service) learn(ctx context.Context, listed, version string) error {
 }
 
 func (s *service) sourceOf(ctx context.Context, p pattern, more ...term) (source, error) {
-	name := canonical(p.name)
+	name := sqldb.Canonical(p.name)
 	switch t := s.tables[name]; {
 	case t != nil && t.covers(p.terms) && t.covers(more):
 		return t, nil

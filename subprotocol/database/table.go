@@ -45,20 +45,20 @@ func (s *statement) where(p pattern) string {
 		switch c := s.columnOf(t.key); {
 		case t.isVariable():
 		case isNull(t.value) && t.comparison == "=":
-			tests = append(tests, c.quoted+" IS NULL")
+			tests = append(tests, c.Quoted+" IS NULL")
 		case isNull(t.value):
-			tests = append(tests, c.quoted+" IS NOT NULL")
+			tests = append(tests, c.Quoted+" IS NOT NULL")
 		default:
-			test := s.compared(c, c.quoted, t.isOrdering()) + " " + t.comparison + " " + s.compared(c, s.parameter(c, t.value), t.isOrdering())
+			test := s.compared(c, c.Quoted, t.isOrdering()) + " " + t.comparison + " " + s.compared(c, s.parameter(c, t.value), t.isOrdering())
 			if t.comparison == "!=" {
-				test += " OR " + c.quoted + " IS NULL"
+				test += " OR " + c.Quoted + " IS NULL"
 			}
 			tests = append(tests, test)
 		}
 	}
 	for _, tie := range p.ties() {
 		a, b := s.columnOf(tie[0]), s.columnOf(tie[1])
-		tests = append(tests, s.compared(a, a.quoted, false)+" = "+s.compared(a, b.quoted, false)+" OR "+a.quoted+" IS NULL AND "+b.quoted+" IS NULL")
+		tests = append(tests, s.compared(a, a.Quoted, false)+" = "+s.compared(a, b.Quoted, false)+" OR "+a.Quoted+" IS NULL AND "+b.Quoted+" IS NULL")
 	}
 	if tests == nil {
 		return ""
@@ -116,10 +116,10 @@ func (t *table) insert(ctx context.Context, db session, p pattern) (stored kqml.
 	var names, values []string
 	for _, x := range p.terms {
 		c := s.columnOf(x.key)
-		names, values = append(names, c.quoted), append(values, s.parameter(c, x.value))
+		names, values = append(names, c.Quoted), append(values, s.parameter(c, x.value))
 	}
-	if t.version != nil && !slices.Contains(names, t.version.quoted) {
-		names, values = append(names, t.version.quoted), append(values, "1")
+	if t.version != nil && !slices.Contains(names, t.version.Quoted) {
+		names, values = append(names, t.version.Quoted), append(values, "1")
 	}
 	if names != nil {
 		given = " (" + strings.Join(names, ", ") + ") VALUES (" + strings.Join(values, ", ") + ")"
@@ -148,7 +148,7 @@ func (t *table) versions(ctx context.Context, db session, p pattern) (versions [
 		return nil, bad("%s has no versions: the operator has named no column for them", p.name)
 	}
 	s, version := &statement{table: t}, int64(0)
-	query := s.selection("coalesce("+t.version.quoted+", 0)", p, 2) + t.lock
+	query := s.selection("coalesce("+t.version.Quoted+", 0)", p, 2) + t.lock
 	if s.err != nil {
 		return nil, s.err
 	}
@@ -164,12 +164,12 @@ func (t *table) update(ctx context.Context, db session, p pattern, changes []ter
 	for _, x := range changes {
 		c := s.columnOf(x.key)
 		if c == t.version {
-			return 0, bad("%s cannot be set: each update raises it", c.name)
+			return 0, bad("%s cannot be set: each update raises it", c.Name)
 		}
-		assignments = append(assignments, c.quoted+" = "+s.parameter(c, x.value))
+		assignments = append(assignments, c.Quoted+" = "+s.parameter(c, x.value))
 	}
 	if t.version != nil {
-		assignments = append(assignments, t.version.quoted+" = coalesce("+t.version.quoted+", 0) + 1")
+		assignments = append(assignments, t.version.Quoted+" = coalesce("+t.version.Quoted+", 0) + 1")
 	}
 	return s.exec(ctx, db, "UPDATE "+t.quoted+" SET "+strings.Join(assignments, ", ")+s.where(p))
 }
