@@ -4,38 +4,10 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"time"
 
+	"github.com/bondkqml/bond/internal/tuplewire"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
-)
-
-var (
-	subprotocol = object.NewSubprotocol("tuplespace")
-
-	opPut     = object.Achieve[putArgs, kqml.Symbol](subprotocol, "put", object.Doc("Adds a tuple."))
-	opRead    = object.Ask[findArgs, kqml.Value](subprotocol, "read", object.Doc("Gives a match, and may wait for one."))
-	opTake    = object.Achieve[findArgs, kqml.Value](subprotocol, "take", object.Doc("Removes a match, and may wait for one."))
-	opReadAll = object.Ask[templateArgs, []kqml.Value](subprotocol, "read-all", object.Doc("Gives every match."))
-	opReplace = object.Achieve[replaceArgs, kqml.Value](subprotocol, "replace", object.Doc("Swaps a match for a tuple, in one step."))
-	opWatch   = object.StreamAll[templateArgs, kqml.Value](subprotocol, "watch", object.Doc("Tells each match that comes, and untells each that goes."))
-)
-
-type (
-	putArgs struct {
-		Tuple kqml.Value `kqml:",required"`
-	}
-	templateArgs struct {
-		Template kqml.Pattern `kqml:",required"`
-	}
-	findArgs struct {
-		Template kqml.Pattern `kqml:",required"`
-		Wait     time.Duration
-	}
-	replaceArgs struct {
-		Template kqml.Pattern `kqml:",required"`
-		Tuple    kqml.Value   `kqml:",required"`
-	}
 )
 
 // A service is the object through which agents use a space.
@@ -43,27 +15,27 @@ type service struct{ space *Space }
 
 var serviceKind = sync.OnceValues(func() (*object.Kind, error) {
 	return object.NewKind("tuplespace",
-		object.Handle(opPut, (*service).put),
-		object.HandleRequest(opRead, (*service).read),
-		object.HandleRequest(opTake, (*service).take),
-		object.Handle(opReadAll, (*service).readAll),
-		object.Handle(opReplace, (*service).replace),
-		object.HandleRequest(opWatch, (*service).watch))
+		object.Handle(tuplewire.Put, (*service).put),
+		object.HandleRequest(tuplewire.Read, (*service).read),
+		object.HandleRequest(tuplewire.Take, (*service).take),
+		object.Handle(tuplewire.ReadAll, (*service).readAll),
+		object.Handle(tuplewire.Replace, (*service).replace),
+		object.HandleRequest(tuplewire.Watch, (*service).watch))
 })
 
 func noMatch(template kqml.Pattern) error {
 	return object.ErrSorry.Errorf("no tuple matches %.80s", template)
 }
 
-func (s *service) put(_ context.Context, a putArgs) (kqml.Symbol, error) {
+func (s *service) put(_ context.Context, a tuplewire.PutArgs) (kqml.Symbol, error) {
 	return "ok", s.space.Put(a.Tuple)
 }
 
-func (s *service) readAll(_ context.Context, a templateArgs) ([]kqml.Value, error) {
+func (s *service) readAll(_ context.Context, a tuplewire.TemplateArgs) ([]kqml.Value, error) {
 	return s.space.All(a.Template), nil
 }
 
-func (s *service) replace(_ context.Context, a replaceArgs) (old kqml.Value, err error) {
+func (s *service) replace(_ context.Context, a tuplewire.ReplaceArgs) (old kqml.Value, err error) {
 	err = s.space.Update(func(tx *Tx) error {
 		var ok bool
 		if old, ok = tx.Take(a.Template); !ok {
@@ -74,15 +46,15 @@ func (s *service) replace(_ context.Context, a replaceArgs) (old kqml.Value, err
 	return old, err
 }
 
-func (s *service) read(ctx context.Context, a findArgs, r *object.Request) error {
+func (s *service) read(ctx context.Context, a tuplewire.FindArgs, r *object.Request) error {
 	return s.find(ctx, a, r, false)
 }
 
-func (s *service) take(ctx context.Context, a findArgs, r *object.Request) error {
+func (s *service) take(ctx context.Context, a tuplewire.FindArgs, r *object.Request) error {
 	return s.find(ctx, a, r, true)
 }
 
-func (s *service) find(ctx context.Context, a findArgs, r *object.Request, takes bool) error {
+func (s *service) find(ctx context.Context, a tuplewire.FindArgs, r *object.Request, takes bool) error {
 	asked, err := r.Keep()
 	if err != nil {
 		return err
@@ -125,7 +97,7 @@ func (s *Space) putBack(tuple kqml.Value) {
 	s.add(&entry{tuple: tuple, keys: keysOfTuple(tuple)})
 }
 
-func (s *service) watch(ctx context.Context, a templateArgs, r *object.Request) error {
+func (s *service) watch(ctx context.Context, a tuplewire.TemplateArgs, r *object.Request) error {
 	asked, err := r.Keep()
 	if err != nil {
 		return err

@@ -92,9 +92,16 @@ func (tx *Tx) Read(template kqml.Pattern) (tuple kqml.Value, ok bool) {
 
 // Take is like [Space.TryTake].
 func (tx *Tx) Take(template kqml.Pattern) (tuple kqml.Value, ok bool) {
+	return tx.TakeFunc(template, func(kqml.Value) bool { return true })
+}
+
+// TakeFunc takes the oldest match that is also wanted.
+func (tx *Tx) TakeFunc(template kqml.Pattern, wanted func(kqml.Value) bool) (tuple kqml.Value, ok bool) {
 	for e := range tx.matching(template) {
-		e.taken, tx.taken, tx.growth = true, append(tx.taken, e), tx.growth-e.size()
-		return e.tuple, true
+		if wanted(e.tuple) {
+			e.taken, tx.taken, tx.growth = true, append(tx.taken, e), tx.growth-e.size()
+			return e.tuple, true
+		}
 	}
 	return tuple, false
 }
