@@ -48,6 +48,16 @@ func (r *Request) Keep() (context.Context, error) {
 	return ctx, nil
 }
 
+// KeepEndless is [Request.Keep] for a stream that has no last answer, so that
+// [Executable.Close] does not wait for one on behalf of another executable.
+func (r *Request) KeepEndless() (context.Context, error) {
+	ctx, err := r.Keep()
+	if err == nil && r.link != nil && r.link.Peer() != "" { // any other asker may have stopped sending, and still be reading
+		r.settle()
+	}
+	return ctx, err
+}
+
 // Release ends a kept request without another reply.
 func (r *Request) Release() {
 	if c := r.conversation.Load(); c != nil {

@@ -32,7 +32,8 @@ const (
 	now     = "extract(epoch FROM clock_timestamp())::bigint"
 
 	findTable = `SELECT format('%I', nspname), format('%I', relname), relname, relkind = 'r' AND NOT relhassubclass AND NOT relrowsecurity
-		FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = coalesce(to_regclass(quote_ident($1)), to_regclass($1))`
+		FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = coalesce(to_regclass(quote_ident($1)),
+			CASE WHEN $1 ~ '^(("[^"]+"|[^." ]+)\.)?("[^"]+"|[^." ]+)$' THEN to_regclass($1) END)`
 
 	triggerBody = `BEGIN
 		IF (SELECT last_value FROM {lease}) > ` + now + ` THEN

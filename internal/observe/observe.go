@@ -169,3 +169,6 @@ const LatencyBuckets = 26
 
 // LatencyBound returns the upper bound of a bucket. The last bucket has none.
 func LatencyBound(bucket int) time.Duration { return time.Microsecond << bucket }
+
+// ViewRegistry is the name of the object that answers (views) with the names of an executable's views.
+const ViewRegistry = "view-registry"

@@ -98,7 +98,7 @@ func (s *Space) putBack(tuple kqml.Value) {
 }
 
 func (s *service) watch(ctx context.Context, a tuplewire.TemplateArgs, r *object.Request) error {
-	asked, err := r.Keep()
+	asked, err := r.KeepEndless()
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,113 @@
+package views
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/bondkqml/bond/internal/relation"
+	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/object"
+)
+
+// This file has what a view tells its clients.
+
+// tuples is empty before the first load.
+func (s *session) tuples() []relation.Tuple {
+	if s == nil {
+		return nil
+	}
+	return s.maintainer.Tuples()
+}
+
+func (s *session) project(tuples []relation.Tuple) []kqml.Value {
+	rows := make([]kqml.Value, len(tuples))
+	for i, t := range tuples {
+		rows[i] = s.bound.Project(t)
+	}
+	return rows
+}
+
+// ordered yields rows by the age of the rows that they were made from.
+func (s *session) ordered(tuples []relation.Tuple) iter.Seq2[kqml.Value, error] {
+	return func(yield func(kqml.Value, error) bool) {
+		slices.SortFunc(tuples, func(a, b relation.Tuple) int {
+			return slices.CompareFunc(a, b, func(a, b *relation.Row) int { return cmp.Compare(a.ID, b.ID) })
+		})
+		for _, t := range tuples {
+			if !yield(s.bound.Project(t), nil) {
+				return
+			}
+		}
+	}
+}
+
+func (v *view) errStale() error { return ErrStale.Errorf("%s is stale: %s", v.config.Name, v.stale) }
+
+func (v *view) read(context.Context, struct{}) (Contents, error) {
+	s := v.session
+	if s == nil {
+		return Contents{}, v.errStale()
+	}
+	c := Contents{Version: v.version, Stale: v.stale, Columns: s.bound.Titles}
+	room := v.exe.Limits().MessageSize / 16 * 15
+	for row := range s.ordered(s.tuples()) {
+		if room -= len(row.String()) + 1; room < 0 {
+			return Contents{}, object.ErrLimit.Errorf("its %d rows do not fit in a message of %d bytes: stream them", s.maintainer.Len(), v.exe.Limits().MessageSize)
+		}
+		c.Rows = append(c.Rows, row)
+	}
+	return c, nil
+}
+
+func (v *view) rows(_ context.Context, a Staleness) iter.Seq2[kqml.Value, error] {
+	if v.session == nil || v.stale != "" && !a.Stale {
+		err := v.errStale()
+		return func(yield func(kqml.Value, error) bool) { yield(kqml.Value{}, err) }
+	}
+	return v.session.ordered(v.session.tuples())
+}
+
+// announce makes the next version.
+func (v *view) announce(ctx context.Context, removed, added []kqml.Value) {
+	v.version++
+	for more := true; more; {
+		room := partSize(v.exe)
+		take := func(rows *[]kqml.Value) (part []kqml.Value) {
+			n := 0
+			for ; n < len(*rows) && room > 0; n++ {
+				room -= len((*rows)[n].String())
+			}
+			part, *rows = (*rows)[:n], (*rows)[n:]
+			return part
+		}
+		c := Change{Version: v.version, Stale: v.stale, Removed: take(&removed), Added: take(&added)}
+		more = len(removed)+len(added) > 0
+		c.More = more
+		_ = Changed.Emit(ctx, c) // a subscriber that misses it is told of a gap
+	}
+}
+
+func (v *view) askStatus(context.Context, struct{}) (Status, error) { return v.status(), nil }
+
+func (v *view) status() Status {
+	m := &v.meter
+	s := Status{
+		Stale: v.stale, Pending: len(m.arrivals), Lag: m.lag(time.Now()), Policy: m.policy, Negotiated: v.config.Policy == "",
+		Load: m.load, Cost: m.policy.Cost(m.load), Version: v.version, Updates: m.updates, Queries: m.queries, Switches: v.switches, Loads: v.loads,
+	}
+	if v.session != nil {
+		s.Rows = v.session.maintainer.Len()
+	}
+	return s
+}
+
+func (v *view) history(context.Context, struct{}) (History, error) {
+	h := History{Query: v.config.Query, Points: v.meter.history(time.Now())}
+	if v.stance.facilitator != nil {
+		h.Agreements = v.stance.facilitator.Agreements()
+	}
+	return h, nil
+}

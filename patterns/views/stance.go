@@ -1,0 +1,86 @@
+package views
+
+import (
+	"context"
+	"strings"
+
+	"github.com/bondkqml/bond/internal/background"
+	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns/negotiate"
+	"github.com/bondkqml/bond/patterns/tuplespace"
+)
+
+// A stance is a view's own part in its negotiation: the task is the load that it measures.
+type stance struct {
+	life        context.Context // the view's
+	facilitator *negotiate.Facilitator
+	agent       *negotiate.Agent
+	quality     negotiate.Quality
+	load        Load // as last posted
+	starving    bool
+}
+
+func (v *view) startNegotiation(life context.Context) error {
+	c := v.config
+	space, err := tuplespace.Host(v.exe, spaceOf(c.Name), tuplespace.Limits{Bytes: 32 << 20})
+	if err != nil {
+		return err
+	}
+	spaceObject := v.exe.Object(spaceOf(c.Name))
+	facilitator, err := negotiate.Facilitate(life, v.exe, space, negotiate.Config{
+		Topic: c.Name, Parties: append(v.query.Sources(), c.Name), Priorities: c.Priorities, Deadline: c.Deadline, Dwell: c.Dwell, Margin: c.Margin,
+		Constraints: negotiate.Quality{AtMost: negotiate.Figures{"starves": 0}, AtLeast: negotiate.Figures{"complete": flag(c.Complete)}},
+		Catalog: func(tasks map[string]negotiate.Task) []negotiate.Policy {
+			return catalog(len(v.query.Sources()), tasks[strings.ToLower(c.Name)])
+		},
+	})
+	if err != nil {
+		spaceObject.Remove()
+		return err
+	}
+	v.exe.Go(func(context.Context) { v.mediate(life, space) })
+	v.exe.Go(func(context.Context) {
+		defer spaceObject.Remove()
+		v.coordinate(life, space, facilitator)
+	})
+	return v.object.Do(life, func(context.Context) error { v.stance.life, v.stance.facilitator = life, facilitator; return nil })
+}
+
+// joinNegotiation begins the task, once the sources are there to take part.
+func (v *view) joinNegotiation(ctx context.Context) error {
+	return background.Insist(ctx, v.object, func(context.Context) (err error) {
+		if v.config.Policy == "" && v.stance.agent == nil {
+			party := negotiate.Party{Topic: v.config.Name, Name: v.config.Name, Condition: v.condition()}
+			v.stance.agent, err = negotiate.Join(v.stance.life, v.exe, v.exe.Local(spaceOf(v.config.Name)), party)
+		}
+		return err
+	})
+}
+
+func (v *view) condition() negotiate.Condition {
+	s := &v.stance
+	s.load, s.starving = v.meter.load, v.meter.starving
+	c := negotiate.Condition{Task: task(s.load, s.starving), Quality: s.quality}
+	if len(s.quality.Minimize)+len(s.quality.Maximize) == 0 {
+		c.Quality.Minimize = negotiate.Figures{"messages": 1}
+	}
+	return c
+}
+
+func (v *view) reportLoad() {
+	if s := &v.stance; s.agent != nil && (!v.meter.load.near(s.load) || v.meter.starving != s.starving) {
+		_ = s.agent.Revise(v.condition()) // it has been checked
+	}
+}
+
+func (v *view) revise(_ context.Context, q negotiate.Quality) (negotiate.Quality, error) {
+	if v.config.Policy != "" {
+		return q, object.ErrSorry.Errorf("the policy of %s is fixed", v.config.Name)
+	} else if err := q.Check(measures); err != nil {
+		return q, err
+	}
+	if v.stance.quality = q; v.stance.agent != nil {
+		return q, v.stance.agent.Revise(v.condition())
+	}
+	return q, nil
+}
