@@ -1,7 +1,7 @@
 // Package bond assembles a whole server from the other packages, as bondexec
 // serve does: an executable with a facilitator, a directory, a store, agent
 // control and, if asked for, a dispatcher of events and agvents, databases,
-// wrappers, a scheduler and trust. This is bondexec serve with one more kind:
+// views, wrappers, a scheduler and trust. This is bondexec serve with one more kind:
 //
 //	func main() {
 //		bond.Main(checkpoint.Of[Counter]{Kind: counterKind, Durable: true})
@@ -31,6 +31,7 @@ import (
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/agvent"
 	"github.com/bondkqml/bond/patterns/pubsub"
+	"github.com/bondkqml/bond/patterns/views"
 	"github.com/bondkqml/bond/roles"
 	"github.com/bondkqml/bond/subprotocol/checkpoint"
 	"github.com/bondkqml/bond/subprotocol/control"
@@ -66,6 +67,10 @@ type Config struct {
 	// the store's Dir. The program must import the drivers, as package database says.
 	Databases []database.Config
 	Wrappers  []wrapper.Config
+
+	// Sources and Views each become an object too.
+	Sources []views.SourceConfig
+	Views   []views.Config
 
 	// Scheduler, if not nil, makes it one. Its Dir is by default that of Store.
 	Scheduler *scheduling.Config
@@ -215,6 +220,11 @@ func (s *Server) assemble(config Config) (err error) {
 			return err
 		}
 	}
+	for _, v := range config.Views { // Setup may have added their sources
+		if _, err := views.Host(s.Executable, v); err != nil {
+			return err
+		}
+	}
 	if config.Scheduler != nil { // last, as it may go on with contracts that need the rest
 		if _, err := scheduling.Host(s.Executable, s.scheduler()); err != nil {
 			return err
@@ -229,6 +239,11 @@ func (s *Server) hostProviders(config Config) error {
 			d.URL = filepath.Join(config.Store.Dir, strings.ReplaceAll(strings.ToLower(d.Name), "/", "@")+".sqlite")
 		}
 		if _, err := database.Host(s.Executable, d); err != nil {
+			return err
+		}
+	}
+	for _, source := range config.Sources {
+		if _, err := views.HostSource(s.Executable, source); err != nil {
 			return err
 		}
 	}

@@ -64,6 +64,7 @@ type file struct {
 		Allow               []security.Rule
 	}
 	services
+	liveViews
 	Object []struct {
 		Name, Kind string
 		Start      bool
@@ -122,7 +123,7 @@ func (c *Config) ReadFile(path string) error {
 	if f.Locations != nil {
 		c.Locations = &roles.ServerConfig{Fleet: slices.Concat(cmp.Or(c.Locations, new(roles.ServerConfig)).Fleet, f.Locations.Fleet)}
 	}
-	if err := cmp.Or(f.readTLS(c, beside), f.readTrust(c, beside), f.readServices(c, beside), f.readObjects(c)); err != nil {
+	if err := cmp.Or(f.readTLS(c, beside), f.readTrust(c, beside), f.readServices(c, beside), f.readViews(c, beside), f.readObjects(c)); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil

@@ -54,7 +54,10 @@ func (r result) verdict(system string) string {
 	if system == "bond" {
 		return "\t"
 	}
-	ratio := median(r.figures["bond"]) / median(r.figures[system])
+	ratio, format := median(r.figures["bond"])/median(r.figures[system]), "%.2f\t"
+	if ratio < 0.01 {
+		format = "%.2g\t"
+	}
 	for _, t := range r.targets {
 		if t.peer != system && (t.peer != bestPeer || system != r.best()) {
 			continue
@@ -63,9 +66,9 @@ func (r result) verdict(system string) string {
 		if r.isRate() {
 			sign, met = "≥", ratio >= t.ratio
 		}
-		return fmt.Sprintf("%.2f\t%s %v: %s", ratio, sign, t.ratio, map[bool]string{true: "met", false: "MISSED"}[met])
+		return fmt.Sprintf(format+"%s %v: %s", ratio, sign, t.ratio, map[bool]string{true: "met", false: "MISSED"}[met])
 	}
-	return fmt.Sprintf("%.2f\t", ratio)
+	return fmt.Sprintf(format, ratio)
 }
 
 func (r result) best() (best string) {

@@ -58,6 +58,8 @@ var rows = []row{
 	{"rows", "per_s", []string{"bond", "sql"}, rowRate, []target{{"sql", 0.4}}},
 	{"task-1000", "us", []string{"bond", "hundred"}, taskTime(false), []target{{"hundred", 1.25}}},
 	{"task-1000-stored", "us", []string{"bond", "hundred"}, taskTime(true), []target{{"hundred", 1.25}}},
+	{"view-update", "us", []string{"bond", "tenth", "recompute"}, viewUpdateTime, []target{{"tenth", 2}, {"recompute", 0.02}}},
+	{"view-messages", "messages", []string{"bond", "strobe", "c-strobe", "sweep", "nested-sweep"}, viewMessages, []target{{bestPeer, 1.1}}},
 	{slowRow, "MB", []string{"bond", "in-memory"}, storedHeap, nil},
 }
 

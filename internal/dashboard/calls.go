@@ -50,6 +50,8 @@ func (d *dashboard) perform(ctx context.Context, c call, yield func(any) error) 
 		return yield(d.dispatchers())
 	case "agvents":
 		return yield(d.agventServers())
+	case "views":
+		return yield(d.liveViews())
 	case "roles":
 		return yield(d.roleNodes())
 	case "objects":
@@ -155,6 +157,25 @@ func (d *dashboard) agventServers() []agventServer {
 		}
 	}
 	return servers
+}
+
+type liveView struct {
+	fleet.View
+	Executable string `json:"executable"`
+}
+
+func (d *dashboard) liveViews() []liveView {
+	all, _ := d.fleet.Snapshot()
+	views := []liveView{}
+	for _, e := range all {
+		for _, v := range e.Views {
+			if e.State != fleet.Up {
+				v = fleet.View{Name: v.Name, Error: e.Name + " is down"}
+			}
+			views = append(views, liveView{v, e.Name})
+		}
+	}
+	return views
 }
 
 type roleNode struct {

@@ -20,7 +20,9 @@ import (
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/agvent"
+	"github.com/bondkqml/bond/patterns/negotiate"
 	"github.com/bondkqml/bond/patterns/pubsub"
+	"github.com/bondkqml/bond/patterns/views"
 	"github.com/bondkqml/bond/roles"
 )
 
@@ -46,7 +48,7 @@ func TestPage(t *testing.T) {
 		{"a deadlock is marked", markDeadlock}, {"markup stays text", showMarkup}, {"the console sends", useConsole},
 		{"a cut log opens", openLog}, {"100,000 objects are searched", searchObjects}, {"the dead come back", revive},
 		{"trees and absent clients show", showEvents}, {"agvents show", showAgvents}, {"sessions show", showSessions},
-		{"forms lead through the states", useForms},
+		{"views show", showViews}, {"forms lead through the states", useForms},
 	} {
 		t.Run(step.name, func(t *testing.T) { step.run(t, s, page.in(t)) })
 	}
@@ -301,4 +303,25 @@ func showSessions(t *testing.T, s *site, p *tab) {
 	p.misses("#sessions", "west")
 	session.Close()
 	p.sees("#sessions", "No session is open")
+}
+
+func showViews(t *testing.T, s *site, p *tab) {
+	p.visit("live")
+	p.sees("main", "No views")
+	ctx := t.Context()
+	source := is.Must(views.HostSource(s.alpha.Executable, views.SourceConfig{Name: "parts", Columns: []string{"name"}}))
+	view := is.Must(views.Host(s.alpha.Executable, views.Config{Name: "listed", Query: "SELECT name FROM parts WHERE name <> '<b>x</b>'"}))
+	defer view.Remove()
+	is.OK(t, views.Insert(ctx, source.Shadow(), struct{ Name string }{"bolt"}))
+	p.sees("#live-views tbody tr", "listed@alpha", "live", "strobe")
+	p.sees("#definition", "<b>x</b>")
+	p.sees(".charts", "Lag", "Model cost")
+	is.Must(views.Revise.Call(ctx, source.Shadow(), negotiate.Quality{AtLeast: negotiate.Figures{"complete": 1}}))
+	p.sees("#agreements tbody tr", "strobe → c-strobe", "conflict-driven", "parts revised its conditions")
+	p.sees("#agreement", "Why c-strobe", "parts rejects it: complete is 0", "complete ≥ 1")
+	p.sees("#timeline", "c-strobe")
+	p.click("#agreements button", "Why")
+	p.sees("#agreement", "Why strobe", "task-driven", "ties with strobe")
+	source.Remove()
+	p.sees(".alarm", "listed is stale: source parts")
 }

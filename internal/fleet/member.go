@@ -149,6 +149,9 @@ func (m *member) poll(w way, search bool) error {
 			view.Roles = &overview
 		}
 	}
+	if search || before.Views != nil {
+		view.Views = surveyViews(m.ctx, w)
+	}
 	if view.Dispatcher, view.Agvents = before.Dispatcher, before.Agvents; search {
 		listed, _ = askIfThere(m.ctx, w, directory.Name, directory.Executables) // the central one may be down
 		view.Dispatcher, view.Agvents = nil, nil

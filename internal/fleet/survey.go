@@ -49,6 +49,7 @@ type Executable struct {
 	Dispatcher       *dispatch.Overview    `json:"-"` // nil if it is none
 	Agvents          *agventview.Overview  `json:"-"` // nil if it hosts none
 	Roles            *roleview.Node        `json:"-"` // nil if it is no node of role sessions
+	Views            []View                `json:"-"`
 
 	SlotsSeen time.Time     `json:"-"`
 	skew      time.Duration // of its clock, if that is more than a round trip can explain

@@ -14,12 +14,13 @@ import * as messages from './console.js';
 import * as events from './events.js';
 import * as roles from './roles.js';
 import * as agvents from './agvents.js';
+import * as live from './live.js';
 
 // A view has draw, and may have press, for keys, and drawn, for when it is on the page.
-const views = { map, sequence, waits, letters, console: messages, events, roles, agvents, executable };
-const tabs = [['map', 'Map'], ['sequence', 'Sequence'], ['waits', 'Who waits'], ['letters', 'Dead letters'], ['console', 'Console'], ['events', 'Events'], ['roles', 'Sessions'], ['agvents', 'Agvents']];
+const views = { map, sequence, waits, letters, console: messages, events, roles, agvents, live, executable };
+const tabs = [['map', 'Map'], ['sequence', 'Sequence'], ['waits', 'Who waits'], ['letters', 'Dead letters'], ['console', 'Console'], ['events', 'Events'], ['roles', 'Sessions'], ['agvents', 'Agvents'], ['live', 'Live views']];
 const keys = [
-  ['1 – 8', 'Go to a view'], ['[  ]', 'Previous or next executable'], ['/', 'Search or filter'], ['p', 'Pause the sequence'],
+  ['1 – 9', 'Go to a view'], ['[  ]', 'Previous or next executable'], ['/', 'Search or filter'], ['p', 'Pause the sequence'],
   ['↑  ↓', 'Step through the sequence'], ['Esc', 'Close a panel, or leave a field'], ['t', 'Light or dark'], ['?', 'These keys'],
 ];
 
@@ -79,7 +80,7 @@ function press(event) {
     if (key === 'Escape') target.blur();
     return;
   }
-  if (/^[1-8]$/.test(key)) go(tabs[key - 1][0]);
+  if (/^[1-9]$/.test(key)) go(tabs[key - 1][0]);
   else if (key === '[' || key === ']') stepExecutable(key === ']' ? 1 : -1);
   else if (key === '/') document.querySelector('[data-search]')?.focus();
   else if (key === 't') switchTheme();
