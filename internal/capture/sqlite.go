@@ -48,11 +48,12 @@ func (s *sqlite) describe(ctx context.Context, tx *sql.Tx) error {
 	var withoutRowID bool
 	var place int
 	err := tx.QueryRowContext(ctx, "SELECT name, type, wr FROM pragma_table_list(?)", s.listed).Scan(&s.name, &kind, &withoutRowID)
-	if errors.Is(err, sql.ErrNoRows) {
+	switch {
+	case errors.Is(err, sql.ErrNoRows):
 		return fmt.Errorf("the database has no table %s", s.listed)
-	} else if err != nil {
+	case err != nil:
 		return err
-	} else if kind != "table" {
+	case kind != "table":
 		return fmt.Errorf("%s is not a plain table, so no trigger can follow it", s.listed)
 	}
 	s.columns, s.key = nil, nil

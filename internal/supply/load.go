@@ -29,7 +29,7 @@ type statement struct {
 // periods has NAVCo's three, of 100 updates each. How continuous they are lies in how many rows
 // a statement changes: a is 0.9, then 0, then a third.
 var periods = []struct {
-	length     time.Duration // in multiples of the first's
+	length     int // in multiples of the first's
 	statements []statement
 }{
 	{1, slices.Repeat([]statement{{10, false}}, 10)},
@@ -72,7 +72,7 @@ func (c *Chain) runPeriods(ctx context.Context, x time.Duration) (err error) {
 			} else {
 				_, err = c.Insert(ctx, site, s.rows)
 			}
-			if err = errors.Join(err, blocking.Sleep(ctx, x*period.length/time.Duration(len(period.statements)))); err != nil {
+			if err = errors.Join(err, blocking.Sleep(ctx, x*time.Duration(period.length)/time.Duration(len(period.statements)))); err != nil {
 				return err
 			}
 		}

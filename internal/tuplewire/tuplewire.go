@@ -20,21 +20,23 @@ var (
 	Watch   = object.StreamAll[TemplateArgs, kqml.Value](subprotocol, "watch", object.Doc("Tells each match that comes, and untells each that goes."))
 )
 
-// Their arguments.
 type (
+	// PutArgs are those of Put.
 	PutArgs struct {
 		Tuple kqml.Value `kqml:",required"`
 	}
+	// TemplateArgs are those of ReadAll and Watch.
 	TemplateArgs struct {
 		Template kqml.Pattern `kqml:",required"`
 	}
+	// FindArgs are those of Read and Take.
 	FindArgs struct {
 		Template kqml.Pattern `kqml:",required"`
 		Wait     time.Duration
 	}
+	// ReplaceArgs are those of Replace.
 	ReplaceArgs struct {
 		Template kqml.Pattern `kqml:",required"`
 		Tuple    kqml.Value   `kqml:",required"`
 	}
 )
-

@@ -82,7 +82,7 @@ type Quality struct {
 func (q Quality) parts() []Figures { return []Figures{q.AtMost, q.AtLeast, q.Minimize, q.Maximize} }
 
 func (q Quality) equal(other Quality) bool {
-	return slices.EqualFunc(q.parts(), other.parts(), func(a, b Figures) bool { return maps.Equal(a, b) })
+	return slices.EqualFunc(q.parts(), other.parts(), maps.Equal)
 }
 
 // Check refuses a figure that is negative, or is about none of the measures.

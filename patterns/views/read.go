@@ -30,18 +30,12 @@ func (s *session) project(tuples []relation.Tuple) []kqml.Value {
 	return rows
 }
 
-// ordered yields rows by the age of the rows that they were made from.
-func (s *session) ordered(tuples []relation.Tuple) iter.Seq2[kqml.Value, error] {
-	return func(yield func(kqml.Value, error) bool) {
-		slices.SortFunc(tuples, func(a, b relation.Tuple) int {
-			return slices.CompareFunc(a, b, func(a, b *relation.Row) int { return cmp.Compare(a.ID, b.ID) })
-		})
-		for _, t := range tuples {
-			if !yield(s.bound.Project(t), nil) {
-				return
-			}
-		}
-	}
+// inOrder sorts tuples by the age of their rows.
+func inOrder(tuples []relation.Tuple) []relation.Tuple {
+	slices.SortFunc(tuples, func(a, b relation.Tuple) int {
+		return slices.CompareFunc(a, b, func(a, b *relation.Row) int { return cmp.Compare(a.ID, b.ID) })
+	})
+	return tuples
 }
 
 func (v *view) errStale() error { return ErrStale.Errorf("%s is stale: %s", v.config.Name, v.stale) }
@@ -53,7 +47,8 @@ func (v *view) read(context.Context, struct{}) (Contents, error) {
 	}
 	c := Contents{Version: v.version, Stale: v.stale, Columns: s.bound.Titles}
 	room := v.exe.Limits().MessageSize / 16 * 15
-	for row := range s.ordered(s.tuples()) {
+	for _, t := range inOrder(s.tuples()) {
+		row := s.bound.Project(t)
 		if room -= len(row.String()) + 1; room < 0 {
 			return Contents{}, object.ErrLimit.Errorf("its %d rows do not fit in a message of %d bytes: stream them", s.maintainer.Len(), v.exe.Limits().MessageSize)
 		}
@@ -67,7 +62,14 @@ func (v *view) rows(_ context.Context, a Staleness) iter.Seq2[kqml.Value, error]
 		err := v.errStale()
 		return func(yield func(kqml.Value, error) bool) { yield(kqml.Value{}, err) }
 	}
-	return v.session.ordered(v.session.tuples())
+	bound, tuples := v.session.bound, v.session.tuples()
+	return func(yield func(kqml.Value, error) bool) {
+		for _, t := range inOrder(tuples) {
+			if !yield(bound.Project(t), nil) {
+				return
+			}
+		}
+	}
 }
 
 // announce makes the next version.

@@ -63,11 +63,11 @@ func (v *view) coordinate(life context.Context, space *tuplespace.Space, facilit
 			next, err := v.carryOut(life, space, plan, current)
 			if err == nil {
 				current, inUse = next, wanted
+				break
 			} else if blocking.Sleep(life, time.Second) != nil {
 				break
-			} else {
-				v.exe.Logger().Warn("a switch has failed; trying again", "view", v.config.Name, "policy", wanted, "error", err)
 			}
+			v.exe.Logger().Warn("a switch has failed; trying again", "view", v.config.Name, "policy", wanted, "error", err)
 		}
 	}
 	if current != nil {
