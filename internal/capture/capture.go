@@ -47,7 +47,7 @@ func Open(address, table, follower string, maxBytes int) (*Table, error) {
 		db.SetMaxIdleConns(0) // a connection's advisory lock must end with its use
 		return &Table{db: db, engine: &postgres{db: db, listed: table, follower: follower, reader: reader{maxBytes: maxBytes}}}, nil
 	}
-	return &Table{db: db, engine: &sqlite{db: db, listed: table, reader: reader{maxBytes: maxBytes}}}, nil
+	return &Table{db: db, engine: &sqlite{db: db, path: address, listed: table, reader: reader{maxBytes: maxBytes}}}, nil
 }
 
 // Poll returns what has changed since the last call. The first gives the whole table, and so does
@@ -133,7 +133,7 @@ func (r *reader) read(ctx context.Context, q querier, query string, args, first 
 		text = append(text[:0], '(')
 		for i, c := range r.columns {
 			if text, err = c.AppendValue(append(text, " "[:min(i, 1)]...), stored[i]); err != nil {
-				return err
+				return fmt.Errorf("in the row %.120q: %w", fmt.Sprint(stored), err)
 			}
 		}
 		cells, err := kqml.Parse(string(append(text, ')')))

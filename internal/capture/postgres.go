@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
+	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/internal/sqldb"
 	"github.com/bondkqml/bond/kqml"
 )
@@ -35,32 +37,39 @@ const (
 		FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = coalesce(to_regclass(quote_ident($1)),
 			CASE WHEN $1 ~ '^(("[^"]+"|[^." ]+)\.)?("[^"]+"|[^." ]+)$' THEN to_regclass($1) END)`
 
+	// A table that is renamed keeps its trigger, so each note says where it is from.
 	triggerBody = `BEGIN
 		IF (SELECT last_value FROM {lease}) > ` + now + ` THEN
-			IF TG_OP <> 'INSERT' THEN INSERT INTO {changes} VALUES (true, OLD::text); END IF;
-			IF TG_OP <> 'DELETE' THEN INSERT INTO {changes} VALUES (false, NEW::text); END IF;
+			IF TG_OP <> 'INSERT' THEN INSERT INTO {changes} VALUES (TG_RELID, true, OLD::text); END IF;
+			IF TG_OP <> 'DELETE' THEN INSERT INTO {changes} VALUES (TG_RELID, false, NEW::text); END IF;
 		END IF;
 		RETURN NULL;
 	END`
 
-	// Making the trigger waits for the writers that may have found the lease run out.
-	install = `CREATE UNLOGGED TABLE IF NOT EXISTS {changes} (deleted boolean NOT NULL, cells text NOT NULL);
+	// Making the trigger waits for the writers that may have found the lease run out, and later
+	// writers wait behind it: hence the short timeout. The lease, which no rollback undoes, comes after.
+	install = `SET LOCAL lock_timeout = '100ms';
+		CREATE UNLOGGED TABLE IF NOT EXISTS {changes} (origin oid NOT NULL, deleted boolean NOT NULL, cells text NOT NULL);
 		CREATE SEQUENCE IF NOT EXISTS {lease};
-		SELECT setval({'lease'}, ` + now + ` + 600);
 		CREATE OR REPLACE FUNCTION {changes}() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER
 			SET search_path = pg_catalog, pg_temp ` + formats + ` AS {'body'};
 		REVOKE ALL ON FUNCTION {changes}() FROM PUBLIC;
 		CREATE OR REPLACE TRIGGER {trigger} AFTER INSERT OR UPDATE OR DELETE ON {table} FOR EACH ROW EXECUTE FUNCTION {changes}();
 		ALTER TABLE {table} ENABLE ALWAYS TRIGGER {trigger};
-		DELETE FROM {changes}`
+		SELECT setval({'lease'}, ` + now + ` + 600)`
 
-	// The signature changes with TRUNCATE, with the columns and with the trigger. Without a
+	// The signature changes with TRUNCATE, with the columns, their enums and the trigger. Without a
 	// trigger or a lease there is no row.
 	survey = `SELECT concat_ws(' ', relfilenode, relhassubclass, relrowsecurity, g.xmin,
-			(SELECT md5(string_agg(concat_ws(' ', attname, atttypid, atttypmod), ' ' ORDER BY attnum)) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0)),
+			(SELECT md5(string_agg(concat_ws(' ', attname, atttypid, atttypmod, enumlabel), ' ' ORDER BY attnum, e.oid))
+				FROM pg_attribute LEFT JOIN pg_type y ON y.oid = atttypid LEFT JOIN pg_enum e ON enumtypid IN (y.oid, typelem, typbasetype)
+				WHERE attrelid = c.oid AND attnum > 0)),
 			EXISTS (SELECT FROM {changes}), CASE WHEN last_value < ` + now + ` + 300 THEN setval({'lease'}, ` + now + ` + 600) END
 		FROM pg_class c JOIN pg_trigger g ON tgrelid = c.oid AND tgname = '{trigger}' AND tgenabled = 'A', {lease}
 		WHERE c.oid = to_regclass({'table'}) AND last_value > ` + now + ` + 30`
+
+	takeNotes = `WITH gone AS (DELETE FROM {changes} RETURNING *),
+		own AS MATERIALIZED (SELECT deleted, cells::{table} AS r FROM gone WHERE origin = to_regclass({'table'})) `
 
 	listColumns = `SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute
 		WHERE attrelid = to_regclass({'table'}) AND attnum > 0 AND NOT attisdropped ORDER BY attnum`
@@ -121,11 +130,33 @@ func (p *postgres) frozen(ctx context.Context, f func(tx *sql.Tx, signature stri
 	})
 }
 
+// install does nothing, and so holds up no writer, if the trigger has been at work all along.
+func (p *postgres) install(ctx context.Context) error {
+	if _, _, err := p.survey(ctx, p.conn); err == nil {
+		return nil
+	}
+	const lockNotAvailable = "55P03"
+	for again := false; ; again = true {
+		_, err := p.conn.ExecContext(ctx, p.names.Replace(install))
+		refusal, refused := errors.AsType[stateError](err)
+		if locked := refused && refusal.SQLState() == lockNotAvailable || again && err != nil && ctx.Err() != nil; !locked {
+			return err
+		} else if blocking.Sleep(ctx, 400*time.Millisecond) != nil {
+			return errors.New("a transaction that has written to it is still open")
+		}
+	}
+}
+
+type stateError interface {
+	error
+	SQLState() string
+}
+
 func (p *postgres) whole(ctx context.Context) (b Batch, err error) {
 	table, err := p.connect(ctx)
 	if err != nil {
 		return b, err
-	} else if _, err := p.conn.ExecContext(ctx, p.names.Replace(install)); err != nil {
+	} else if err := p.install(ctx); err != nil {
 		return b, fmt.Errorf("cannot put a trigger on %s: %w", p.listed, err)
 	}
 	err = p.frozen(ctx, func(tx *sql.Tx, signature string) error {
@@ -158,8 +189,7 @@ func (p *postgres) changes(ctx context.Context) (b Batch, ok bool, err error) {
 		if ok = signature == p.signature; !ok {
 			return nil
 		}
-		query := p.names.Replace("WITH gone AS (DELETE FROM {changes} RETURNING deleted, cells::{table} AS r) SELECT gone.deleted, ") +
-			p.selected() + " FROM gone, LATERAL (SELECT (gone.r).*) t"
+		query := p.names.Replace(takeNotes) + "SELECT own.deleted, " + p.selected() + " FROM own, LATERAL (SELECT (own.r).*) t"
 		return p.read(ctx, tx, query, nil, []any{&deleted}, func(cells kqml.Value) {
 			if order = append(order, cells); deleted {
 				net[cells]--

@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"strings"
 
 	"github.com/bondkqml/bond/internal/sqldb"
@@ -17,14 +19,15 @@ const ring = 100_000
 
 // In SQLite the triggers note only keys, as INSERT OR REPLACE deletes without firing any.
 type sqlite struct {
-	db     *sql.DB
-	listed string
+	db           *sql.DB
+	path, listed string
+	file         fs.FileInfo // that the connection has open
 	reader
 
 	name    string
 	key     []string   // quoted
 	uniques [][]string // for each unique index, its columns as conditions on NEW
-	recount bool       // some unique index is not among them
+	recount bool       // some unique index is not among them, as NEW does not tell whom a row would replace
 
 	version, cursor int64
 	rows            map[string]kqml.Value // by key
@@ -78,7 +81,7 @@ func (s *sqlite) describeUniques(ctx context.Context, tx *sql.Tx) error {
 	s.uniques, s.recount = nil, false
 	return each(ctx, tx, `SELECT x.seqno, coalesce(x.name, ''), x.coll, NOT EXISTS (
 			SELECT 1 FROM pragma_index_xinfo(i.name) y LEFT JOIN pragma_table_xinfo(?1) c ON c.cid = y.cid
-			WHERE y.key AND (i.partial OR c.hidden IS NOT 0))
+			WHERE y.key AND (i.partial OR c.hidden IS NOT 0 OR c."notnull" AND c.dflt_value IS NOT NULL))
 		FROM pragma_index_list(?1) i, pragma_index_xinfo(i.name) x WHERE i."unique" AND x.key ORDER BY i.name, x.seqno`,
 		[]any{s.name}, []any{&place, &column, &collation, &plain}, func() error {
 			if s.recount = s.recount || !plain; plain && place == 0 {
@@ -135,7 +138,22 @@ func (s *sqlite) within(ctx context.Context, readOnly bool, f func(*sql.Tx) erro
 	return finish(tx, err, f)
 }
 
+// reopen lets go of a file that has been deleted or replaced, and reports whether it did.
+func (s *sqlite) reopen() (bool, error) {
+	file, err := os.Stat(s.path)
+	if err == nil && os.SameFile(file, s.file) {
+		return false, nil
+	}
+	s.db.SetMaxIdleConns(0)
+	s.db.SetMaxIdleConns(1)
+	s.file = file
+	return true, err
+}
+
 func (s *sqlite) whole(ctx context.Context) (b Batch, err error) {
+	if _, err := s.reopen(); err != nil {
+		return b, err
+	}
 	for readOnly := true; ctx.Err() == nil; readOnly = !readOnly {
 		err = s.within(ctx, readOnly, func(tx *sql.Tx) error {
 			statements, err := s.repairs(ctx, tx)
@@ -172,6 +190,9 @@ func (s *sqlite) readAll(ctx context.Context, tx *sql.Tx) (b Batch, err error) {
 
 // changes cannot tell after any change of the schema, which includes a VACUUM that renumbers rows.
 func (s *sqlite) changes(ctx context.Context) (b Batch, ok bool, err error) {
+	if replaced, err := s.reopen(); replaced {
+		return b, false, err
+	}
 	err = s.within(ctx, true, func(tx *sql.Tx) error {
 		version, first, last, err := s.position(ctx, tx)
 		if ok = version == s.version && first <= s.cursor+1 && last >= s.cursor; err != nil || !ok || last == s.cursor {

@@ -197,17 +197,21 @@ func (b binder) operand(at lexer.Position, s *operandSyntax) (operand, error) {
 // families groups the forms that compare with each other. One that is not here compares with any.
 var families = map[sqldb.Form]string{
 	sqldb.Integer: "a number", sqldb.Decimal: "a number", sqldb.Number: "a number", sqldb.Boolean: "a number",
-	sqldb.Text: "text", sqldb.Date: "text", sqldb.Instant: "a time", sqldb.Binary: "bytes",
+	sqldb.Text: "text", sqldb.Date: "a date", sqldb.Instant: "a time", sqldb.Binary: "bytes",
 }
 
 func comparison(at lexer.Position, left operand, wanted outcome, right operand) (*condition, error) {
 	ofTimes := left.form == sqldb.Instant || right.form == sqldb.Instant
+	ofDates := left.form == sqldb.Date || right.form == sqldb.Date
 	for _, o := range []*operand{&left, &right} {
 		if t, ok := sqldb.ParseTime(o.literal.Text()); ofTimes && ok {
 			o.literal, o.form = kqml.String(t.UTC().Format(time.RFC3339Nano)), sqldb.Instant
+		} else if ofDates && o.constant() && o.form == sqldb.Text && (!ok || len(o.literal.Text()) != len(time.DateOnly)) {
+			return nil, errorAt(at, "%.40s is no date: write one as '2026-01-31'", o.text)
 		}
 	}
-	if a, b := families[left.form], families[right.form]; a != "" && b != "" && a != b {
+	asText := ofDates && (left.form == sqldb.Text || right.form == sqldb.Text)
+	if a, b := families[left.form], families[right.form]; a != "" && b != "" && a != b && !asText {
 		return nil, errorAt(at, "cannot compare %s, which is %s, with %s, which is %s", left.text, a, right.text, b)
 	} else if cmp.Or(a, b) == families[sqldb.Binary] && wanted != equal && wanted != less|greater {
 		return nil, errorAt(at, "%s is bytes, which have no order", left.text)

@@ -143,8 +143,9 @@ var (
 		"using (": "JOIN with USING", "group by": "GROUP BY", "having": "HAVING", "order by": "ORDER BY", "limit": "LIMIT", "distinct": "DISTINCT",
 		"union": "UNION", "intersect": "INTERSECT", "except": "EXCEPT", "with": "WITH", "( select": "a subquery", "exists (": "a subquery",
 		"like": "LIKE", "case": "CASE", "+": "arithmetic", "-": "arithmetic", "/": "arithmetic", "%": "arithmetic", "||": "concatenation",
+		"is true": "IS TRUE", "is false": "IS FALSE", "ilike": "ILIKE", ": :": "a cast",
 	}
-	beforeGroups = []string{"select", "from", "join", "on", "where", "and", "or", "not", "in"}
+	beforeGroups = []string{"select", "from", "join", "on", "where", "and", "or", "not", "in", "between"}
 )
 
 func checkTokens(text string) error {
@@ -160,16 +161,22 @@ func checkTokens(text string) error {
 	for i, t := range all[:len(all)-1] {
 		word, next := strings.ToLower(t.Value), strings.ToLower(all[i+1].Value)
 		depth += map[string]int{"(": 1, ")": -1}[word]
+		isName := t.Type == tokens.Symbols()["Name"] && !slices.Contains(beforeGroups, word)
+		if (isName || t.Type == tokens.Symbols()["Number"]) && (next == "*" || strings.HasPrefix(next, "-")) && unsupported[word] == "" {
+			t, word = all[i+1], "-"
+		}
 		switch feature := unsupported[word] + unsupported[word+" "+next]; {
 		case depth > maxDepth:
 			return errorAt(t.Pos, "the query is nested too deeply: the limit is %d levels", maxDepth)
 		case slips[word] != "":
 			return errorAt(t.Pos, "%s", slips[word])
-		case i > 0 && all[i-1].Value == ".": // a column may have any name
+		case i > 0 && all[i-1].Value == "." && word != "-": // a column may have any name
 		case feature != "":
 			return errorAt(t.Pos, "%s is not supported: a view selects, projects and makes inner joins", feature)
-		case next == "(" && t.Type == tokens.Symbols()["Name"] && !slices.Contains(beforeGroups, word):
+		case next == "(" && isName:
 			return errorAt(t.Pos, "%.40s() is not supported: a view has no functions or aggregates", t.Value)
+		case (word == "date" || word == "timestamp") && strings.HasPrefix(next, "'"):
+			return errorAt(t.Pos, "write the string alone, without %s", t.Value)
 		}
 	}
 	return nil

@@ -163,9 +163,11 @@ func (b binder) lookUp(c *columnSyntax) (found []field, err error) {
 			}
 		}
 	}
-	switch {
+	switch minuend, _, _ := strings.Cut(wanted, "-"); {
 	case len(tried) == 0:
 		return nil, errorAt(c.Pos, "the query has no table %s", c.Parts[0])
+	case len(found) == 0 && slices.ContainsFunc(tried, func(i int) bool { return b.schemas[i].Position(minuend) >= 0 }):
+		return nil, errorAt(c.Pos, "there is no column %s, and arithmetic is not supported", wanted)
 	case len(found) == 0 && len(tried) == 1:
 		return nil, errorAt(c.Pos, "%v", b.schemas[tried[0]].Lacks(wanted))
 	case len(found) == 0:

@@ -38,6 +38,9 @@ func plainInteger(s string) bool {
 	return s == "0" || digits != "" && digits[0] != '0' && len(digits) < 100
 }
 
+// lowest reports whether v is minus infinity, which comes as text, as do the others that are no number.
+func lowest(v kqml.Value) bool { return v.Text() == "-Inf" || v.Text() == "-Infinity" }
+
 // order compares two values that are not null: numbers exactly, and before any text, which
 // goes by its bytes.
 func order(a, b kqml.Value, ofTimes bool) int {
@@ -51,9 +54,9 @@ func order(a, b kqml.Value, ofTimes bool) int {
 			return cmp.Compare(x, y)
 		}
 		return sqldb.Exactly(m).Cmp(sqldb.Exactly(n))
-	case aIsNumber:
+	case aIsNumber && !lowest(b), bIsNumber && lowest(a):
 		return -1
-	case bIsNumber:
+	case aIsNumber || bIsNumber:
 		return 1
 	case ofTimes:
 		s, ok := sqldb.ParseTime(a.Text())

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
@@ -92,7 +93,9 @@ func (c *Column) AppendValue(dst []byte, stored any) ([]byte, error) {
 		}
 	}
 	dst, err := kqml.Append(dst, stored)
-	if err != nil {
+	if text, ok := stored.(string); err != nil && ok && !utf8.ValidString(text) {
+		return dst, object.ErrFailed.Errorf("a value of %s is not UTF-8", c.Name)
+	} else if err != nil {
 		return dst, object.ErrFailed.Errorf("a value of %s cannot be sent: %v", c.Name, err)
 	}
 	return dst, nil

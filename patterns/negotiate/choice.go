@@ -42,11 +42,13 @@ func (c choice) objection(of Position, to Policy) string {
 // rules a policy out, and parties with no preferences do not dilute those of the others.
 func (c choice) rate(byPriority bool) (rated []Option, winner string) {
 	rivals, objections := c.admissible(), make([]string, len(c.policies))
+	likings := make([]float64, len(c.policies)) // the utilities, had nobody rejected anything
 	for i, p := range c.policies {
-		var overall mean
+		var overall, liking mean
 		var against []string
 		for _, party := range c.positions {
 			utility, cares := party.Quality.utility(p, rivals)
+			liking.add(utility, party.Priority)
 			if reason := c.objection(party, p); reason != "" {
 				utility, against = 0, append(against, party.Party+" rejects it: "+reason)
 			}
@@ -55,6 +57,7 @@ func (c choice) rate(byPriority bool) (rated []Option, winner string) {
 			}
 		}
 		o := Option{Policy: p, Utility: overall.value()}
+		likings[i] = liking.value()
 		if objections[i] = strings.Join(against[:min(len(against), 4)], "; "); c.constraints.breach(p) != "" {
 			o.Utility, o.Lost = 0, "it breaks a global constraint: "+c.constraints.breach(p)
 		} else if !byPriority && against != nil {
@@ -62,24 +65,25 @@ func (c choice) rate(byPriority bool) (rated []Option, winner string) {
 		}
 		rated = append(rated, o)
 	}
-	best := c.best(rated)
+	best := c.best(rated, likings)
 	if best < 0 {
 		return rated, ""
 	}
 	for i := range rated {
 		if o := &rated[i]; i != best && o.Lost == "" {
-			o.Lost = strings.TrimSuffix(c.whyLost(*o, rated[best])+"; "+objections[i], "; ")
+			o.Lost = strings.TrimSuffix(c.whyLost(*o, rated[best], likings[i] < likings[best]-tolerance)+"; "+objections[i], "; ")
 		}
 	}
 	return rated, rated[best].Name
 }
 
 // best keeps the current policy unless another beats it by more than the margin. Other ties
-// go to the first in the catalogue.
-func (c choice) best(rated []Option) int {
+// go to the better liked, and then to the first in the catalogue.
+func (c choice) best(rated []Option, likings []float64) int {
 	best, current := -1, -1
 	for i, o := range rated {
-		if o.Lost == "" && (best < 0 || o.Utility > rated[best].Utility+tolerance) {
+		if o.Lost == "" && (best < 0 || o.Utility > rated[best].Utility+tolerance ||
+			o.Utility >= rated[best].Utility-tolerance && likings[i] > likings[best]+tolerance) {
 			best = i
 		}
 		if o.Lost == "" && o.Name == c.current {
@@ -92,10 +96,12 @@ func (c choice) best(rated []Option) int {
 	return best
 }
 
-func (c choice) whyLost(loser, winner Option) string {
+func (c choice) whyLost(loser, winner Option, lessLiked bool) string {
 	switch tie := math.Abs(loser.Utility-winner.Utility) <= tolerance; {
 	case tie && winner.Name == c.current:
 		return fmt.Sprintf("it ties with %s, which is in use", winner.Name)
+	case tie && lessLiked:
+		return fmt.Sprintf("it ties with %s, which the weights favour if rejections are set aside", winner.Name)
 	case tie:
 		return fmt.Sprintf("it ties with %s, which comes first in the catalogue", winner.Name)
 	case loser.Utility > winner.Utility:

@@ -48,7 +48,8 @@ type Config struct {
 	Deadline time.Duration
 
 	// Against flapping, a policy stays until another's utility is higher by more than Margin (0.1),
-	// and switches are Dwell (1 s) apart unless a constraint is broken. Negative means none.
+	// and switches are Dwell (1 s) apart unless a constraint is broken. Where changing tasks cause
+	// switch after switch, a rival must also stay ahead for up to 32 times Dwell. Negative means none.
 	Dwell  time.Duration
 	Margin float64
 }
@@ -62,18 +63,26 @@ type Facilitator struct {
 	measures []string
 
 	// The rest belongs to its goroutine.
-	parties    map[string]*party // by folded name
-	current    Agreement
-	switchedAt time.Time
-	lastRound  int64
-	open       *round
-	timer      *time.Timer // for the open round
+	parties   map[string]*party // by folded name
+	current   Agreement
+	damper    damper
+	offered   options // the latest
+	lastRound int64
+	open      *round
+	timer     *time.Timer // for the open round
 }
 
 type party struct {
 	winCondition
-	entry  kqml.Value
-	silent int // rounds in a row
+	entry kqml.Value
+	acquaintance
+}
+
+// An acquaintance is what has been learnt of a party, whatever its condition.
+type acquaintance struct {
+	asked  bool
+	silent int               // rounds in a row
+	vetoes map[string]string // its last rejections that its condition did not explain
 }
 
 // Facilitate runs a negotiation in a space of exe, until ctx ends or exe closes.
@@ -123,6 +132,8 @@ func (f *Facilitator) configure(c Config) error {
 		return err
 	} else if c.Catalog == nil || c.Deadline < 0 {
 		return object.ErrBadArgument.Errorf("it needs a catalogue, and a deadline that is not negative")
+	} else if !(c.Margin < 1) {
+		return object.ErrBadArgument.Errorf("a margin of %v would never let the policy change: utilities are from 0 to 1", c.Margin)
 	}
 	for _, p := range c.Catalog(nil) {
 		f.measures = append(f.measures, p.Measures.names()...)
@@ -132,6 +143,7 @@ func (f *Facilitator) configure(c Config) error {
 	f.config = c
 	f.config.Deadline, f.config.Dwell, f.config.Margin = cmp.Or(c.Deadline, time.Second), cmp.Or(c.Dwell, time.Second), max(0, cmp.Or(c.Margin, 0.1))
 	f.config.Constraints, f.config.Parties = Condition{Quality: c.Constraints}.clone().Quality, slices.Clone(c.Parties)
+	f.damper.dwell = max(f.config.Dwell, 0)
 	f.config.Priorities = map[string]float64{}
 	for name, priority := range c.Priorities {
 		if f.config.Priorities[fold(name)] = priority; (Figures{"a": priority}).check() != nil {
@@ -191,6 +203,8 @@ func (f *Facilitator) run(changes <-chan tuplespace.Change) {
 	f.timer = time.NewTimer(time.Hour)
 	f.timer.Stop()
 	defer f.close()
+	rollCalls := time.NewTicker(max(time.Minute, f.config.Deadline))
+	defer rollCalls.Stop()
 	for {
 		select {
 		case change, more := <-changes:
@@ -200,6 +214,8 @@ func (f *Facilitator) run(changes <-chan tuplespace.Change) {
 			f.notice(change)
 		case <-f.timer.C:
 			f.timeUp()
+		case <-rollCalls.C:
+			f.callRoll()
 		}
 	}
 }
@@ -252,9 +268,10 @@ func (f *Facilitator) posted(entry kqml.Value) error {
 	if before.entry != entry || f.count(entry) > 1 {
 		f.remove(before.entry)
 	}
-	if before.Quality.equal(p.Quality) {
+	if p.acquaintance = before.acquaintance; before.Quality.equal(p.Quality) {
 		f.revised(p.Party+" revised its task", true)
 	} else {
+		p.vetoes = nil
 		f.revised(p.Party+" revised its conditions", false)
 	}
 	return nil

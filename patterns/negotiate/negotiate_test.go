@@ -276,5 +276,40 @@ func TestMistakesAreNamed(t *testing.T) {
 		is.Failure(s, facilitate(negotiate.Config{Topic: "codec", Catalog: codecs}), object.ErrNameTaken, "has a facilitator")
 		is.Failure(s, facilitate(negotiate.Config{Topic: "*", Catalog: codecs}), object.ErrBadArgument, "cannot be a topic")
 		is.Failure(s, facilitate(negotiate.Config{Topic: "x", Catalog: codecs, Priorities: figures{"ann": -1}}), object.ErrBadArgument, "priority of ann")
+		is.Failure(s, facilitate(negotiate.Config{Topic: "x", Catalog: codecs, Margin: 10}), object.ErrBadArgument, "margin of 10")
+	})
+}
+
+func TestAVetoIsHeardOnJoiningAndRememberedUntilLifted(t *testing.T) {
+	hold(t, negotiate.Config{}, func(s *talks) {
+		phone := s.join("phone", small)
+		s.after(2*time.Second, 1, "lossy", negotiate.TaskDriven)
+		licensed := time.Now().Add(30 * time.Second)
+		s.joinAs(negotiate.Party{Name: "lawyer", Veto: func(p negotiate.Policy) error {
+			if p.Name == "lossy" && time.Now().Before(licensed) {
+				return errors.New("no licence")
+			}
+			return nil
+		}})
+		is.Equal(s, s.after(moment, 2, "zip", negotiate.ConflictDriven).Cause, "lawyer revised its vetoes")
+		for i := range 10 {
+			is.OK(s, phone.Revise(noisy(float64(i))))
+			s.after(time.Second, 2, "zip", negotiate.ConflictDriven)
+		}
+		s.after(time.Minute, 3, "lossy", negotiate.ConflictDriven)
+	})
+}
+
+func TestTheBoundsOfAPartyThatHasGoneLapse(t *testing.T) {
+	hold(t, negotiate.Config{}, func(s *talks) {
+		s.join("phone", small)
+		time.Sleep(moment)
+		s.join("watch", quality{AtMost: figures{"cpu": 1}})
+		s.after(time.Hour+time.Second, 2, "plain", negotiate.ConflictDriven)
+		s.net.Partition("watch")
+		s.after(3*time.Minute, 2, "plain", negotiate.ConflictDriven)
+		is.Equal(s, s.after(2*time.Minute, 3, "lossy", negotiate.ConflictDriven).Cause, "watch left")
+		s.net.Heal()
+		s.after(time.Minute, 4, "plain", negotiate.ConflictDriven)
 	})
 }

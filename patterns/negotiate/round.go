@@ -1,7 +1,6 @@
 package negotiate
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -25,6 +24,7 @@ const (
 type round struct {
 	issue
 	stage    stage
+	byTask   bool      // no party's quality has changed
 	deadline time.Time // that of the first round that it took over from
 
 	proposal   string
@@ -34,7 +34,7 @@ type round struct {
 }
 
 func (f *Facilitator) choice() choice {
-	c := choice{constraints: f.config.Constraints, current: f.current.Policy, margin: f.config.Margin}
+	c := choice{constraints: f.config.Constraints, current: f.current.Policy, margin: f.config.Margin, rejections: map[string]map[string]string{}}
 	tasks := map[string]Task{}
 	for _, name := range slices.Sorted(maps.Keys(f.parties)) {
 		priority, listed := f.config.Priorities[name]
@@ -42,6 +42,7 @@ func (f *Facilitator) choice() choice {
 			priority = 1
 		}
 		c.positions, tasks[name] = append(c.positions, Position{f.parties[name].Party, priority, f.parties[name].Condition}), f.parties[name].Task
+		c.rejections[name] = f.parties[name].vetoes
 	}
 	c.policies = slices.DeleteFunc(slices.Clone(f.config.Catalog(tasks)), func(p Policy) bool {
 		err := p.Measures.check()
@@ -69,7 +70,7 @@ func (f *Facilitator) revised(cause string, onlyTask bool) {
 	if r != nil && onlyTask {
 		cause = r.Cause
 	}
-	f.open = &round{issue: issue{Cause: cause}, deadline: deadline}
+	f.open = &round{issue: issue{Cause: cause}, deadline: deadline, byTask: onlyTask && (r == nil || r.byTask)}
 	f.timer.Reset(time.Until(deadline))
 	if f.current.Policy != "" || len(f.absent()) == 0 {
 		f.raise()
@@ -104,7 +105,7 @@ func (f *Facilitator) stopEarly(c choice) bool {
 	r.proposal, r.unanimous = c.propose()
 	sameConflicts := slices.EqualFunc(overBounds(r.Conflicts), overBounds(f.current.Conflicts), func(a, b Conflict) bool { return slices.Equal(a.Parties, b.Parties) })
 	stillAdmissible := slices.ContainsFunc(c.admissible(), func(p Policy) bool { return p.Name == f.current.Policy })
-	switch rest := time.Until(f.switchedAt.Add(f.config.Dwell)); {
+	switch rest := f.damper.delay(r.proposal != f.current.Policy, r.byTask); {
 	case r.proposal == "":
 		f.logger.Error("no policy meets the global constraints", "cause", r.Cause)
 		r.Status, f.open = "impasse", nil
@@ -117,6 +118,7 @@ func (f *Facilitator) stopEarly(c choice) bool {
 		return false
 	}
 	_ = f.replace("issue", r.issue) // it has been logged
+	f.askNewcomers()
 	return true
 }
 
@@ -125,12 +127,17 @@ func (f *Facilitator) generateOptions() {
 	if f.stopEarly(c) {
 		return
 	}
-	r.stage, r.rejections = evaluating, map[string]map[string]string{}
-	for _, p := range c.positions {
-		r.asked = append(r.asked, p.Party)
-	}
-	_ = f.replace("options", options{f.topic, r.Round, r.asked, c.admissible(), overBounds(r.Conflicts)}) // if it fails, the deadline decides
+	f.offer(c, r.Round, overBounds(r.Conflicts))
+	r.stage, r.asked, r.rejections = evaluating, f.offered.Parties, map[string]map[string]string{}
 	f.decide(false)
+}
+
+func (f *Facilitator) offer(c choice, round int64, conflicts []Conflict) {
+	f.offered = options{f.topic, round, nil, c.admissible(), conflicts}
+	for _, p := range c.positions {
+		f.offered.Parties, f.parties[fold(p.Party)].asked = append(f.offered.Parties, p.Party), true
+	}
+	_ = f.replace("options", f.offered) // if it fails, the deadline decides
 }
 
 func (f *Facilitator) evaluated(entry kqml.Value) error {
@@ -139,11 +146,11 @@ func (f *Facilitator) evaluated(entry kqml.Value) error {
 		return err
 	}
 	r, p := f.open, f.parties[fold(e.Party)]
-	if p != nil {
-		p.silent = 0
-	}
+	changed := p != nil && p.heard(e, f.offered)
 	if r == nil || r.stage != evaluating || e.Round != r.Round || p == nil {
-		f.remove(entry) // it is late
+		if f.remove(entry); changed { // it is late, or answers a roll call
+			f.revised(p.Party+" revised its vetoes", false)
+		}
 		return nil
 	}
 	r.rejections[fold(e.Party)] = e.Rejects
@@ -162,7 +169,7 @@ func (f *Facilitator) timeUp() {
 	switch r := f.open; {
 	case r == nil:
 	case r.stage == dwelling:
-		f.revised(r.Cause, false)
+		f.revised(r.Cause, true)
 	case r.stage == evaluating:
 		f.decide(true)
 	default: // nobody has been asked yet
@@ -182,7 +189,7 @@ func (f *Facilitator) decide(byPriority bool) {
 		return
 	}
 	c := f.choice()
-	c.rejections = r.rejections
+	maps.Copy(c.rejections, r.rejections)
 	a := Agreement{
 		Topic: f.topic, Round: r.Round, Previous: f.current.Policy, Method: r.Method, Cause: r.Cause, At: time.Now(),
 		Conditions: c.positions, Conflicts: r.Conflicts,
@@ -198,13 +205,13 @@ func (f *Facilitator) decide(byPriority bool) {
 		return
 	}
 	if a.Previous != "" && a.Policy != a.Previous { // the first policy is a guess, and may go at once
-		f.switchedAt = a.At
+		f.damper.switched(r.byTask)
 	}
 	f.current, f.open = a, nil
 	for _, name := range r.silent() {
-		p := cmp.Or(f.parties[fold(name)], new(party))
-		if p.silent++; p.silent >= silentRounds && !f.standing(name) {
-			f.remove(p.entry)
+		if p := f.parties[fold(name)]; p != nil {
+			p.silent++
+			f.dropIfGone(p)
 		}
 	}
 }

@@ -21,6 +21,11 @@ const (
 
 	// A feed may fall behind by this many items and rows, and its table's rows besides.
 	maxBehind = 250_000
+
+	// With this many queued, queries wait for their answers, which may each be the whole table.
+	busy = 10_000
+	// Those that wait may have this many keys.
+	maxWaitingKeys = 1_000_000
 )
 
 // A feed is a source's one stream to one view. The source's mutex guards what changes.
@@ -35,6 +40,8 @@ type feed struct {
 	snapshot []*relation.Row // what its follower has yet to ask for
 	queue    []item
 	behind   int
+	waiting  []lookUpArgs
+	keys     int   // of those
 	markDue  int64 // after the next poll
 	agent    *negotiate.Agent
 }
@@ -134,6 +141,27 @@ func (f *feed) put(next item) {
 	blocking.Nudge(f.wake)
 }
 
+func (f *feed) ask(query lookUpArgs) {
+	if f.keys += 1 + len(query.Keys); f.keys > maxWaitingKeys {
+		f.end(object.ErrLimit.Errorf("too many queries wait for answers: the limit is %d keys", maxWaitingKeys))
+		return
+	}
+	f.waiting = append(f.waiting, query)
+	f.answer()
+}
+
+// answer may come at any time after the query: its place in the queue says which updates it includes.
+func (f *feed) answer() {
+	for ; len(f.waiting) > 0 && f.behind < busy; f.waiting = f.waiting[1:] {
+		query := f.waiting[0]
+		if f.keys, f.waiting[0] = f.keys-1-len(query.Keys), (lookUpArgs{}); len(query.Columns) == 0 {
+			f.put(item{found, query.ID, f.source.table.Rows()})
+		} else {
+			f.put(item{found, query.ID, f.source.table.Find(query.Columns, query.Keys)})
+		}
+	}
+}
+
 // pump sends the queue, no faster than the link takes it. Where nothing else has gone for a beat,
 // it says so: the numbers then show a lost update, and silence shows a dead source.
 func (f *feed) pump(ctx context.Context, beat time.Duration) error {
@@ -151,6 +179,7 @@ func (f *feed) pump(ctx context.Context, beat time.Duration) error {
 			f.source.mu.Lock()
 			if items, f.queue = f.queue, nil; ctx.Err() == nil {
 				f.behind = 0
+				f.answer()
 			}
 			f.source.mu.Unlock()
 		}

@@ -155,6 +155,9 @@ func (in *inlet) answered(label kqml.Value, written []kqml.Value, last bool) (er
 	if in.asked, in.answer = in.asked[1:], nil; q.alone {
 		in.session.view.meter.timed(time.Since(q.at))
 	}
+	if len(in.asked) > 0 && !in.asked[0].alone {
+		in.asked[0].at = time.Now() // it has only now reached the head of the line
+	}
 	in.session.check(in.session.maintainer.Answer(q.id, rows))
 	return nil
 }

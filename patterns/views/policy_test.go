@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
@@ -111,4 +112,42 @@ func TestTheCostModelStaysFinite(t *testing.T) {
 		}
 	}
 	is.Equal(t, views.CStrobe.Cost(views.Load{Sources: 4, Inserts: 1, Continuity: 1}), views.Cost{Messages: 19, Client: 10, Server: 3})
+}
+
+func TestASteadyRandomLoadSettlesAndARealChangeIsStillFollowed(t *testing.T) {
+	for _, wanted := range []negotiate.Quality{{}, {AtMost: negotiate.Figures{"server": 0.5}}} {
+		inWorld(t, 1, object.Limits{}, func(w *world) {
+			w.host(views.Config{})
+			is.Must(views.Revise.Call(w.Context(), w.sources[0], wanted))
+			random := rand.New(rand.NewPCG(1, 2))
+			switchesIn := func(d time.Duration) int64 {
+				before := w.status().Switches
+				for began := time.Now(); time.Since(began) < d; time.Sleep(100 * time.Millisecond) {
+					for range 1 + random.IntN(3) {
+						if random.IntN(2) == 0 || len(w.tables[0]) == 0 {
+							w.insert(0, pair{0, 1})
+						} else {
+							w.delete(0, 0)
+						}
+					}
+				}
+				return w.status().Switches - before
+			}
+			settling, settled := switchesIn(2*time.Minute), switchesIn(2*time.Minute)
+			if settling > 7 || settled > 1 {
+				w.Errorf("%d switches, and then %d", settling, settled)
+			}
+			is.Must(views.Revise.Call(w.Context(), w.sources[0], negotiate.Quality{AtLeast: negotiate.Figures{"complete": 1}}))
+			time.Sleep(2 * time.Second)
+			is.Equal(w, w.status().Policy == views.Sweep || w.status().Policy == views.CStrobe, true)
+		})
+	}
+}
+
+func TestAPriorityNeedsNoHost(t *testing.T) {
+	inWorld(t, 1, object.Limits{}, func(w *world) {
+		w.view = is.Must(views.Host(w.office, views.Config{Name: "v", Query: "SELECT x FROM a@host-a", Priorities: map[string]float64{"A": 3}})).Shadow()
+		time.Sleep(time.Second)
+		is.Equal(w, w.history().Agreements[0].Conditions[0].Priority, 3)
+	})
 }

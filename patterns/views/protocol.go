@@ -25,6 +25,9 @@ var (
 	// Rows streams a view of any size, as it was at one moment.
 	Rows = patterns.NewStream[Staleness, kqml.Value](viewing, "rows", object.Doc("Gives the rows one by one."))
 
+	// Snapshot streams it in large parts, as the [Change] from nothing to its present version.
+	Snapshot = patterns.NewStream[Staleness, Change](viewing, "snapshot", object.Doc("Gives the rows in large parts, with their version."))
+
 	// Changed follows each commit that changes a row, and each time that the view goes stale or reloads.
 	Changed = object.Emits[Change](viewing, "changed", object.Doc("Rows have come or gone, or the view has gone stale or reloaded."))
 

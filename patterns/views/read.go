@@ -72,6 +72,27 @@ func (v *view) rows(_ context.Context, a Staleness) iter.Seq2[kqml.Value, error]
 	}
 }
 
+func (v *view) snapshot(ctx context.Context, a Staleness) iter.Seq2[Change, error] {
+	rows, part := v.rows(ctx, a), Change{Version: v.version, Stale: v.stale, More: true}
+	return func(yield func(Change, error) bool) {
+		room := partSize(v.exe)
+		for row, err := range rows {
+			if err != nil {
+				yield(Change{}, err)
+				return
+			} else if room <= 0 {
+				if !yield(part, nil) {
+					return
+				}
+				part.Added, room = nil, partSize(v.exe)
+			}
+			part.Added, room = append(part.Added, row), room-len(row.String())
+		}
+		part.More = false
+		yield(part, nil)
+	}
+}
+
 // announce makes the next version.
 func (v *view) announce(ctx context.Context, removed, added []kqml.Value) {
 	v.version++

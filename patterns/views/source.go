@@ -169,7 +169,7 @@ func (s *source) lookUp(ctx context.Context, a lookUpArgs) error {
 	switch {
 	case f == nil:
 	case len(a.Columns) == 0:
-		f.put(item{found, a.ID, s.table.Rows()})
+		f.ask(a)
 	case slices.Min(a.Columns) < 0 || slices.Max(a.Columns) >= len(f.columns) || len(a.Columns) > maxKeyColumns:
 		f.end(object.ErrBadArgument.Errorf("the feed has %d columns, and a key up to %d; %.80s will not do", len(f.columns), maxKeyColumns, fmt.Sprint(a.Columns)))
 	default:
@@ -177,7 +177,8 @@ func (s *source) lookUp(ctx context.Context, a lookUpArgs) error {
 			a.Columns[i] = f.columns[place]
 		}
 		slices.Sort(a.Keys)
-		f.put(item{found, a.ID, s.table.Find(a.Columns, slices.Compact(a.Keys))})
+		a.Keys = slices.Compact(a.Keys)
+		f.ask(a)
 	}
 	return nil
 }

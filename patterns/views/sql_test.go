@@ -164,7 +164,8 @@ func TestASourceSeesWhatPlainSQLDoes(t *testing.T) {
 		}
 		is.Equal(s, is.Must(views.AskStatus.Call(s.Context(), view, struct{}{})).Loads, 1)
 		s.follows(view, lines, `ALTER TABLE line ADD COLUMN note text; INSERT INTO line VALUES (3, 9, 'x')`,
-			`BEGIN; DROP TABLE line; CREATE TABLE line (n integer, part integer); INSERT INTO line VALUES (1, 3); COMMIT`, `INSERT INTO line VALUES (2, 3)`)
+			`BEGIN; DROP TABLE line; CREATE TABLE line (n integer, part integer); INSERT INTO line VALUES (1, 3); COMMIT`, `INSERT INTO line VALUES (2, 3)`,
+			`BEGIN; ALTER TABLE line RENAME TO archive; CREATE TABLE line (n integer, part integer); COMMIT`, `INSERT INTO archive VALUES (4, 3)`, `INSERT INTO line VALUES (5, 3)`)
 
 		s.exec(`ALTER TABLE line RENAME COLUMN n TO count`)
 		is.Eventually(s.T, "the view to miss its column", func() bool {
@@ -262,6 +263,10 @@ func TestValuesKeepTheirMeaning(t *testing.T) {
 		is.Equal(s, sorted(s.rows(view)), []string{"(:price 12.50 :at \"2026-03-01T12:00:00.5Z\" :day \"2026-03-01\" :ok true :ratio 0.1 :words \"é\n\")"})
 		s.exec("DELETE FROM sample")
 		is.Equal(s, len(s.rows(view)), 0)
+		s.exec("INSERT INTO sample (ratio) VALUES (" + map[bool]string{true: "'-Infinity'", false: "-9e999"}[s.postgres] + ")")
+		is.Equal(s, len(s.rows(s.view("SELECT ratio FROM sample WHERE ratio < 0 AND 0 > ratio"))), 1)
+		is.Failure(s, is.Err(views.Host(s.office, views.Config{Name: "v", Query: "SELECT day FROM sample WHERE day > '2026-1-1'"})), nil, "'2026-1-1' is no date")
+		is.Failure(s, is.Err(views.Host(s.office, views.Config{Name: "v", Query: "SELECT day FROM sample WHERE day > at"})), nil, "which is a date")
 		is.Failure(s, is.Err(views.Host(s.office, views.Config{Name: "v", Query: "SELECT day FROM sample WHERE price = words"})), object.ErrBadArgument,
 			"cannot compare sample.price, which is a number, with sample.words, which is text")
 	})
@@ -282,4 +287,36 @@ func TestWhatCannotBeASourceIsRefusedByName(t *testing.T) {
 			is.Failure(s, is.Err(views.HostSource(s.server, config)), nil, "source s", want)
 		}
 	})
+}
+
+func TestASQLiteFileThatIsReplaced(t *testing.T) {
+	s := onSQLite(t)
+	s.sql.SetMaxIdleConns(0)
+	s.exec("CREATE TABLE a (n integer NOT NULL DEFAULT 1 UNIQUE, note text); INSERT INTO a VALUES (1, 'old')")
+	s.serve("a")
+	view := s.view("SELECT * FROM a")
+	s.follows(view, "SELECT * FROM a", "REPLACE INTO a VALUES (NULL, 'by default')")
+	for _, suffix := range []string{"", "-wal", "-shm"} {
+		is.OK(s, os.Remove(s.url+suffix))
+	}
+	s.exec("CREATE TABLE a (n integer, note text); INSERT INTO a VALUES (2, 'new')")
+	s.follows(view, "SELECT * FROM a", "INSERT INTO a VALUES (3, 'newer')")
+	s.exec("INSERT INTO a VALUES (4, CAST(x'e9' AS text))")
+	is.Failure(s, is.Err(views.HostSource(s.server, views.SourceConfig{Name: "b", Table: "a", URL: s.url})), nil, `in the row "[4 \xe9]"`, "note is not UTF-8")
+}
+
+func TestAnOpenTransactionInPostgresHoldsUpOnlyANewTrigger(t *testing.T) {
+	s := onPostgres(t)
+	s.exec("CREATE TYPE state AS ENUM ('open', 'done'); CREATE TABLE job (id integer, state state); INSERT INTO job VALUES (1, 'open')")
+	s.serve("job")
+	view := s.view("SELECT * FROM job")
+	s.follows(view, "SELECT * FROM job", "ALTER TYPE state RENAME VALUE 'open' TO 'pending'")
+	open := is.Must(s.sql.Begin())
+	is.Must(open.Exec("INSERT INTO job VALUES (2, 'done')"))
+	s.follows(view, "SELECT * FROM job", `SELECT pg_terminate_backend(pid) FROM pg_stat_activity JOIN pg_locks USING (pid)
+		WHERE locktype = 'advisory' AND application_name = current_setting('application_name'); INSERT INTO job VALUES (3, 'done')`)
+	second := views.SourceConfig{Name: "second", Table: "job", URL: s.url, Timeout: time.Second}
+	is.Failure(s, is.Err(views.HostSource(s.server, second)), nil, "a transaction that has written to it is still open")
+	is.OK(s, open.Commit())
+	s.agrees(view, "SELECT * FROM job", "the commit")
 }

@@ -28,7 +28,7 @@ func (v *view) startNegotiation(life context.Context) error {
 	}
 	spaceObject := v.exe.Object(spaceOf(c.Name))
 	facilitator, err := negotiate.Facilitate(life, v.exe, space, negotiate.Config{
-		Topic: c.Name, Parties: append(v.query.Sources(), c.Name), Priorities: c.Priorities, Deadline: c.Deadline, Dwell: c.Dwell, Margin: c.Margin,
+		Topic: c.Name, Parties: append(v.query.Sources(), c.Name), Priorities: v.priorities(), Deadline: c.Deadline, Dwell: c.Dwell, Margin: c.Margin,
 		Constraints: negotiate.Quality{AtMost: negotiate.Figures{"starves": 0}, AtLeast: negotiate.Figures{"complete": flag(c.Complete)}},
 		Catalog: func(tasks map[string]negotiate.Task) []negotiate.Policy {
 			return catalog(len(v.query.Sources()), tasks[strings.ToLower(c.Name)])
@@ -44,6 +44,23 @@ func (v *view) startNegotiation(life context.Context) error {
 		v.coordinate(life, space, facilitator)
 	})
 	return v.object.Do(life, func(context.Context) error { v.stance.life, v.stance.facilitator = life, facilitator; return nil })
+}
+
+// priorities lets orders stand for a source that the query calls orders@shop.
+func (v *view) priorities() map[string]float64 {
+	all := map[string]float64{}
+	for name, priority := range v.config.Priorities {
+		all[strings.ToLower(name)] = priority
+	}
+	for _, source := range v.query.Sources() {
+		source = strings.ToLower(source)
+		short, _, _ := strings.Cut(source, "@")
+		_, listed := all[source]
+		if priority, ok := all[short]; ok && !listed {
+			all[source] = priority
+		}
+	}
+	return all
 }
 
 // joinNegotiation begins the task, once the sources are there to take part.

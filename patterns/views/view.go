@@ -71,6 +71,7 @@ var viewKind = sync.OnceValues(func() (*object.Kind, error) {
 	return object.NewKind("view", object.Speaks(viewing),
 		object.Handle(Read, (*view).read),
 		patterns.HandleStream(Rows, (*view).rows),
+		patterns.HandleStream(Snapshot, (*view).snapshot),
 		object.HandleLater(Sync, (*view).sync),
 		object.Handle(AskStatus, (*view).askStatus),
 		object.Handle(AskHistory, (*view).history),

@@ -203,6 +203,13 @@ func TestLargeThingsGoInParts(t *testing.T) {
 		}
 		synctest.Wait()
 		is.Equal(w, sorted(streamed), join(w.tables))
+		var copied []kqml.Value
+		for part, err := range views.Snapshot.All(w.Context(), w.view, views.Staleness{}) {
+			is.OK(w, err)
+			copied = append(copied, part.Added...)
+			is.Equal(w, fmt.Sprint(part.Version, part.More), fmt.Sprint(r.version, len(copied) < 600))
+		}
+		is.Equal(w, copied, streamed)
 		is.Equal(w, sorted(r.rows), join(w.tables))
 	})
 }
@@ -292,6 +299,11 @@ func TestWhatCannotBeAViewIsRefusedByName(t *testing.T) {
 			"SELECT x FROM a GROUP BY x":                         "GROUP BY is not supported",
 			"SELECT DISTINCT x FROM a":                           "DISTINCT is not supported",
 			"SELECT x FROM a WHERE x + 1 > 2":                    "arithmetic is not supported",
+			"SELECT x*2 FROM a":                                  "column 9 of the query: arithmetic is not supported",
+			"SELECT x FROM a WHERE a.x -1 > 2":                   "arithmetic is not supported",
+			"SELECT x FROM a WHERE x-1 > 2":                      "arithmetic is not supported",
+			"SELECT x FROM a WHERE x IS TRUE":                    "IS TRUE is not supported",
+			"SELECT x FROM a WHERE x > DATE '2026-01-01'":        "without DATE",
 			"SELECT x FROM a WHERE x IN (SELECT x FROM b)":       "a subquery is not supported",
 			"SELECT x FROM a WHERE x = ‘a’":                      "curly quote",
 			"SELECT x FROM a WHERE x = 'a":                       "never closed",
@@ -339,5 +351,23 @@ func TestAViewWorksThroughARelay(t *testing.T) {
 		is.OK(t, shop.Close())
 		time.Sleep(time.Second)
 		is.Mentions(t, w.status().Stale, "source a")
+	})
+}
+
+func TestManyLargeAnswersDoNotEndAFeed(t *testing.T) {
+	inWorld(t, 1, object.Limits{}, func(w *world) {
+		for i := range 1000 {
+			w.insert(1, pair{1, i})
+		}
+		const query = "SELECT a.x FROM a JOIN b ON a.y = b.x WHERE b.y = 0"
+		w.view = is.Must(views.Host(w.office, views.Config{Name: "v", Query: query, Policy: views.Strobe})).Shadow()
+		w.sync()
+		w.net.Partition("host-b")
+		for i := range 400 {
+			w.insert(0, pair{i, 1})
+		}
+		time.Sleep(time.Second)
+		w.net.Heal()
+		is.Equal(w, fmt.Sprint(w.sync().Rows, w.status().Loads), "400 1")
 	})
 }

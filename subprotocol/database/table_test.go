@@ -226,7 +226,7 @@ func TestWhatOnlySQLiteHolds(t *testing.T) {
 	s.serve().play(`
 	ask-all (sample :id ? :at "2026-03-01T12:00:00Z") => ((sample :id 1 :at 1772366400))
 	delete-all (sample :at (!= "2026-03-01T12:00:00Z")) => 0
-	ask-one (sample :words ?w) => failed: a value of words cannot be sent...
+	ask-one (sample :words ?w) => failed: a value of words is not UTF-8
 	insert (sample :id 3 :ratio "NaN") => bad-argument: ratio: SQLite would store NaN as NULL
 	delete-one (loose) => 1
 	ask-all (loose :what ?) => ((loose :what "1"))
