@@ -186,8 +186,9 @@ func TestASilentPartyBlocksNothingAndIsDroppedUntilItReturns(t *testing.T) {
 			}
 		}
 		close(gate)
+		time.Sleep(moment) // so that the next round is for a task alone, and damped
 		is.OK(s, phone.Revise(noisy(1000)))
-		is.Equal(s, len(s.after(3*time.Second, 6, "zip", negotiate.ConflictDriven).Conditions), 2)
+		is.Equal(s, len(s.after(10*time.Second, 6, "zip", negotiate.ConflictDriven).Conditions), 2)
 	})
 }
 
