@@ -10,6 +10,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/bondkqml/bond/internal/scatter"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -37,12 +38,14 @@ const (
 
 type broker struct {
 	policies map[string]Policy
+	offers   func(context.Context, Query) ([]Offer, error)
 
 	mu    sync.Mutex
 	turns *lru.Cache[string, int] // by query
 }
 
-func (b *broker) init(own map[string]Policy) {
+func (b *broker) init(own map[string]Policy, offers func(context.Context, Query) ([]Offer, error)) {
+	b.offers = offers
 	roundRobin := func(offers []Offer, turn int) int { return turn % len(offers) }
 	b.policies = map[string]Policy{
 		"default": roundRobin, RoundRobin: roundRobin, LeastLoaded: leastLoaded,
@@ -76,33 +79,43 @@ func (b *broker) nextTurn(q Query) int {
 }
 
 // gather asks every member for its offers.
-func (c *central) gather(ctx context.Context, q Query) ([]Offer, Policy, error) {
+func gather[M any](ctx context.Context, members []M, ask func(context.Context, M) (Member, []Offer, error)) []Offer {
+	return slices.Concat(slices.Collect(scatter.Ask(ctx, members, func(ctx context.Context, m M) ([]Offer, error) {
+		by, offers, err := ask(ctx, m)
+		for i := range offers {
+			offers[i].Member = by
+		}
+		return offers, err
+	}))...)
+}
+
+// survey returns the offers in order of name, and the policy that the query wants.
+func (b *broker) survey(ctx context.Context, q Query) ([]Offer, Policy, error) {
 	s, err := parseService(q.Constraints)
 	if err != nil {
 		return nil, nil, err
 	}
-	policy := c.broker.policies[cmp.Or(s.policy, "default")]
+	policy := b.policies[cmp.Or(s.policy, "default")]
 	if policy == nil {
 		return nil, nil, object.ErrBadArgument.Errorf("the broker has no policy %.80s; it has %s",
-			s.policy, strings.Join(slices.Sorted(maps.Keys(c.broker.policies)), ", "))
+			s.policy, strings.Join(slices.Sorted(maps.Keys(b.policies)), ", "))
 	}
-	offers := slices.Concat(slices.Collect(askAll(ctx, c.currentMembers(), func(ctx context.Context, m *member) (offers []Offer, err error) {
-		if m.link == nil {
-			offers, err = c.d.offer(ctx, q)
-		} else {
-			offers, err = offer.Call(ctx, m.link.Shadow(Name), q)
-		}
-		for i := range offers {
-			offers[i].Member = m.Member
-		}
-		return offers, err
-	}))...)
+	offers, err := b.offers(ctx, q)
 	slices.SortFunc(offers, func(a, b Offer) int { return byName(a.Entry, b.Entry) })
-	return offers, policy, nil
+	return offers, policy, err
 }
 
-func (c *central) choose(ctx context.Context, q Query) (chosen Entry, err error) {
-	offers, policy, err := c.gather(ctx, q)
+func (b *broker) list(ctx context.Context, l Listing) ([]Entry, error) {
+	offers, _, err := b.survey(ctx, Query{Constraints: l.Constraints})
+	entries := make([]Entry, len(offers))
+	for i, o := range offers {
+		entries[i] = o.Entry
+	}
+	return l.pageOf(slices.Values(entries)), err
+}
+
+func (b *broker) choose(ctx context.Context, q Query) (chosen Entry, err error) {
+	offers, policy, err := b.survey(ctx, q)
 	if err != nil {
 		return chosen, err
 	} else if len(offers) == 0 {
@@ -113,5 +126,5 @@ func (c *central) choose(ctx context.Context, q Query) (chosen Entry, err error)
 			err = object.ErrPanic.Errorf("the broker's policy failed: %v", cause)
 		}
 	}()
-	return offers[policy(offers, c.broker.nextTurn(q))].Entry, nil
+	return offers[policy(offers, b.nextTurn(q))].Entry, nil
 }

@@ -20,8 +20,6 @@ const (
 
 	// maxClaims bounds the table, at about a gigabyte.
 	maxClaims = 10_000_000
-	// membersPatience is how long a search waits for a member that is silent.
-	membersPatience = 1500 * time.Millisecond
 )
 
 // central is the state of the central directory. A directory that stands alone
@@ -56,7 +54,7 @@ func (c *claim) entry() Entry { return Entry{c.name, c.by.Member} }
 
 func hostCentral(d *Directory, config Config) (*object.Object, error) {
 	c := &central{d: d, open: config.Central, members: map[string]*member{}, claims: map[string]*claim{}}
-	c.broker.init(config.Policies)
+	c.broker.init(config.Policies, c.offers)
 	c.members[fold(d.self.Executable)] = &member{Member: d.self}
 	kind, err := object.NewKind("central-directory", object.Unlisted(),
 		object.Handle(join, (*central).join), object.Handle(update, (*central).update),

@@ -176,11 +176,13 @@ func (c *claims) send(ctx context.Context, batch changes) error {
 // Sync returns once the central directory has heard of the names that are here
 // now. Without it they are claimed in the background, moments after they appear.
 func (d *Directory) Sync(ctx context.Context) error {
-	if d.claims == nil {
-		return nil
-	}
 	ctx, cancel := context.WithTimeout(ctx, d.exe.Limits().Wait)
 	defer cancel()
+	if d.registry != nil {
+		return d.registry.Sync(ctx)
+	} else if d.claims == nil {
+		return nil
+	}
 	done := make(chan error, 1)
 	select {
 	case d.claims.sync <- done:
@@ -205,7 +207,7 @@ func (d *Directory) Claim(ctx context.Context, name string) error {
 		return err
 	}
 	owner, err := askCentral(ctx, d, Find, Query{Name: name})
-	if err == nil && owner.Incarnation != d.self.Incarnation {
+	if err == nil && fold(owner.Executable) != fold(d.exe.Name()) {
 		return object.ErrNameTaken.Errorf("the name %s is held by %s", name, owner.Executable)
 	}
 	return err

@@ -14,7 +14,8 @@
 //
 // Executables then talk directly, or through the central one if the target has
 // no listener that can be reached. The central directory keeps nothing on disk:
-// after a restart its members fill it again.
+// after a restart its members fill it again. For more than a few machines, package
+// cluster keeps the directory in NATS.
 package directory
 
 import (
@@ -43,7 +44,7 @@ const (
 	cacheSize   = 10_000
 )
 
-// Config says how an executable takes part. With neither Central nor URL, it
+// Config says how an executable takes part. With no Central, URL or Registry, it
 // stands alone and finds services among its own objects.
 type Config struct {
 	// Central makes this the central directory.
@@ -52,23 +53,27 @@ type Config struct {
 	// URL is where the central directory listens. It need not be up yet.
 	URL string
 
+	// Registry takes the place of both. Package cluster sets it.
+	Registry Registry
+
 	// Advertise holds the URLs at which others can reach this executable, if
 	// those are not the ones that it listens on.
 	Advertise []string
 
 	// Policies adds to the broker's own, by lower-case name. One named "default"
 	// is used where a query names none. They matter only where the broker is:
-	// in the central directory, or one that stands alone.
+	// in the central directory, one that stands alone, or each member of a cluster.
 	Policies map[string]Policy
 }
 
 // A Directory is one executable's part in the directory service. It ends with
 // its executable. Its methods are safe for concurrent use.
 type Directory struct {
-	exe     *object.Executable
-	self    Member
-	central *object.Shadow
-	claims  *claims // nil if it stands alone
+	exe      *object.Executable
+	self     Member
+	central  *object.Shadow
+	claims   *claims  // nil unless there is a central directory
+	registry Registry // nil outside a cluster
 
 	cache      *lru.Cache[string, Entry]     // by folded name
 	unreached  *lru.Cache[string, time.Time] // when dialling an incarnation last failed
@@ -80,8 +85,11 @@ type Directory struct {
 func Host(exe *object.Executable, config Config) (*Directory, error) {
 	if config.Central && config.URL != "" {
 		return nil, errors.New("the central directory cannot join another")
+	} else if config.Registry != nil && (config.Central || config.URL != "") {
+		return nil, errors.New("a cluster has its own directory: leave out --central and --directory")
 	}
 	d := &Directory{
+		registry:   config.Registry,
 		exe:        exe,
 		self:       Member{kqml.Symbol(exe.Name()), rand.Text()[:12], exe.URLs()},
 		background: make(background.Places, maxBackground),
@@ -111,7 +119,11 @@ func Host(exe *object.Executable, config Config) (*Directory, error) {
 
 func (d *Directory) open(config Config) error {
 	if config.URL == "" {
-		central, err := hostCentral(d, config)
+		host := hostCentral
+		if d.registry != nil {
+			host = hostRegistered
+		}
+		central, err := host(d, config)
 		if err != nil {
 			return err
 		}

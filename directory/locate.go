@@ -26,6 +26,8 @@ type behindFind struct{ *Directory }
 func (d behindFind) NameChanged(name string, present bool) {
 	if d.claims != nil {
 		d.claims.note(name, present)
+	} else if d.registry != nil {
+		d.registry.NameChanged(name, present)
 	}
 }
 
@@ -45,7 +47,7 @@ func (d behindFind) Locate(ctx context.Context, name string, constraints []kqml.
 		} else if err != nil {
 			return nil, err
 		}
-		s, err := d.reach(ctx, e)
+		s, err := d.reach(ctx, e, len(constraints) == 0 && isBare(name))
 		if err == nil {
 			if d.cache.Add(fold(e.Address()), e); len(constraints) == 0 {
 				d.cache.Add(fold(name), e)
@@ -68,19 +70,23 @@ func (d *Directory) recall(ctx context.Context, address string) *object.Shadow {
 	if name, host, _ := strings.Cut(address, "@"); !known && d.exe.Peer(host) != nil {
 		e, known = Entry{kqml.Symbol(name), Member{Executable: kqml.Symbol(host)}}, true
 	}
-	if !known {
+	if !known || strings.EqualFold(string(e.Executable), d.exe.Name()) { // here has been looked at
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, cachePatience)
 	defer cancel()
-	s, err := d.reach(ctx, e)
+	s, err := d.reach(ctx, e, isBare(address))
 	if err != nil {
 		d.cache.Remove(fold(address))
 	}
 	return s
 }
 
-func (d *Directory) reach(ctx context.Context, e Entry) (*object.Shadow, error) {
+func isBare(name string) bool { return !strings.Contains(name, "@") }
+
+// reach has e's executable confirm it. In a cluster, one that was asked for by its bare name must
+// also still own that.
+func (d *Directory) reach(ctx context.Context, e Entry, bare bool) (*object.Shadow, error) {
 	if strings.EqualFold(string(e.Executable), d.exe.Name()) {
 		if s := d.exe.Local(e.Address()); s != nil {
 			return s, nil
@@ -91,7 +97,11 @@ func (d *Directory) reach(ctx context.Context, e Entry) (*object.Shadow, error) 
 	if l == nil {
 		return nil, object.ErrUnreachable.Errorf("cannot reach %s at %v", e.Executable, e.URLs)
 	}
-	if found, err := l.Find(ctx, e.Address()); errors.Is(err, object.ErrSorry) || err == nil && fold(found) != fold(e.Address()) {
+	sought := e.Address()
+	if bare && d.registry != nil {
+		sought = string(e.Name)
+	}
+	if found, err := l.Find(ctx, sought); errors.Is(err, object.ErrSorry) || err == nil && fold(found) != fold(e.Address()) {
 		return nil, unknown(e.Address())
 	} else if err != nil {
 		return nil, err
@@ -129,5 +139,7 @@ func (d *Directory) dial(m Member) {
 			l.Close() // someone else has that address here
 		}
 	}
-	d.unreached.Add(m.Incarnation, time.Now())
+	if d.registry == nil { // a cluster has no other way
+		d.unreached.Add(m.Incarnation, time.Now())
+	}
 }

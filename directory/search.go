@@ -3,21 +3,24 @@ package directory
 import (
 	"cmp"
 	"context"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/bondkqml/bond/internal/page"
+	"github.com/bondkqml/bond/internal/scatter"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
 
 // This file has the central directory's answers to questions about names.
 
+var errNoQuery = object.ErrBadArgument.Errorf("find needs a :name or :constraints")
+
 func (c *central) find(_ context.Context, q Query, reply object.Reply[Entry]) error {
 	if len(q.Constraints) > 0 {
-		return later(c.d, reply, func(ctx context.Context) (Entry, error) { return c.choose(ctx, q) })
+		return later(c.d, reply, func(ctx context.Context) (Entry, error) { return c.broker.choose(ctx, q) })
 	}
 	name, host, _ := strings.Cut(q.Name, "@")
 	c.mu.Lock()
@@ -25,7 +28,7 @@ func (c *central) find(_ context.Context, q Query, reply object.Reply[Entry]) er
 	c.mu.Unlock()
 	switch {
 	case name == "":
-		return object.ErrBadArgument.Errorf("find needs a :name or :constraints")
+		return errNoQuery
 	case claimed != nil && !q.Fresh && (host == "" || claimed.by == named):
 		_ = reply.Send(claimed.entry()) // the asker may have gone
 		return nil
@@ -42,7 +45,7 @@ func (c *central) find(_ context.Context, q Query, reply object.Reply[Entry]) er
 
 // search asks members for a name, and takes the first that has it.
 func (c *central) search(ctx context.Context, members []*member, name string) (Entry, error) {
-	for found := range askAll(ctx, members, func(ctx context.Context, m *member) (Entry, error) {
+	for found := range scatter.Ask(ctx, members, func(ctx context.Context, m *member) (Entry, error) {
 		if m.link != nil {
 			address, err := m.link.Find(ctx, name)
 			spelled, host, _ := strings.Cut(address, "@")
@@ -60,64 +63,56 @@ func (c *central) search(ctx context.Context, members []*member, name string) (E
 	return Entry{}, object.ErrSorry.Errorf("nothing in the directory is named %.80s", name)
 }
 
-// askAll yields the answers of those members that give one in time.
-func askAll[R any](ctx context.Context, members []*member, ask func(context.Context, *member) (R, error)) func(func(R) bool) {
-	return func(yield func(R) bool) {
-		var asking sync.WaitGroup
-		defer asking.Wait()
-		ctx, cancel := context.WithTimeout(ctx, membersPatience)
-		defer cancel()
-		answers := make(chan *R, len(members))
-		for _, m := range members {
-			asking.Go(func() {
-				if answer, err := ask(ctx, m); err == nil {
-					answers <- &answer
-				} else {
-					answers <- nil
-				}
-			})
-		}
-		for range members {
-			if answer := <-answers; answer != nil && !yield(*answer) {
-				return
-			}
-		}
-	}
-}
-
 func (c *central) list(_ context.Context, l Listing, reply object.Reply[[]Entry]) error {
 	return later(c.d, reply, func(ctx context.Context) ([]Entry, error) {
-		all, err := c.listed(ctx, l.Constraints)
-		afterName, afterHost, _ := strings.Cut(l.After, "@")
-		after := Entry{kqml.Symbol(afterName), Member{Executable: kqml.Symbol(afterHost)}}
-		return page.First(func(yield func(Entry) bool) {
+		if len(l.Constraints) > 0 {
+			return c.broker.list(ctx, l)
+		}
+		all := c.listed()
+		return l.pageOf(func(yield func(Entry) bool) {
 			for _, cl := range all {
-				if e := cl.entry(); byName(e, after) > 0 && !yield(e) {
+				if !yield(cl.entry()) {
 					return
 				}
 			}
-		}, min(cmp.Or(l.Limit, maxPage), maxPage), byName), err
+		}), nil
 	})
 }
 
-func (c *central) listed(ctx context.Context, constraints []kqml.Value) (all []*claim, err error) {
-	switch {
-	case len(constraints) > 0:
-		offers, _, err := c.gather(ctx, Query{Constraints: constraints})
-		for _, o := range offers {
-			all = append(all, &claim{name: o.Name, by: &member{Member: o.Member}})
-		}
-		return all, err
-	case !c.open:
+func (c *central) listed() (all []*claim) {
+	if !c.open {
 		self := &member{Member: c.d.self}
 		for _, name := range c.d.localNames() {
 			all = append(all, &claim{name: name, by: self})
 		}
-		return all, nil
+		return all
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return slices.Collect(maps.Values(c.claims)), nil
+	return slices.Collect(maps.Values(c.claims))
+}
+
+func (c *central) offers(ctx context.Context, q Query) ([]Offer, error) {
+	return gather(ctx, c.currentMembers(), func(ctx context.Context, m *member) (_ Member, offers []Offer, err error) {
+		if m.link == nil {
+			offers, err = c.d.offer(ctx, q)
+		} else {
+			offers, err = offer.Call(ctx, m.link.Shadow(Name), q)
+		}
+		return m.Member, offers, err
+	}), nil
+}
+
+func (l Listing) pageOf(all iter.Seq[Entry]) []Entry {
+	name, host, _ := strings.Cut(l.After, "@")
+	after := Entry{kqml.Symbol(name), Member{Executable: kqml.Symbol(host)}}
+	return page.First(func(yield func(Entry) bool) {
+		for e := range all {
+			if byName(e, after) > 0 && !yield(e) {
+				return
+			}
+		}
+	}, min(cmp.Or(l.Limit, maxPage), maxPage), byName)
 }
 
 func byName(a, b Entry) int {

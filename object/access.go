@@ -66,7 +66,7 @@ func (l *Link) isOwnSender(env *envelope) bool {
 	case peer != "" && strings.EqualFold(cmp.Or(host, name), peer):
 		return true
 	case strings.Contains(sender, "@"):
-		return false
+		return l.carried && peer != "" && !l.exe.isHere(host) // its members relay for each other
 	case peer != "" && env.isReply(): // which its object signs with a bare name
 		return true
 	}
@@ -196,7 +196,7 @@ func (l *Link) permitRelay(env *envelope, name string, to *Link, sender string) 
 		return denial(p, name, subprotocol, operation)
 	}
 	var identity kqml.Value
-	if to.Peer() != "" {
+	if to.Peer() != "" && !to.carried {
 		identity = kqml.Word(p.Name())
 	}
 	env.message = env.message.With(onBehalfOf, identity)

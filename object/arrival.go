@@ -25,6 +25,7 @@ func (e *Executable) spokesman() *Object {
 type destination struct {
 	receiver kqml.Value
 	version  uint64
+	yields   uint32
 	object   *Object
 	link     *Link
 	as       string // the :receiver to write on the link
@@ -34,11 +35,12 @@ type destination struct {
 func (r *linkReader) destination(receiver kqml.Value) *destination {
 	e, d := r.exe, &r.last
 	if receiver == d.receiver {
-		if d.object != nil && d.object != e.procedures && !d.object.removed.Load() || d.link != nil && d.version == e.names.version.Load() {
+		if d.object != nil && d.object != e.procedures && !d.object.removed.Load() && d.yields == e.names.yields.Load() ||
+			d.link != nil && d.version == e.names.version.Load() {
 			return d
 		}
 	}
-	if *d = (destination{receiver: receiver.Clone(), version: e.names.version.Load()}); !receiver.IsZero() {
+	if *d = (destination{receiver: receiver.Clone(), version: e.names.version.Load(), yields: e.names.yields.Load()}); !receiver.IsZero() {
 		if d.object = e.lookup(d.receiver.String()); d.object == nil {
 			d.link, d.as = e.onward(d.receiver.String())
 		}

@@ -19,17 +19,7 @@ func (e *Executable) Attach(address string, stream io.ReadWriteCloser) (*Link, e
 		_ = stream.Close()
 		return nil, refusal
 	}
-	var p pass
-	if e.guard != nil {
-		var err error
-		p.ctx, p.end = context.WithCancelCause(context.Background())
-		if p.principal, err = e.guard.Admit(p.ctx, Channel{Close: p.end}); err != nil {
-			p.end(err)
-			e.dismiss(nil)
-			return nil, errors.Join(err, stream.Close())
-		}
-	}
-	return e.startLink(transport.Stream(stream), p, address, "", false)
+	return e.startStream(transport.Stream(stream), address, false)
 }
 
 // Dial makes one link to a Bond executable, and returns once that has
@@ -70,6 +60,9 @@ func (e *Executable) dial(ctx context.Context, address transport.Address) (*Link
 	}
 	if refusal := e.admit(); refusal != nil {
 		return nil, refusal
+	}
+	if c := e.currentCarrier(); c != nil && address.IsNATS() {
+		return e.dialCarried(ctx, c, address)
 	}
 	conn, err := transport.Dial(ctx, e.network, address, e.tls)
 	if err != nil {

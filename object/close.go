@@ -30,6 +30,10 @@ func (e *Executable) close() (err error) {
 	for _, l := range e.listeners {
 		_ = l.Close() // nothing to do about it
 	}
+	if c := e.currentCarrier(); c != nil {
+		c.Refuse()
+		defer c.Close()
+	}
 	await(e.limits.Drain, e.drained)
 
 	e.stop(e.closedError())

@@ -64,7 +64,9 @@ type Executable struct {
 	connections map[*Connection]struct{}
 	admitted    int // links, and connections that are about to become links
 	lastLinkID  uint64
-	pastTraffic traffic // of links that have closed
+	pastTraffic traffic           // of links that have closed
+	carrier     transport.Carrier // may be nil
+	accepted    bool              // Accept has been called
 	joining     bool
 	goroutines  sync.WaitGroup
 }
@@ -138,11 +140,14 @@ func (e *Executable) open(config Config) error {
 func (e *Executable) Name() string { return e.name }
 
 // URLs returns the addresses listened on, in the order of Config.Listen and
-// with the ports that were bound.
+// with the ports that were bound. In a cluster, its address there comes last.
 func (e *Executable) URLs() []string {
 	urls := make([]string, len(e.listeners))
 	for i, l := range e.listeners {
 		urls[i] = l.Address.Nameless().String()
+	}
+	if c := e.currentCarrier(); c != nil && c.URL() != "" {
+		urls = append(urls, c.URL())
 	}
 	return urls
 }

@@ -161,7 +161,7 @@ func (e *Executable) askPeers(ctx context.Context, name string) (*route, error) 
 		sources = append(sources, c.peer)
 	}
 	for _, l := range e.currentLinks() {
-		if !l.dialled && l.Peer() != "" {
+		if !l.dialled && !l.carried && l.Peer() != "" {
 			sources = append(sources, func(context.Context) (*Link, error) { return l, nil })
 		}
 	}
@@ -214,7 +214,7 @@ func (l *Link) Find(ctx context.Context, name string) (string, error) {
 	resident := observe.Resident
 	if _, host := splitName(name); host != "" {
 		resident += "@" + host
-	} else if !l.dialled && !strings.EqualFold(name, l.Peer()) && l.MayName(name) != nil {
+	} else if !l.dialled && !l.carried && !strings.EqualFold(name, l.Peer()) && l.MayName(name) != nil {
 		return "", ErrSorry.errorf("%s may not have an object named %s", l.Peer(), clip(name, 80))
 	}
 	found, err := findObject.Call(l.exe.ownBehalf(ctx), l.Shadow(resident), findArgs{name})

@@ -32,7 +32,8 @@ type Channel struct {
 	// end has a guard too, which is now waiting to talk.
 	Binding []byte
 
-	// Name is the part before the @ in the URL that was dialled or listened on.
+	// Name is the part before the @ in the URL that was dialled or listened on, or the
+	// identity of a cluster.
 	Name string
 
 	// Close ends the link, at any time.
@@ -124,13 +125,14 @@ func (l *Link) MayName(name string) error {
 }
 
 // checkPeerName keeps an executable from taking another's name, and with that
-// its messages. The names that executables make up are nobody's in particular.
+// its messages. The names that executables make up are nobody's in particular, and
+// a cluster sees to its own.
 func (l *Link) checkPeerName(name string) *Error {
 	p := l.Principal()
 	if p == nil || strings.EqualFold(name, p.Name()) {
 		return nil
 	}
-	madeUp := strings.HasPrefix(name, "bond-") || strings.HasPrefix(name, "bondmon-")
+	madeUp := l.carried || strings.HasPrefix(name, "bond-") || strings.HasPrefix(name, "bondmon-")
 	if other := l.exe.Peer(name); madeUp && (other == nil || l.sameIdentity(other)) {
 		return nil
 	}

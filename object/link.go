@@ -27,6 +27,7 @@ type Link struct {
 	address string
 	host    string
 	dialled bool
+	carried bool // all such links have one identity, and none has heartbeats
 	out     outbox
 	peer    peer
 
@@ -95,6 +96,10 @@ func (e *Executable) startLink(conn transport.Conn, p pass, address, host string
 	l.out.init(l)
 	l.peer.known = make(chan struct{})
 	l.peer.since = e.now()
+	if c, ok := conn.(transport.Carried); ok {
+		l.carried = true
+		c.Watch(l.engaged)
+	}
 	if dialled {
 		l.greet()
 	}

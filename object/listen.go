@@ -21,6 +21,8 @@ func (e *Executable) listen(url string, config Config) error {
 		return err
 	}
 	switch {
+	case address.IsNATS():
+		return fmt.Errorf("cannot listen on %s: join it with --nats, or with package cluster", address)
 	case address.Name != "" && e.guard == nil:
 		return fmt.Errorf("%s gives its clients an identity, which limits nothing unless trust is on", address)
 	case transport.IsLoopback(address.Host) || config.Insecure || config.Network != nil:
@@ -42,6 +44,11 @@ func (e *Executable) Accept() {
 	e.acceptOnce.Do(func() {
 		for _, l := range e.listeners {
 			e.spawn(func() { e.accept(l) })
+		}
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		if e.accepted = true; e.carrier != nil {
+			e.carrier.Accept()
 		}
 	})
 }

@@ -21,11 +21,16 @@ const maxName = 255
 type names struct {
 	version atomic.Uint64 // changes whenever a name comes to mean another link, or none
 
+	// These two are for a cluster.
+	heldUntil atomic.Int64  // by the executable's clock; 0 for ever
+	yields    atomic.Uint32 // changes with yielded
+
 	mu        sync.RWMutex
 	objects   map[string]*Object
 	agents    map[string]*Link
 	peers     map[string][]*Link // the oldest first
 	tokens    map[string]*Link   // for return addresses
+	yielded   map[string]bool    // names that belong to another executable
 	directory Directory
 }
 
@@ -107,8 +112,11 @@ func (e *Executable) lookup(full string) *Object {
 	e.names.mu.RLock()
 	o, agent := e.names.objects[key], e.names.agents[key]
 	isReturnAddress := o == nil && host != "" && e.names.tokens[key[strings.LastIndexByte(key, '~')+1:]] != nil
+	yielded := host == "" && e.names.yielded[key]
 	e.names.mu.RUnlock()
 	switch {
+	case yielded:
+		return nil
 	case o != nil || agent != nil || isReturnAddress:
 		return o
 	case strings.EqualFold(name, e.name):
@@ -119,22 +127,41 @@ func (e *Executable) lookup(full string) *Object {
 
 // locateHere returns the route to an object or registered agent here, or nil.
 func (e *Executable) locateHere(full string) *route {
-	if o := e.lookup(full); o != nil && !o.gone() {
-		return &route{object: o}
-	}
 	name, host := splitName(full)
+	yields := e.names.yields.Load()
+	if o := e.lookup(full); o != nil && !o.gone() {
+		return &route{object: o, bare: host == "", yields: yields}
+	}
 	e.names.mu.RLock()
 	defer e.names.mu.RUnlock()
-	if l := e.names.agents[fold(name)]; l != nil && e.isHere(host) {
-		return l.route(name)
+	if l := e.names.agent(name, host); l != nil && e.isHere(host) {
+		r := l.route(name)
+		r.bare, r.yields = host == "", yields
+		return r
 	}
 	return nil
+}
+
+func (n *names) agent(name, host string) *Link {
+	if key := fold(name); host != "" || !n.yielded[key] {
+		return n.agents[key]
+	}
+	return nil
+}
+
+// pinned returns a name that means what is here, even if that has been yielded.
+func (e *Executable) pinned(name string) string {
+	if e.names.yields.Load() == 0 || strings.Contains(name, "@") {
+		return name
+	}
+	return name + "@" + e.name
 }
 
 // Local returns a shadow of the object or registered agent that has the name
 // here, or nil. Unlike [Executable.Find] it asks nobody else.
 func (e *Executable) Local(name string) *Shadow {
-	if r := e.locateHere(name); r != nil {
+	if r := e.locateHere(e.pinned(name)); r != nil {
+		r.bare = false
 		return e.shadowByName(name, r)
 	}
 	return nil
@@ -142,7 +169,7 @@ func (e *Executable) Local(name string) *Shadow {
 
 // Object returns the object that has the name here, active or passive, or nil.
 func (e *Executable) Object(name string) *Object {
-	if o := e.lookup(name); o != e.procedures {
+	if o := e.lookup(e.pinned(name)); o != e.procedures {
 		return o
 	}
 	return nil

@@ -183,6 +183,8 @@ func (o *Object) run(j *job) {
 		o.drop(j, o.goneError())
 	case o.exe.scheduler.stopped.Load() && !isChore: // callbacks still learn of the close
 		o.drop(j, o.exe.closedError())
+	case o.exe.lapsed() && j.needsName():
+		o.drop(j, o.exe.lapsedError(o.name))
 	case o.stored:
 		o.keeping().run(o, j)
 	default:

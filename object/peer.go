@@ -85,7 +85,7 @@ func (l *Link) peerTalk(m kqml.Message, first bool) bool {
 	close(p.known)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !p.stopped {
+	if !p.stopped && !l.carried {
 		p.patience, p.lastHeard = missedHeartbeats*period, l.exe.now()
 		p.timer = time.AfterFunc(l.exe.limits.Heartbeat, l.beat)
 	}

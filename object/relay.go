@@ -26,7 +26,7 @@ func (e *Executable) onward(receiver string) (*Link, string) {
 	if !e.isHere(host) {
 		return n.peer(host), receiver
 	}
-	if l := n.agents[fold(name)]; l != nil {
+	if l := n.agent(name, host); l != nil {
 		return l, name
 	}
 	if i := strings.LastIndexByte(name, '~'); i >= 0 && host != "" {
@@ -39,7 +39,7 @@ func (e *Executable) onward(receiver string) (*Link, string) {
 // another link.
 func (l *Link) returnAddress(sender kqml.Value, to *Link) string {
 	e, peer := l.exe, l.Peer()
-	if peer == "" && to.Peer() == "" {
+	if peer == "" && to.Peer() == "" && !l.carried {
 		return sender.String()
 	}
 	claimed := ""
@@ -49,9 +49,10 @@ func (l *Link) returnAddress(sender kqml.Value, to *Link) string {
 	name, host := splitName(claimed)
 	e.names.mu.RLock()
 	registered, foremost, token := e.names.agents[fold(name)] == l, e.names.peer(peer) == l, l.token
+	yielded := e.names.yielded[fold(name)]
 	e.names.mu.RUnlock()
 	switch own := host == "" || strings.EqualFold(host, peer); {
-	case own && registered && to.Peer() == "":
+	case own && registered && to.Peer() == "" && !yielded:
 		return name
 	case own && registered:
 		return name + "@" + e.name
@@ -127,6 +128,8 @@ func (l *Link) carry(ctx context.Context, env *envelope, was, now address, to *L
 	switch {
 	case e.closing.Load() && !env.isReply():
 		err = e.closedError()
+	case to.leadsToLapsed() && !env.isReply():
+		err = e.lapsedError(now.receiver)
 	case l.Peer() != "" || to.Peer() != "" || to.adopts.Load() != nil || e.guard != nil:
 		followed, err = e.errands.follow(l, to, env, now)
 	}

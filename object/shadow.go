@@ -28,6 +28,9 @@ type route struct {
 	link     *Link
 	receiver string // as KQML text; empty for none
 	misses   uint32 // link.misses when the route was found
+
+	bare   bool   // it was found here by a name that may yet be yielded
+	yields uint32 // names.yields at the time
 }
 
 func (l *Link) route(name string) *route {
@@ -47,10 +50,12 @@ func (r *route) name() string {
 
 func (r *route) good() bool {
 	if r.object != nil {
-		return !r.object.gone()
+		return !r.object.gone() && r.unyielded(r.object.exe)
 	}
-	return !r.link.broken.Load() && r.misses == r.link.misses.Load()
+	return !r.link.broken.Load() && r.misses == r.link.misses.Load() && r.unyielded(r.link.exe)
 }
+
+func (r *route) unyielded(e *Executable) bool { return !r.bare || r.yields == e.names.yields.Load() }
 
 // Name returns the name that the shadow was made for. For a service, it is that
 // of the provider in use.
@@ -159,6 +164,8 @@ func (e *Executable) transmit(ctx context.Context, out outgoing, to *route, from
 	switch *buf = text; {
 	case err != nil:
 		return nil, err
+	case to.link != nil && to.link.leadsToLapsed():
+		return nil, e.lapsedError(to.link.describe())
 	case behalf != nil:
 		return behalf.transmit(ctx, text, to)
 	case to.object != nil:

@@ -59,6 +59,7 @@ type Facilitator struct {
 	clients       map[*object.Link]*client
 	groups        map[string]*group // by folded name
 	subscriptions index
+	federation    *Federation // may be nil
 	adverts       []*advert
 	systemStatus  kqml.Value
 	turn          int // of the adverts, for the -one verbs

@@ -103,7 +103,9 @@ func (f *Facilitator) dump(registry bool) string {
 	defer f.mu.RUnlock()
 	for _, filed := range f.subscriptions.filed {
 		for _, s := range filed {
-			lines = append(lines, fmt.Sprintf("%q subscribes to %q\n", s.to.Name(), s.pattern))
+			if s.afar == "" {
+				lines = append(lines, fmt.Sprintf("%q subscribes to %q\n", s.to.Name(), s.pattern))
+			}
 		}
 	}
 	slices.Sort(lines)

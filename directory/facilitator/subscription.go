@@ -18,6 +18,16 @@ type subscription struct {
 	party
 	pattern kqml.Pattern
 	end     func() // frees what it holds, apart from its place in the index
+	afar    string // in place of to, party and end: the other executable where it is
+}
+
+func newSubscription(pattern kqml.Pattern) *subscription {
+	key := keyOf(pattern)
+	return &subscription{
+		pattern:  pattern,
+		bySender: !pattern.Param(kqml.Sender).Value().IsZero(),
+		usual:    fold(pattern.String()) == "("+key.verb+" &key :content ("+key.head+" . *))",
+	}
 }
 
 // An index files subscriptions under the verb and the head of the :content that
@@ -106,12 +116,8 @@ func (f *Facilitator) subscribe(r *object.Request, content kqml.Value) error {
 }
 
 func (f *Facilitator) addSubscription(who party, to *object.Shadow, pattern kqml.Pattern, end func()) *subscription {
-	key := keyOf(pattern)
-	s := &subscription{
-		party: who, to: to, pattern: pattern, end: end,
-		bySender: !pattern.Param(kqml.Sender).Value().IsZero(),
-		usual:    fold(pattern.String()) == "("+key.verb+" &key :content ("+key.head+" . *))",
-	}
+	s := newSubscription(pattern)
+	s.party, s.to, s.end = who, to, end
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if who.link != nil && who.object == "" { // one shadow for them all stays in the processor's cache
@@ -120,12 +126,14 @@ func (f *Facilitator) addSubscription(who party, to *object.Shadow, pattern kqml
 		s.to = c.shadow
 	}
 	f.subscriptions.add(s)
+	f.federation.announce()
 	return s
 }
 
 func (f *Facilitator) dropSubscription(s *subscription) {
 	f.mu.Lock()
 	f.subscriptions.remove(s)
+	f.federation.announce()
 	f.mu.Unlock()
 	s.end()
 }
@@ -141,7 +149,7 @@ func (f *Facilitator) unsubscribe(r *object.Request, content kqml.Value) error {
 	}
 	f.mu.RLock()
 	same := slices.DeleteFunc(slices.Clone(f.subscriptions.filed[keyOf(pattern)]), func(s *subscription) bool {
-		return s.party != who || !sameValue(s.pattern.Value(), content)
+		return s.afar != "" || s.party != who || !sameValue(s.pattern.Value(), content)
 	})
 	f.mu.RUnlock()
 	for _, s := range same {
@@ -190,6 +198,15 @@ func (f *Facilitator) routeToSubscribers(r *object.Request) (taken bool) {
 // publish sends one copy of m for each subscription that it matches. The zero
 // Message stands for r's own, which the usual patterns need not look at.
 func (f *Facilitator) publish(r *object.Request, m kqml.Message, verb string, content kqml.Value) (copies int) {
+	copies, afar := f.publishHere(r, m, verb, content)
+	if afar != nil { // so there is a federation, which never changes
+		copies += f.federation.send(r, m, afar)
+	}
+	return copies
+}
+
+// publishHere also returns the other executables that want m.
+func (f *Facilitator) publishHere(r *object.Request, m kqml.Message, verb string, content kqml.Value) (copies int, afar []string) {
 	var few [8]*subscription
 	f.mu.RLock()
 	candidates := f.subscriptions.candidates(few[:0], verb, fold(content.At(0).String()))
@@ -201,13 +218,15 @@ func (f *Facilitator) publish(r *object.Request, m kqml.Message, verb string, co
 		if !s.usual && !s.pattern.Match(m.Value()) && (!s.bySender || !f.matchesAsGroup(r, m, s.pattern)) {
 			continue
 		}
-		if err := r.Forward(s.to, m); err == nil {
+		if s.afar != "" {
+			afar = append(afar, s.afar)
+		} else if err := r.Forward(s.to, m); err == nil {
 			copies++
 		} else if errors.Is(err, object.ErrUnknownReceiver) {
 			f.dropSubscription(s)
 		}
 	}
-	return copies
+	return copies, afar
 }
 
 // matchesAsGroup tries m again if the pattern names a group of its sender, or

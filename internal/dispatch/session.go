@@ -78,7 +78,8 @@ func (n *Node) clockOf(s *session) *Clock {
 	return &s.Clock
 }
 
-func digest(token string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(token))) }
+// Digest is what is stored of a token.
+func Digest(token string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(token))) }
 
 // Open starts a session, whose client is present. With no token, it is a plain one.
 func (n *Node) Open(client, token string) (Welcome, error) {
@@ -86,7 +87,7 @@ func (n *Node) Open(client, token string) (Welcome, error) {
 	if err := n.makeRoom(); err != nil {
 		return Welcome{}, err
 	}
-	s := &session{State: State{Client: client, Digest: digest(token)}, plain: token == ""}
+	s := &session{State: State{Client: client, Digest: Digest(token)}, plain: token == ""}
 	n.sessions.put(client, s)
 	return n.attach(s, token), nil
 }
@@ -191,18 +192,34 @@ func (n *Node) checkToken(s *session, t Ticket) error {
 	switch {
 	case s == nil:
 		return ErrExpired.Errorf("%s has no such client: it has ended, stayed away for over %v, or was kept without --data", n.self.name, n.limits.Away)
-	case s.plain || subtle.ConstantTimeCompare([]byte(s.Digest), []byte(digest(t.Token))) != 1:
-		return object.ErrDenied.Errorf("the token is not that of client %s", s.Client)
+	case s.plain:
+		return t.CheckToken("")
+	}
+	return t.CheckToken(s.Digest)
+}
+
+// CheckToken refuses a ticket unless its token has that digest.
+func (t Ticket) CheckToken(digest string) error {
+	if subtle.ConstantTimeCompare([]byte(digest), []byte(Digest(t.Token))) != 1 {
+		return object.ErrDenied.Errorf("the token is not that of client %.80s", t.Client)
+	}
+	return nil
+}
+
+// CheckMove refuses a ticket unless it is from one of the moves between those two.
+func (t Ticket) CheckMove(oldest, latest int64) error {
+	if t.Move < oldest {
+		return ErrStale.Errorf("the ticket is stale: it is from move %d, and the client has since made move %d", t.Move, oldest)
+	} else if t.Move > latest {
+		return object.ErrDenied.Errorf("the ticket is from move %d, which the client has not made", t.Move)
 	}
 	return nil
 }
 
 // admit applies a ticket whose token is right, and turns out any present client.
 func (n *Node) admit(s *session, t Ticket) error {
-	if t.Move < s.Oldest {
-		return ErrStale.Errorf("the ticket is stale: it is from move %d, and the client has since made move %d", t.Move, s.Oldest)
-	} else if t.Move > s.Move {
-		return object.ErrDenied.Errorf("the ticket is from move %d, which the client has not made", t.Move)
+	if err := t.CheckMove(s.Oldest, s.Move); err != nil {
+		return err
 	} else if err := s.checkReceived(t.Received); err != nil {
 		return err
 	}

@@ -7,8 +7,8 @@ import (
 	"github.com/bondkqml/bond/object"
 )
 
-// maxSubscriptions lets those of one client be handed over in one message.
-const maxSubscriptions = 1000
+// MaxSubscriptions lets those of one client be handed over in one message.
+const MaxSubscriptions = 1000
 
 // maxWaiting bounds a client's unanswered calls for one subscription.
 const maxWaiting = 16
@@ -63,8 +63,8 @@ func (n *Node) Subscribe(client string, move int64, f *rule.Filter, done func(er
 	switch {
 	case sub != nil && len(sub.waiting) >= maxWaiting:
 		return object.ErrBusy.Errorf("this subscription is still being made")
-	case sub == nil && s.subs.len() >= maxSubscriptions:
-		return object.ErrLimit.Errorf("too many subscriptions: the limit for one client is %d", maxSubscriptions)
+	case sub == nil && s.subs.len() >= MaxSubscriptions:
+		return object.ErrLimit.Errorf("too many subscriptions: the limit for one client is %d", MaxSubscriptions)
 	case sub == nil:
 		g, err := n.groupFor(f)
 		if err != nil {

@@ -3,6 +3,7 @@
 package store
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/bondkqml/bond/object"
@@ -99,24 +100,31 @@ func (s *Store) commit() {
 		s.queue = nil
 		s.mu.Unlock()
 
-		var changes []Change
-		wrote := make([]bool, len(batch))
+		writes := make([][]Change, len(batch))
 		for i, w := range batch {
-			own := w.begin()
-			changes, wrote[i] = append(changes, own...), len(own) > 0
+			writes[i] = w.begin()
 		}
-		var err error
-		if len(changes) > 0 {
-			err = s.backend.apply(changes)
+		for i, err := range s.apply(writes) {
+			batch[i].end(err)
 		}
-		for i, w := range batch {
-			if wrote[i] {
-				w.end(err)
-			} else {
-				w.end(nil)
+	}
+}
+
+// apply returns the outcome of each write. One with no changes cannot fail.
+func (s *Store) apply(writes [][]Change) []error {
+	if b, ok := s.backend.(shared); ok {
+		return b.applyEach(writes)
+	}
+	outcomes := make([]error, len(writes))
+	if changes := slices.Concat(writes...); len(changes) > 0 {
+		err := s.backend.apply(changes)
+		for i, own := range writes {
+			if len(own) > 0 {
+				outcomes[i] = err
 			}
 		}
 	}
+	return outcomes
 }
 
 // Close commits what is queued and releases the file.

@@ -11,16 +11,24 @@ import (
 
 // An Address is a parsed URL that Bond can listen on or dial.
 type Address struct {
-	Scheme string // tcp, tls, ws or wss
+	Scheme string // tcp, tls, ws, wss or nats
 	Name   string // who is at the other end, if the URL says so before an @
 	Host   string
 	Port   string
 	Path   string // ws and wss only
+
+	// For nats, Host lists the servers with their ports, and nothing above but Scheme is set.
+	Executable string // empty for any
+	Namespace  string
+	secret     string // what came before an @
 }
 
 // Parse reads tcp://host:port, ws://host:port/path, the same with tls and wss,
-// or a bare host:port. An empty host means loopback.
+// a nats:// URL, or a bare host:port. An empty host means loopback.
 func Parse(text string) (Address, error) {
+	if strings.HasPrefix(text, natsPrefix) {
+		return parseNATS(text)
+	}
 	full := text
 	if !strings.Contains(full, "://") {
 		full = "tcp://" + full
@@ -37,7 +45,7 @@ func Parse(text string) (Address, error) {
 		return a, fmt.Errorf("%q: an address has no password", u.Redacted())
 	}
 	if !a.IsSecure() && a.Scheme != "tcp" && a.Scheme != "ws" {
-		return a, fmt.Errorf("%q: the scheme must be tcp, tls, ws or wss", text)
+		return a, fmt.Errorf("%q: the scheme must be tcp, tls, ws, wss or nats", text)
 	}
 	if _, err := strconv.ParseUint(a.Port, 10, 16); err != nil {
 		return a, fmt.Errorf("%q needs a port from 0 to 65535, as in tcp://127.0.0.1:6200", text)
@@ -48,8 +56,11 @@ func Parse(text string) (Address, error) {
 	return a, nil
 }
 
+// String leaves out any password or token.
 func (a Address) String() string {
-	if a.Name != "" {
+	if a.IsNATS() {
+		return a.natsURL("")
+	} else if a.Name != "" {
 		return a.Scheme + "://" + a.Name + "@" + a.HostPort() + a.Path
 	}
 	return a.Scheme + "://" + a.HostPort() + a.Path

@@ -50,6 +50,9 @@ type Opened struct {
 
 // Dial connects to a.
 func Dial(ctx context.Context, network Network, a Address, t TLS) (Opened, error) {
+	if a.IsNATS() {
+		return Opened{}, fmt.Errorf("cannot connect to %s from outside a cluster: give --nats, or use package cluster", a)
+	}
 	ctx, cancel := context.WithTimeout(ctx, HandshakeTimeout)
 	defer cancel()
 	raw, err := network.Dial(ctx, a.HostPort())

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/bondkqml/bond/internal/dispatch"
+	"github.com/bondkqml/bond/internal/eventwire"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -15,7 +16,7 @@ import (
 // An attachment is a client's side of one move-in. It has a link of its own, so
 // that one client's backlog does not stand in another's way.
 type attachment struct {
-	badge
+	eventwire.Badge
 	to      *object.Shadow
 	ctx     context.Context // ends with the attachment
 	abort   context.CancelCauseFunc
@@ -60,7 +61,7 @@ func (c *Client) attach(ctx context.Context, url string) (_ *attachment, err err
 		}
 	}
 	c.enter(at, w)
-	if _, err := acknowledge.Call(ctx, at.to, receipt{at.badge, w.Received}); err != nil {
+	if _, err := eventwire.Acknowledge.Call(ctx, at.to, eventwire.Receipt{Badge: at.Badge, Received: w.Received}); err != nil {
 		return nil, err
 	}
 	deliveries.Then(func(_ context.Context, m kqml.Message, err error) {
@@ -80,7 +81,7 @@ func (at *attachment) open(ctx context.Context, t Ticket) (deliveries *object.Sl
 	if at.to == nil {
 		return nil, w, object.ErrUnknownReceiver
 	}
-	m, err := moveIn.Message(t)
+	m, err := eventwire.MoveIn.Message(dispatch.Ticket(t))
 	if err == nil {
 		deliveries, err = at.to.Open(at.ctx, m)
 	}
@@ -93,14 +94,14 @@ func (at *attachment) open(ctx context.Context, t Ticket) (deliveries *object.Sl
 	if err == nil && w.Client == "" {
 		err = object.ErrUnreachable.Errorf("the dispatcher's welcome was lost on its way")
 	}
-	at.badge = badge{w.Client, w.Move}
+	at.Badge = eventwire.Badge{Client: w.Client, Move: w.Move}
 	return deliveries, w, err
 }
 
 func (c *Client) enter(at *attachment, w dispatch.Welcome) {
 	filters := map[string]string{}
 	for _, text := range w.Subscriptions {
-		if f, err := parseFilter(text); err == nil {
+		if f, err := eventwire.ParseFilter(text); err == nil {
 			filters[f.Key()] = text
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/internal/dispatch"
+	"github.com/bondkqml/bond/internal/eventwire"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -95,26 +96,26 @@ func (c *Client) Subscriptions() []string {
 // when that is in force at every dispatcher within reach. An event that matches
 // several subscriptions comes once.
 func (c *Client) Subscribe(ctx context.Context, filter string) error {
-	return c.changeInterest(ctx, subscribe, filter)
+	return c.changeInterest(ctx, eventwire.Subscribe, filter)
 }
 
 // Unsubscribe ends the subscription that is equivalent to filter, if there is one.
 // Events that were already waiting for the client still come.
 func (c *Client) Unsubscribe(ctx context.Context, filter string) error {
-	return c.changeInterest(ctx, unsubscribe, filter)
+	return c.changeInterest(ctx, eventwire.Unsubscribe, filter)
 }
 
-func (c *Client) changeInterest(ctx context.Context, op object.Operation[interest, struct{}], filter string) error {
-	f, err := parseFilter(filter)
+func (c *Client) changeInterest(ctx context.Context, op object.Operation[eventwire.Interest, struct{}], filter string) error {
+	f, err := eventwire.ParseFilter(filter)
 	if err != nil {
 		return err
 	}
 	err = c.call(ctx, func(ctx context.Context, at *attachment) error {
-		_, err := op.Call(ctx, at.to, interest{at.badge, kqml.String(f.String())})
+		_, err := op.Call(ctx, at.to, eventwire.Interest{Badge: at.Badge, Filter: kqml.String(f.String())})
 		return err
 	})
 	c.update(func() {
-		if err == nil && op == unsubscribe {
+		if err == nil && op == eventwire.Unsubscribe {
 			delete(c.filters, f.Key())
 		} else if err == nil && c.filters[f.Key()] == "" {
 			c.filters[f.Key()] = f.String()

@@ -2,7 +2,6 @@ package pubsub
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 	"time"
 
 	"github.com/bondkqml/bond/internal/dispatch"
+	"github.com/bondkqml/bond/internal/eventwire"
 	"github.com/bondkqml/bond/internal/store"
 	"github.com/bondkqml/bond/internal/transport"
 	"github.com/bondkqml/bond/object"
@@ -134,18 +134,18 @@ func (d *dispatcher) open(config Config) (err error) {
 		config.Advertise = d.exe.URLs()
 	}
 	if d.node, err = dispatch.New(dispatch.Config{
-		Name: d.name, Epoch: randomWord(8), URLs: config.Advertise, Limits: dispatch.Limits(config.Limits), Durable: d.db != nil, Now: time.Now,
+		Name: d.name, Epoch: eventwire.RandomWord(8), URLs: config.Advertise, Limits: dispatch.Limits(config.Limits), Durable: d.db != nil, Now: time.Now,
 	}, d, records); err != nil {
 		return fmt.Errorf("%s: %w", config.Dir, err)
 	}
 	forClients, err := object.NewKind(dispatch.Name, object.Unlisted(),
-		object.HandleRequest(moveIn, (*dispatcher).moveIn),
-		object.HandleLater(moveOut, (*dispatcher).moveOut),
-		object.HandleLater(end, (*dispatcher).end),
-		object.HandleLater(acknowledge, (*dispatcher).acknowledge),
-		object.HandleLater(subscribe, (*dispatcher).subscribe),
-		object.HandleLater(unsubscribe, (*dispatcher).unsubscribe),
-		object.HandleLater(publish, (*dispatcher).publish),
+		object.HandleRequest(eventwire.MoveIn, (*dispatcher).moveIn),
+		object.HandleLater(eventwire.MoveOut, (*dispatcher).moveOut),
+		object.HandleLater(eventwire.End, (*dispatcher).end),
+		object.HandleLater(eventwire.Acknowledge, (*dispatcher).acknowledge),
+		object.HandleLater(eventwire.Subscribe, (*dispatcher).subscribe),
+		object.HandleLater(eventwire.Unsubscribe, (*dispatcher).unsubscribe),
+		object.HandleLater(eventwire.Publish, (*dispatcher).publish),
 		object.Handle(dispatch.AskOverview, (*dispatcher).overview),
 		object.Default((*dispatcher).servePlain))
 	if err != nil {
@@ -163,8 +163,6 @@ func (d *dispatcher) open(config Config) (err error) {
 	_, err = d.exe.Add(peersName, forPeers, d)
 	return err
 }
-
-func randomWord(length int) string { return strings.ToLower(rand.Text()[:length]) }
 
 func (d *dispatcher) tick(ctx context.Context) {
 	ticker, impatience := time.NewTicker(dispatch.TickPeriod), time.After(startPatience)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/internal/dispatch"
+	"github.com/bondkqml/bond/internal/eventwire"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -144,7 +145,7 @@ func (c *Client) sendReceipt(at *attachment, now bool) (owed bool) {
 	}
 	c.mu.Unlock()
 	if now {
-		if _, err := acknowledge.Call(at.ctx, at.to, receipt{at.badge, finished}); err != nil {
+		if _, err := eventwire.Acknowledge.Call(at.ctx, at.to, eventwire.Receipt{Badge: at.Badge, Received: finished}); err != nil {
 			at.abort(err)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/internal/dispatch"
+	"github.com/bondkqml/bond/internal/eventwire"
 	"github.com/bondkqml/bond/object"
 )
 
@@ -59,7 +60,7 @@ func (c *Client) MoveOut(ctx context.Context) error {
 		c.mu.Unlock()
 		if at != nil {
 			at.parting.Store(true)
-			_, _ = moveOut.Call(ctx, at.to, receipt{at.badge, received}) // the ticket says as much
+			_, _ = eventwire.MoveOut.Call(ctx, at.to, eventwire.Receipt{Badge: at.Badge, Received: received}) // the ticket says as much
 		}
 		if c.leave(); c.save == nil || c.Ticket().Client == "" {
 			return nil
@@ -96,7 +97,7 @@ func (c *Client) end(ctx context.Context) error {
 	defer cancel()
 	err := c.call(ctx, func(ctx context.Context, at *attachment) error {
 		at.parting.Store(true)
-		_, err := end.Call(ctx, at.to, at.badge)
+		_, err := eventwire.End.Call(ctx, at.to, at.Badge)
 		return err
 	})
 	if err == nil || errors.Is(err, ErrExpired) || len(c.Subscriptions()) == 0 {

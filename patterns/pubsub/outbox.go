@@ -8,6 +8,7 @@ import (
 
 	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/internal/dispatch"
+	"github.com/bondkqml/bond/internal/eventwire"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -86,7 +87,7 @@ func (c *Client) queue(ctx context.Context, event any, unwatched bool) (b *batch
 		return nil, err
 	}
 	put := func() bool {
-		if b = c.openBatch(); b != nil {
+		if b = c.openBatch(len(content.String())); b != nil {
 			b.events, b.bytes, b.unwatched = append(b.events, content), b.bytes+len(content.String()), b.unwatched || unwatched
 		}
 		return b != nil
@@ -102,10 +103,11 @@ func (c *Client) queue(ctx context.Context, event any, unwatched bool) (b *batch
 	return b, err
 }
 
-// openBatch returns one that takes more events, or nil.
-func (c *Client) openBatch() *batch {
+// openBatch returns one that has room, or nil. A large event travels alone, as a dispatcher
+// may refuse it.
+func (c *Client) openBatch(size int) *batch {
 	n := len(c.batches)
-	if n > 0 && !c.batches[n-1].sent && c.batches[n-1].bytes < batchBytes {
+	if n > 0 && !c.batches[n-1].sent && c.batches[n-1].bytes+size <= batchBytes {
 		return c.batches[n-1]
 	} else if n == maxBatches {
 		return nil
@@ -127,7 +129,7 @@ func (c *Client) sendBatch(at *attachment) error {
 	b.sent = true
 	c.mu.Unlock()
 
-	_, err := publish.Call(at.ctx, at.to, publication{at.Client, at.Move, first, kqml.List(b.events...)})
+	_, err := eventwire.Publish.Call(at.ctx, at.to, eventwire.Publication{Client: at.Client, Move: at.Move, First: first, Events: kqml.List(b.events...)})
 	refused := errors.Is(err, object.ErrDenied) || errors.Is(err, object.ErrBadArgument)
 	if err != nil && (doubtful && refused || errors.Is(err, dispatch.ErrMoved)) {
 		at.abort(err) // the next welcome says how many have been accepted

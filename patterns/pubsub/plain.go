@@ -5,6 +5,8 @@ import (
 	"sync"
 
 	"github.com/bondkqml/bond/internal/dispatch"
+	"github.com/bondkqml/bond/internal/eventwire"
+	"github.com/bondkqml/bond/internal/rule"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -12,22 +14,11 @@ import (
 // This file serves agents that know only KQML's own tell and subscribe.
 
 func (d *dispatcher) servePlain(_ context.Context, r *object.Request) error {
-	switch m := r.Message(); {
-	case !m.Get(kqml.InReplyTo).IsZero() || r.Content().Is(":ok"): // the second is how Companions agents acknowledge
-		return nil
-	case m.Is(kqml.Tell):
-		return d.publishPlain(r)
-	case m.Is(kqml.Subscribe):
-		return d.subscribePlain(r)
-	}
-	return object.ErrUnknownOperation.Errorf("tell the dispatcher an event, subscribe to a pattern or a rule, or achieve one of " +
-		"publish, move-in, subscribe, unsubscribe, acknowledge, move-out and end")
+	return eventwire.ServePlain(r, d.publishPlain, d.subscribePlain)
 }
 
 func (d *dispatcher) publishPlain(r *object.Request) error {
-	if err := dispatch.CheckEvent(r.Content()); err != nil {
-		return err
-	} else if err := d.awaitRoom(r.Content()); err != nil {
+	if err := d.awaitRoom(r.Content()); err != nil {
 		return err
 	}
 	return d.serve(func() error {
@@ -39,17 +30,13 @@ func (d *dispatcher) publishPlain(r *object.Request) error {
 	})
 }
 
-func (d *dispatcher) subscribePlain(r *object.Request) error {
-	f, err := filterOf(r.Content())
-	if err != nil {
-		return err
-	}
+func (d *dispatcher) subscribePlain(r *object.Request, f *rule.Filter) error {
 	open, err := r.Keep()
 	if err != nil {
 		return err
 	}
 	return d.serve(func() error {
-		w, err := d.node.Open(newClient(), "")
+		w, err := d.node.Open(eventwire.NewClient(), "")
 		if err != nil {
 			return err
 		}
@@ -110,7 +97,7 @@ func (s *plainSubscriber) tellAll(context.Context) {
 
 func (s *plainSubscriber) tell(d dispatch.Delivery) error {
 	if d.Parcel == nil {
-		return s.request.Stream(s.open, kqml.NewMessage(kqml.Tell, deliveryOf(d)).With(kqml.Ontology, kqml.Word(serving.Name())))
+		return s.request.Stream(s.open, eventwire.PlainGap(d.First, d.Lost))
 	}
 	for event := range d.Parcel.Events.Items() {
 		if err := s.request.Stream(s.open, kqml.NewMessage(kqml.Tell, event)); err != nil {

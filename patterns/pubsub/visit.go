@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/bondkqml/bond/internal/dispatch"
-	"github.com/bondkqml/bond/internal/rule"
+	"github.com/bondkqml/bond/internal/eventwire"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -14,25 +14,18 @@ import (
 
 // A visit is a client from its move-in until that conversation ends.
 type visit struct {
-	badge
+	eventwire.Badge
 	request  *object.Request
 	identity string // on whose behalf it came, if trust is on
 	deliver  func(dispatch.Delivery)
 }
 
-func identityOf(ctx context.Context) string {
-	if p := object.PrincipalOf(ctx); p != nil {
-		return p.Name()
-	}
-	return ""
-}
-
-func (d *dispatcher) moveIn(ctx context.Context, t Ticket, r *object.Request) error {
+func (d *dispatcher) moveIn(ctx context.Context, t dispatch.Ticket, r *object.Request) error {
 	open, err := r.Keep()
 	if err != nil {
 		return err
 	}
-	v := &visit{request: r, identity: identityOf(ctx), deliver: func(delivery dispatch.Delivery) { tell(r, deliveryOf(delivery)) }}
+	v := &visit{request: r, identity: eventwire.IdentityOf(ctx), deliver: func(delivery dispatch.Delivery) { tell(r, deliveryOf(delivery)) }}
 	welcome := func(w dispatch.Welcome, err error) {
 		if err != nil {
 			d.later(func() { r.Fail(err) })
@@ -43,20 +36,18 @@ func (d *dispatcher) moveIn(ctx context.Context, t Ticket, r *object.Request) er
 		d.effects = append(d.effects, effect{func() { _ = r.Reply(kqml.NewMessage(kqml.Ready, content)) }, r.Fail})
 	}
 	return d.serve(func() error {
-		if t == (Ticket{}) {
-			welcome(d.node.Open(newClient(), randomWord(26)))
+		if t == (dispatch.Ticket{}) {
+			welcome(d.node.Open(eventwire.NewClient(), eventwire.RandomWord(26)))
 		} else {
-			d.node.MoveIn(dispatch.Ticket(t), welcome)
+			d.node.MoveIn(t, welcome)
 		}
 		return nil
 	})
 }
 
-func newClient() string { return "c" + randomWord(15) }
-
 // begin lists a visit for as long as its conversation is open.
 func (d *dispatcher) begin(open context.Context, v *visit, w dispatch.Welcome) {
-	v.badge = badge{w.Client, w.Move}
+	v.Badge = eventwire.Badge{Client: w.Client, Move: w.Move}
 	d.visits[v.Client] = v
 	context.AfterFunc(open, func() { d.step(func() { d.depart(v) }) })
 }
@@ -72,16 +63,15 @@ func (d *dispatcher) depart(v *visit) {
 func tell(r *object.Request, content kqml.Value) { _ = r.Reply(kqml.NewMessage(kqml.Tell, content)) }
 
 func deliveryOf(d dispatch.Delivery) kqml.Value {
-	word := kqml.Word
 	if d.Parcel == nil {
-		return kqml.List(word(gapWord), word(":first"), kqml.Int(d.First), word(":count"), kqml.Int(d.Lost))
+		return eventwire.Gap(d.First, d.Lost)
 	}
 	events := d.Parcel.Events
 	if d.Skip > 0 {
 		all := slices.Collect(events.Items())
 		events = kqml.List(all[min(int(d.Skip), len(all)):]...)
 	}
-	return kqml.List(word(eventsWord), word(":first"), kqml.Int(d.First), word(":publisher"), kqml.String(d.Parcel.Publisher), word(":events"), events)
+	return eventwire.Events(d.First, d.Parcel.Publisher, events)
 }
 
 // Deliver is for the node.
@@ -95,23 +85,23 @@ func (d *dispatcher) Deliver(client string, move int64, delivery dispatch.Delive
 func (d *dispatcher) Evict(client string, move int64) {
 	if v := d.visits[client]; v != nil && v.Move == move {
 		delete(d.visits, client)
-		d.later(func() { v.request.Fail(dispatch.ErrMoved.Errorf("the client has moved in again")) })
+		d.later(func() { v.request.Fail(eventwire.ErrEvicted) })
 	}
 }
 
 // serveVisit calls f if the handler's message is from the client that it names.
-func (d *dispatcher) serveVisit(ctx context.Context, b badge, f func(*visit) error) error {
+func (d *dispatcher) serveVisit(ctx context.Context, b eventwire.Badge, f func(*visit) error) error {
 	return d.serve(func() error {
 		v := d.visits[b.Client]
-		if v == nil || v.badge != b || v.request.Link() != object.LinkOf(ctx) || v.identity != identityOf(ctx) {
-			return dispatch.ErrMoved.Errorf("no such client and move on this link: it must move in first")
+		if v == nil || v.Badge != b || v.request.Link() != object.LinkOf(ctx) || v.identity != eventwire.IdentityOf(ctx) {
+			return eventwire.ErrAbsent
 		}
 		return f(v)
 	})
 }
 
 // confirmVisit is serveVisit for what is done when f returns.
-func (d *dispatcher) confirmVisit(ctx context.Context, b badge, reply object.Reply[struct{}], f func() error) error {
+func (d *dispatcher) confirmVisit(ctx context.Context, b eventwire.Badge, reply object.Reply[struct{}], f func() error) error {
 	return d.serveVisit(ctx, b, func(*visit) error {
 		err := f()
 		if err == nil {
@@ -121,21 +111,21 @@ func (d *dispatcher) confirmVisit(ctx context.Context, b badge, reply object.Rep
 	})
 }
 
-func (d *dispatcher) acknowledge(ctx context.Context, r receipt, reply object.Reply[struct{}]) error {
-	return d.confirmVisit(ctx, r.badge, reply, func() error { return d.node.Acknowledge(r.Client, r.Move, r.Received) })
+func (d *dispatcher) acknowledge(ctx context.Context, r eventwire.Receipt, reply object.Reply[struct{}]) error {
+	return d.confirmVisit(ctx, r.Badge, reply, func() error { return d.node.Acknowledge(r.Client, r.Move, r.Received) })
 }
 
-func (d *dispatcher) moveOut(ctx context.Context, r receipt, reply object.Reply[struct{}]) error {
-	return d.dismiss(ctx, r.badge, reply, func() error { return d.node.Acknowledge(r.Client, r.Move, r.Received) })
+func (d *dispatcher) moveOut(ctx context.Context, r eventwire.Receipt, reply object.Reply[struct{}]) error {
+	return d.dismiss(ctx, r.Badge, reply, func() error { return d.node.Acknowledge(r.Client, r.Move, r.Received) })
 }
 
-func (d *dispatcher) end(ctx context.Context, b badge, reply object.Reply[struct{}]) error {
+func (d *dispatcher) end(ctx context.Context, b eventwire.Badge, reply object.Reply[struct{}]) error {
 	return d.dismiss(ctx, b, reply, func() error { return d.node.End(b.Client, b.Move) })
 }
 
 // dismiss is confirmVisit for a last request. It answers first, as the client hangs
 // up when the deliveries end.
-func (d *dispatcher) dismiss(ctx context.Context, b badge, reply object.Reply[struct{}], f func() error) error {
+func (d *dispatcher) dismiss(ctx context.Context, b eventwire.Badge, reply object.Reply[struct{}], f func() error) error {
 	return d.serveVisit(ctx, b, func(v *visit) error {
 		err := f()
 		if err == nil {
@@ -147,12 +137,12 @@ func (d *dispatcher) dismiss(ctx context.Context, b badge, reply object.Reply[st
 	})
 }
 
-func (d *dispatcher) subscribe(ctx context.Context, in interest, reply object.Reply[struct{}]) error {
-	f, err := filterOf(in.Filter)
+func (d *dispatcher) subscribe(ctx context.Context, in eventwire.Interest, reply object.Reply[struct{}]) error {
+	f, err := eventwire.FilterOf(in.Filter)
 	if err != nil {
 		return err
 	}
-	return d.serveVisit(ctx, in.badge, func(*visit) error {
+	return d.serveVisit(ctx, in.Badge, func(*visit) error {
 		return d.node.Subscribe(in.Client, in.Move, f, func(err error) {
 			if err == nil {
 				d.confirm(reply)
@@ -163,41 +153,23 @@ func (d *dispatcher) subscribe(ctx context.Context, in interest, reply object.Re
 	})
 }
 
-func (d *dispatcher) unsubscribe(ctx context.Context, in interest, reply object.Reply[struct{}]) error {
-	f, err := filterOf(in.Filter)
+func (d *dispatcher) unsubscribe(ctx context.Context, in eventwire.Interest, reply object.Reply[struct{}]) error {
+	f, err := eventwire.FilterOf(in.Filter)
 	if err != nil {
 		return err
 	}
-	return d.confirmVisit(ctx, in.badge, reply, func() error { return d.node.Unsubscribe(in.Client, in.Move, f) })
+	return d.confirmVisit(ctx, in.Badge, reply, func() error { return d.node.Unsubscribe(in.Client, in.Move, f) })
 }
 
-// filterOf takes a pattern, or a rule, which may be in a string.
-func filterOf(v kqml.Value) (*rule.Filter, error) {
-	return parseFilter(v.Clone().Text())
-}
-
-func parseFilter(text string) (*rule.Filter, error) {
-	f, err := rule.Parse(text)
+func (d *dispatcher) publish(ctx context.Context, p eventwire.Publication, reply object.Reply[struct{}]) error {
+	events, err := p.Checked()
 	if err != nil {
-		return nil, object.ErrBadArgument.Errorf("%v", err)
-	}
-	return f, nil
-}
-
-func (d *dispatcher) publish(ctx context.Context, p publication, reply object.Reply[struct{}]) error {
-	if p.Events.Kind() != kqml.KindList {
-		return object.ErrBadArgument.Errorf(":events is a list of events")
-	}
-	events := slices.Collect(p.Events.Items())
-	for _, event := range events {
-		if err := dispatch.CheckEvent(event); err != nil {
-			return err
-		}
+		return err
 	}
 	if err := d.awaitRoom(p.Events); err != nil {
 		return err
 	} else if p.Client != "" {
-		return d.confirmVisit(ctx, badge{p.Client, p.Move}, reply, func() error { return d.node.Publish(p.Client, p.Move, p.First, events) })
+		return d.confirmVisit(ctx, eventwire.Badge{Client: p.Client, Move: p.Move}, reply, func() error { return d.node.Publish(p.Client, p.Move, p.First, events) })
 	}
 	return d.serve(func() error {
 		d.node.PublishPlain(events)

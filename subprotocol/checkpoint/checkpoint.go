@@ -37,6 +37,10 @@ type Config struct {
 	// they end with the process and do not speak checkpoint.
 	Dir string
 
+	// Shared, if not nil, holds the data in place of Dir, where other executables can take the
+	// objects over. Package cluster has one.
+	Shared store.Shared
+
 	// Kinds are those whose objects the store can hold. [Record] is always one.
 	Kinds []Kind
 
@@ -59,6 +63,7 @@ type Store struct {
 	exe    *object.Executable
 	db     *store.Store
 	onDisk bool
+	shared store.Shared     // may be nil
 	kinds  map[string]*kind // by folded name
 	lost   *kind            // stands in for the kind of an object that cannot be read
 	unsure *kind            // likewise, where it is not even known that there is one
@@ -73,21 +78,28 @@ func Open(exe *object.Executable, config Config) (*Store, error) {
 	if config.Active < 0 || config.MaxBytes < 0 {
 		return nil, errors.New("a limit cannot be negative")
 	}
-	s := &Store{exe: exe, onDisk: config.Dir != "", deleting: map[string]int{}}
+	s := &Store{exe: exe, onDisk: config.Dir != "" || config.Shared != nil, shared: config.Shared, deleting: map[string]int{}}
 	s.active.init(cmp.Or(config.Active, 10_000))
 	err := s.defineKinds(config)
 	if err != nil {
 		return nil, err
 	}
-	if !s.onDisk {
+	switch {
+	case s.shared != nil:
+		s.db = store.OpenShared(s.shared, objectsBucket)
+	case !s.onDisk:
 		s.db = store.InMemory()
-	} else if s.db, err = store.Open(config.Dir, config.MaxBytes); err != nil {
-		return nil, err
+	default:
+		if s.db, err = store.Open(config.Dir, config.MaxBytes); err != nil {
+			return nil, err
+		}
 	}
 	if err := exe.SetStorage(storage{s}); err != nil {
 		return nil, errors.Join(err, s.db.Close())
 	}
-	if s.onDisk || len(config.Accept) > 0 {
+	if s.shared != nil {
+		s.shared.Serve(holder{s})
+	} else if s.onDisk || len(config.Accept) > 0 {
 		if err := s.hostArrivals(); err != nil {
 			return nil, err
 		}

@@ -41,6 +41,9 @@ func (s *Store) Move(ctx context.Context, name, executable string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, movePatience)
 	defer cancel()
+	if s.shared != nil {
+		return e.bequeath(ctx, executable)
+	}
 	door, err := s.exe.Find(ctx, arrivalsName+"@"+executable)
 	switch {
 	case errors.Is(err, object.ErrUnknownReceiver) && s.exe.Peer(executable) != nil:

@@ -18,6 +18,7 @@ type entry struct {
 	// object is made, moved or destroyed. Its messages wait meanwhile.
 	disk  gate
 	ready atomic.Bool
+	left  atomic.Bool // in a cluster, the record is no longer this entry's
 
 	saver
 }
@@ -74,6 +75,7 @@ func (e *entry) Activate(ctx context.Context) error {
 	case err != nil:
 		return err
 	case r == nil:
+		e.left.Store(s.shared != nil)
 		e.object.Remove()
 		return object.ErrUnknownReceiver.Errorf("%s has been removed from %s", name, s.exe.Name())
 	case r.isMoving():
@@ -141,6 +143,10 @@ func (e *entry) Removed() {
 	name := e.object.Name()
 	e.mu.Unlock()
 	e.store.active.remove(e)
+	if e.left.Load() {
+		close(deleted)
+		return
+	}
 	e.store.delete(name, func(err error) {
 		if deleted <- err; err != nil {
 			e.store.exe.Logger().Error("a removed object is still stored", "object", name, "error", err)

@@ -39,6 +39,7 @@ func (s *Store) create(ctx context.Context, k *kind, r *record, with ...store.Ch
 		return nil, err
 	}
 	if err = s.db.Write(append(with, r.put())...); err != nil {
+		e.left.Store(s.shared != nil && errors.Is(err, object.ErrNameTaken))
 		e.object.Remove()
 	}
 	if e.disk.Unlock(); err != nil {
@@ -59,10 +60,19 @@ func (s *Store) taken(o *object.Object) error {
 
 // Ensure is [Store.Add] for a program's start: an object that is stored already
 // keeps its state, except that a [Record] gains the properties that it lacks.
-// One that has moved away, or is damaged, is left so; its handle refuses Do.
+// One that has moved away, is damaged, or is served by another executable of a cluster,
+// is left so; its handle refuses Do.
 func (s *Store) Ensure(ctx context.Context, name, kind string, state any) (*object.Object, error) {
 	o, err := s.Add(ctx, name, kind, state)
 	e := s.entry(name)
+	if s.shared != nil && errors.Is(err, object.ErrNameTaken) && s.exe.Local(name) == nil && e == nil {
+		var failure error
+		if e, failure = s.takeOver(ctx, name); failure != nil {
+			return nil, failure
+		} else if e == nil {
+			return s.absentee(name)
+		}
+	}
 	if !errors.Is(err, object.ErrNameTaken) || e == nil {
 		return o, err
 	}

@@ -1,0 +1,129 @@
+package object
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/bondkqml/bond/internal/transport"
+)
+
+// This file is what changes for an executable in a cluster: its links may be carried, and its
+// names are only lent to it.
+
+// Carry is for package cluster. It has c dial the nats:// addresses, and Close close it.
+func (e *Executable) Carry(c transport.Carrier) (transport.Tenant, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	switch {
+	case e.closing.Load():
+		return nil, e.closedError()
+	case e.carrier != nil:
+		return nil, ErrNameTaken.errorf("%s is connected to a cluster already", e.name)
+	case e.accepted:
+		c.Accept()
+	}
+	e.carrier = c
+	return tenant{e}, nil
+}
+
+func (e *Executable) currentCarrier() transport.Carrier {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.carrier
+}
+
+// dialCarried takes over an admitted place.
+func (e *Executable) dialCarried(ctx context.Context, c transport.Carrier, address transport.Address) (*Link, error) {
+	conn, err := c.Dial(ctx, address)
+	if err != nil {
+		e.dismiss(nil)
+		return nil, ErrUnreachable.errorf("cannot connect to %s: %v", address, err)
+	}
+	l, err := e.startStream(conn, address.String(), true)
+	if err != nil {
+		return nil, err
+	}
+	return l.greeted(ctx)
+}
+
+// startStream makes a link of a connection that has no handshake. It takes over an admitted place.
+func (e *Executable) startStream(conn transport.Conn, address string, dialled bool) (*Link, error) {
+	var p pass
+	if e.guard != nil {
+		var err error
+		p.ctx, p.end = context.WithCancelCause(context.Background())
+		channel := Channel{Close: p.end}
+		if c, ok := conn.(transport.Carried); ok {
+			channel.Conn, channel.Name = conn, c.Identity()
+		}
+		if p.principal, err = e.guard.Admit(p.ctx, channel); err != nil {
+			p.end(err)
+			e.dismiss(nil)
+			return nil, errors.Join(err, conn.Close())
+		}
+	}
+	return e.startLink(conn, p, address, "", dialled)
+}
+
+// engaged reports whether anything here should learn that the other end has gone.
+func (l *Link) engaged() bool {
+	if l.owed.Load() > 0 || l.errands.Load() > 0 || l.signature.Load() != nil {
+		return true
+	}
+	e := l.exe
+	e.waiting.mu.Lock()
+	waits := len(l.waiters) > 0
+	e.waiting.mu.Unlock()
+	e.conversations.mu.Lock()
+	defer e.conversations.mu.Unlock()
+	return waits || e.conversations.byLink[l] != nil
+}
+
+type tenant struct{ *Executable }
+
+func (t tenant) HoldNames(until time.Time) {
+	t.names.heldUntil.Store(int64(max(1, until.Sub(t.started))))
+}
+
+func (t tenant) Yield(name string, yielded bool) {
+	n, key := &t.names, fold(name)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	switch {
+	case n.yielded[key] == yielded:
+		return
+	case yielded:
+		n.yielded = with(n.yielded, key, true)
+	default:
+		delete(n.yielded, key)
+	}
+	n.yields.Add(1)
+	n.version.Add(1)
+}
+
+// lapsed reads the clock for each message: after a pause, a timer could fire too late.
+func (e *Executable) lapsed() bool {
+	until := e.names.heldUntil.Load()
+	return until != 0 && int64(e.now()) >= until
+}
+
+func (e *Executable) lapsedError(name string) *Error {
+	return ErrUnreachable.errorf("%s does not serve %s until it has renewed its lease in the cluster", e.name, clip(name, 80))
+}
+
+// needsName reports whether j is a message that reached a listed object by its name.
+func (j *job) needsName() bool {
+	switch w := j.work.(type) {
+	case *chore, *task:
+		return false
+	case *Request:
+		if w.isReply() || w.verb.steers() {
+			return false
+		}
+	}
+	return !j.object.class.kind.unlisted && j.object != j.object.exe.procedures
+}
+
+// leadsToLapsed reports whether l is the link of an agent whose name is no longer held.
+func (l *Link) leadsToLapsed() bool { return l.exe.lapsed() && l.signature.Load() != nil }
