@@ -1,7 +1,7 @@
 // Package bond assembles a whole server from the other packages, as bondexec
 // serve does: an executable with a facilitator, a directory, a store, agent
 // control and, if asked for, a dispatcher of events and agvents, databases,
-// views, wrappers, a scheduler and trust. This is bondexec serve with one more kind:
+// views, wrappers, a scheduler, trust and a place in a cluster. This is bondexec serve with one more kind:
 //
 //	func main() {
 //		bond.Main(checkpoint.Of[Counter]{Kind: counterKind, Durable: true})
@@ -52,6 +52,10 @@ type Config struct {
 	Directory   directory.Config
 	Facilitator facilitator.Config
 	Store       checkpoint.Config
+
+	// Cluster, if it has a URL, puts the server on NATS. That then carries its links, keeps the
+	// directory and the events, and joins the facilitators' patterns.
+	Cluster ClusterConfig
 
 	// Dispatcher, if not nil, makes it one. Its Dir, MaxBytes and Advertise are by
 	// default those of Store and Directory.
@@ -188,7 +192,7 @@ func (s *Server) assemble(config Config) (err error) {
 	if s.Facilitator, err = facilitator.Host(s.Executable, config.Facilitator); err != nil {
 		return err
 	}
-	if s.Directory, err = directory.Host(s.Executable, config.Directory); err != nil {
+	if err := s.hostDirectory(&config); err != nil {
 		return err
 	}
 	config.Store.Accept = slices.Concat(config.Store.Accept, config.Creatable)

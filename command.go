@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/bondkqml/bond/directory/cluster"
 	"github.com/bondkqml/bond/internal/cmdline"
 	"github.com/bondkqml/bond/internal/fields"
 	"github.com/bondkqml/bond/internal/transport"
@@ -34,11 +35,15 @@ func Command(base Config) *cli.Command {
 			&cli.StringFlag{Name: "name", Usage: "`NAME` of the executable", DefaultText: "its identity, or a made-up one"},
 			&cli.StringSliceFlag{
 				Name: "listen", Usage: "tcp://, tls://, ws:// or wss:// `URL` to listen on; port 0 picks one",
-				DefaultText: cmdline.DefaultURL + ", or tls:// there with trust",
+				DefaultText: cmdline.DefaultURL + ", or tls:// there with trust; none with --nats",
 			},
 			&cli.StringFlag{Name: "data", Usage: "keep objects and events in `DIR`"},
 			&cli.BoolFlag{Name: "central", Usage: "be the central directory"},
 			&cli.StringFlag{Name: "directory", Usage: "join the central directory at `URL`"},
+			&cli.StringFlag{Name: "nats", Usage: "join the cluster at the NATS `URL`, for links, directory and events"},
+			&cli.StringFlag{Name: "namespace", Usage: "keep apart from other systems on that cluster, under `NAME`", DefaultText: "default"},
+			&cli.BoolFlag{Name: "nats-store", Usage: "keep stored objects in JetStream, where others can take them over"},
+			&cli.BoolFlag{Name: "own-events", Usage: "leave events to --dispatcher, and not to JetStream, as agvents need"},
 			&cli.StringSliceFlag{Name: "advertise", Usage: "have the directory, and dispatchers, send others to this `URL`", DefaultText: "those listened on"},
 			&cli.BoolFlag{Name: "dispatcher", Usage: "serve publishers and subscribers, of events and agvents"},
 			&cli.StringSliceFlag{Name: "neighbor", Usage: "link the dispatcher to the one at `URL`"},
@@ -100,6 +105,11 @@ func checkFlags(c *cli.Context) error {
 			return cmdline.Usagef("--%s needs a path", flag)
 		}
 	}
+	if c.IsSet("nats") {
+		if err := (cluster.Config{URL: cmp.Or(c.String("nats"), "://"), Namespace: c.String("namespace")}).Check(); err != nil {
+			return cmdline.Usagef("--nats: %v", err)
+		}
+	}
 	urls := map[string][]string{}
 	for _, flag := range []string{"listen", "advertise", "join", "neighbor"} {
 		urls[flag] = c.StringSlice(flag)
@@ -118,7 +128,9 @@ func checkFlags(c *cli.Context) error {
 }
 
 func (c *Config) readFlags(flags *cli.Context) error {
-	for flag, setting := range map[string]*string{"name": &c.Name, "data": &c.Store.Dir, "directory": &c.Directory.URL} {
+	for flag, setting := range map[string]*string{
+		"name": &c.Name, "data": &c.Store.Dir, "directory": &c.Directory.URL, "nats": &c.Cluster.URL, "namespace": &c.Cluster.Namespace,
+	} {
 		*setting = cmp.Or(flags.String(flag), *setting)
 	}
 	for flag, setting := range map[string]*[]string{
@@ -128,7 +140,10 @@ func (c *Config) readFlags(flags *cli.Context) error {
 			*setting = flags.StringSlice(flag)
 		}
 	}
-	for flag, setting := range map[string]*bool{"central": &c.Directory.Central, "allow-control": &c.Facilitator.AllowControl, "insecure": &c.Insecure} {
+	for flag, setting := range map[string]*bool{
+		"central": &c.Directory.Central, "allow-control": &c.Facilitator.AllowControl, "insecure": &c.Insecure,
+		"nats-store": &c.Cluster.Store, "own-events": &c.Cluster.OwnEvents,
+	} {
 		if flags.IsSet(flag) {
 			*setting = flags.Bool(flag)
 		}
@@ -145,9 +160,14 @@ func (c *Config) readFlags(flags *cli.Context) error {
 		c.Facilitator.Output = os.Stderr
 	}
 	err := c.loadKeys(flags.String("identity"), flags.String("authority"))
-	if len(c.Listen) == 0 && c.Trust != nil {
+	switch {
+	case c.Cluster.URL != "":
+		c.Cluster.Config = c.Cluster.WithEnvironment()
+	case flags.IsSet("namespace"):
+		return cmdline.Usagef("--namespace needs --nats")
+	case len(c.Listen) == 0 && c.Trust != nil:
 		c.Listen = []string{cmdline.DefaultSecureURL}
-	} else if len(c.Listen) == 0 {
+	case len(c.Listen) == 0:
 		c.Listen = []string{cmdline.DefaultURL}
 	}
 	return err

@@ -36,6 +36,14 @@ type file struct {
 		URL       url
 		Advertise []url
 	}
+	NATS struct {
+		URL, Namespace, Identity                string
+		Credentials, NKey, CA, Certificate, Key string
+		Replicas                                int
+		Lease                                   duration
+		Store                                   bool
+		OwnEvents                               bool `toml:"own-events"`
+	}
 	Dispatcher *struct {
 		Neighbors                       []url
 		Backlog, Backlogs, Log, Clients int
@@ -123,7 +131,7 @@ func (c *Config) ReadFile(path string) error {
 	if f.Locations != nil {
 		c.Locations = &roles.ServerConfig{Fleet: slices.Concat(cmp.Or(c.Locations, new(roles.ServerConfig)).Fleet, f.Locations.Fleet)}
 	}
-	if err := cmp.Or(f.readTLS(c, beside), f.readTrust(c, beside), f.readServices(c, beside), f.readViews(c, beside), f.readObjects(c)); err != nil {
+	if err := cmp.Or(f.readNATS(c, beside), f.readTLS(c, beside), f.readTrust(c, beside), f.readServices(c, beside), f.readViews(c, beside), f.readObjects(c)); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
@@ -163,6 +171,23 @@ func (f *file) readDispatcher(c *Config) {
 func (c *Config) ownDispatcher() *pubsub.Config {
 	c.Dispatcher = new(*cmp.Or(c.Dispatcher, new(pubsub.Config)))
 	return c.Dispatcher
+}
+
+func (f *file) readNATS(c *Config, beside func(string) string) error {
+	given, n := f.NATS, &c.Cluster
+	for setting, value := range map[*string]string{
+		&n.URL: given.URL, &n.Namespace: given.Namespace, &n.Identity: given.Identity, &n.Credentials: beside(given.Credentials),
+		&n.NKey: beside(given.NKey), &n.CA: beside(given.CA), &n.Certificate: beside(given.Certificate), &n.Key: beside(given.Key),
+	} {
+		*setting = cmp.Or(value, *setting)
+	}
+	n.Replicas, n.Lease = cmp.Or(given.Replicas, n.Replicas), cmp.Or(given.Lease.Duration, n.Lease)
+	if n.Store, n.OwnEvents = n.Store || given.Store, n.OwnEvents || given.OwnEvents; given.URL == "" {
+		return nil
+	} else if err := n.Check(); err != nil {
+		return fmt.Errorf("[nats]: %w", err)
+	}
+	return nil
 }
 
 func (f *file) readTLS(c *Config, beside func(string) string) error {

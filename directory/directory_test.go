@@ -2,9 +2,10 @@ package directory_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
@@ -14,7 +15,6 @@ import (
 	"github.com/bondkqml/bond/internal/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
-	"github.com/bondkqml/bond/object/objecttest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -37,63 +37,10 @@ var (
 	})))
 )
 
-type world struct {
-	*objecttest.Network
-	t   *testing.T
-	hub *bond.Server
-}
-
-func inWorld(t *testing.T, test func(*testing.T, *world)) {
-	synctest.Test(t, func(t *testing.T) {
-		w := &world{Network: objecttest.NewNetwork(t, 1), t: t}
-		w.startHub()
-		test(t, w)
-	})
-}
-
-func (w *world) start(name string, config directory.Config, listen ...string) *bond.Server {
-	s := is.Must(bond.Start(bond.Config{Config: w.Config(object.Config{Name: name, Listen: listen}), Directory: config}))
-	w.t.Cleanup(func() { is.OK(w.t, s.Close()) })
-	return s
-}
-
-func (w *world) startHub() {
-	fastest := func(offers []directory.Offer, _ int) (best int) {
-		for i, o := range offers {
-			if ppm := o.Properties["ppm"].String(); ppm > offers[best].Properties["ppm"].String() {
-				best = i
-			}
-		}
-		return best
-	}
-	w.hub = w.start("hub", directory.Config{Central: true, Policies: map[string]directory.Policy{"fastest": fastest}})
-}
-
-func (w *world) member(name string, printers ...string) *bond.Server {
-	s := w.start(name, directory.Config{URL: "tcp://hub:6200"})
-	for _, p := range printers {
-		w.add(s, p, 10)
-	}
-	return s
-}
-
-func (w *world) add(s *bond.Server, name string, ppm int, tags ...string) *object.Object {
-	o := is.Must(s.Add(name, printerKind, &printer{ppm, tags}))
-	is.OK(w.t, s.Directory.Sync(ctx))
-	return o
-}
-
-func (w *world) listed() (names []string) {
-	for _, e := range is.Must(directory.List.Call(ctx, w.hub.Local(directory.Name), directory.Listing{})) {
-		names = append(names, e.Address())
-	}
-	return names
-}
-
 func where(s *object.Shadow) string { return is.Must(printJob.Call(ctx, s, job{})) }
 
 func TestMembersTalkDirectly(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
+	onBoth(t, func(t *testing.T, w *world) {
 		alpha, _ := w.member("alpha"), w.member("beta", "laser")
 		w.add(w.hub, "plotter", 1)
 		is.Equal(t, w.listed(), []string{"laser@beta", "plotter@hub"})
@@ -104,15 +51,15 @@ func TestMembersTalkDirectly(t *testing.T) {
 			is.Failure(t, is.Err(alpha.Find(ctx, name)), object.ErrUnknownReceiver, name)
 		}
 		laser := is.Must(alpha.Find(ctx, "laser"))
-		w.Partition("hub")
+		heal := w.cutOff("hub")
 		is.Equal(t, where(laser), "laser@beta")
 		is.Equal(t, where(is.Must(alpha.Find(ctx, "laser"))), "laser@beta")
-		w.Heal()
+		heal()
 	})
 }
 
-func TestTheCentralOneAsksAboutNamesThatItDoesNotHold(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
+func TestMembersAreAskedAboutNamesThatNobodyClaims(t *testing.T) {
+	onBoth(t, func(t *testing.T, w *world) {
 		alpha, beta := w.member("alpha"), w.member("beta")
 		is.Must(beta.Add("shy", is.Must(object.NewKind("shy", object.Extends(printerKind), object.Unlisted())), nil))
 		is.Equal(t, where(is.Must(alpha.Find(ctx, "shy"))), "shy@beta")
@@ -150,12 +97,12 @@ func TestTheCentralOneRelaysToWhoCannotBeDialled(t *testing.T) {
 }
 
 func TestAgentsReachEverything(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
+	onBoth(t, func(t *testing.T, w *world) {
 		alpha, beta := w.member("alpha"), w.member("beta", "laser")
-		nameless, ann, bob := w.Dial("x", "tcp://alpha:6200"), w.Dial("ann", "tcp://alpha:6200"), w.Dial("bob", "tcp://beta:6200")
+		nameless, ann, bob := w.agent("x", alpha), w.agent("ann", alpha), w.agent("bob", beta)
 		ann.Send("(register :name ann)")
 		bob.Send("(register :name bob)")
-		time.Sleep(time.Second)
+		w.awaitListed("ann@alpha", "bob@beta", "laser@beta")
 
 		for i := range 50 {
 			nameless.Send(fmt.Sprintf("(achieve :receiver laser@beta :reply-with r%d :content (set ppm %[1]d))", i))
@@ -172,6 +119,13 @@ func TestAgentsReachEverything(t *testing.T) {
 		bob.Send("(reply :receiver ANN@ALPHA :in-reply-to q :content (hi))")
 		is.Equal(t, ann.Receive().String(), "(reply :receiver ANN :in-reply-to q :content (hi) :sender BOB@beta)")
 
+	})
+}
+
+func TestASubscriptionGoesWithItsAgent(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		alpha, beta := w.member("alpha"), w.member("beta", "laser")
+		nameless := w.agent("x", alpha)
 		held := func(s *bond.Server) int64 {
 			return is.Must(object.AskStatus.Call(ctx, s.Local("resident"), struct{}{})).DeadLetters
 		}
@@ -182,37 +136,61 @@ func TestAgentsReachEverything(t *testing.T) {
 		before := held(alpha)
 		is.OK(t, object.Set(ctx, beta.Local("laser"), "ppm", 99))
 		time.Sleep(time.Second)
-		is.Equal(t, held(alpha), before) // the subscription went with its agent
+		is.Equal(t, held(alpha), before)
 	})
 }
 
-func TestClaimsAndLeases(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
+func TestClaimsStandInLine(t *testing.T) {
+	onBoth(t, func(t *testing.T, w *world) {
 		alpha, beta, gamma := w.member("alpha", "laser"), w.member("beta", "laser"), w.member("gamma")
 		is.OK(t, alpha.Directory.Claim(ctx, "laser"))
 		is.Failure(t, beta.Directory.Claim(ctx, "laser"), object.ErrNameTaken, "alpha")
 		is.Equal(t, where(is.Must(gamma.Find(ctx, "laser"))), "laser@alpha")
 		is.Equal(t, where(is.Must(gamma.Find(ctx, "laser@beta"))), "laser@beta")
 
-		twin := is.Must(bond.Start(bond.Config{
-			Config:    w.Config(object.Config{Name: "alpha", Listen: []string{}, Network: w.Host("twin")}),
-			Directory: directory.Config{URL: "tcp://hub:6200"},
-		}))
-		is.Failure(t, twin.Directory.Sync(ctx), object.ErrNameTaken)
-		is.OK(t, twin.Close())
+		twin, err := bond.Start(w.config("alpha", "twin", viaHub, []string{}...))
+		if err == nil {
+			err = twin.Directory.Sync(ctx)
+			is.OK(t, twin.Close())
+		}
+		is.Failure(t, err, object.ErrNameTaken, "alpha")
 
-		time.Sleep(time.Minute)
+		heal := w.cutOff("alpha")
 		is.Equal(t, w.listed(), []string{"laser@alpha"})
+		w.awaitListed("laser@beta")
+		heal()
+		is.Eventually(t, "alpha is back", func() bool { return errors.Is(alpha.Directory.Claim(ctx, "laser"), object.ErrNameTaken) })
+		is.OK(t, beta.Close())
+		w.awaitListed("laser@alpha")
+	})
+}
+
+func TestALeaseAtTheCentralOneLastsTenSeconds(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.member("alpha", "laser")
+		time.Sleep(time.Minute)
 		w.Partition("alpha")
 		time.Sleep(6 * time.Second)
 		is.Equal(t, w.listed(), []string{"laser@alpha"})
 		time.Sleep(4100 * time.Millisecond)
-		is.Equal(t, w.listed(), []string{"laser@beta"})
+		is.Equal(t, w.listed(), nil)
 		w.Heal()
-		time.Sleep(20 * time.Second)
-		is.OK(t, beta.Close())
-		time.Sleep(10 * time.Millisecond)
-		is.Equal(t, w.listed(), []string{"laser@alpha"})
+	})
+}
+
+func TestNamesAndMembersAreListed(t *testing.T) {
+	onBoth(t, func(t *testing.T, w *world) {
+		alpha, beta := w.member("alpha"), w.member("beta")
+		for i := range 2500 {
+			is.Must(beta.Add(fmt.Sprint("p", i), printerKind, nil))
+		}
+		w.add(beta, "gone", 1).Remove()
+		is.OK(t, beta.Directory.Sync(ctx))
+		is.Equal(t, len(w.listed()), 2500)
+		page := is.Must(directory.List.Call(ctx, alpha.Local(directory.Name), directory.Listing{After: "p0@beta", Limit: 2}))
+		is.Equal(t, []string{page[0].Address(), page[1].Address()}, []string{"p1@beta", "p10@beta"})
+		members := is.Must(directory.Executables.Call(ctx, alpha.Local(directory.Name), struct{}{}))
+		is.Equal(t, fmt.Sprint(len(members), members[0].Executable, members[1].Executable), "3alphabeta")
 	})
 }
 
@@ -229,13 +207,11 @@ func TestTheCentralOneFillsAgain(t *testing.T) {
 		w.startHub()
 		time.Sleep(4 * time.Second)
 		is.Equal(t, len(w.listed()), 4501)
-		page := is.Must(directory.List.Call(ctx, alpha.Local(directory.Name), directory.Listing{After: "p0@beta", Limit: 2}))
-		is.Equal(t, []string{page[0].Address(), page[1].Address()}, []string{"p1@beta", "p10@beta"})
 	})
 }
 
 func TestShadowsFollowAMoveAndARestart(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
+	onBoth(t, func(t *testing.T, w *world) {
 		alpha, beta, gamma := w.member("alpha"), w.member("beta"), w.member("gamma")
 		old := w.add(beta, "laser", 10)
 		laser := is.Must(alpha.Find(ctx, "laser"))
@@ -249,7 +225,7 @@ func TestShadowsFollowAMoveAndARestart(t *testing.T) {
 }
 
 func TestBroker(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
+	onBoth(t, func(t *testing.T, w *world) {
 		client, alpha, beta := w.member("client"), w.member("alpha"), w.member("beta")
 		w.add(alpha, "a", 10)
 		w.add(alpha, "b", 30, "colour")
@@ -268,15 +244,23 @@ func TestBroker(t *testing.T) {
 		start := time.Now()
 		is.Failure(t, is.Err(choose(directory.Where("ppm", ">=", 31))), object.ErrSorry, "(>= ppm 31)")
 		is.Failure(t, is.Err(choose(directory.Where("weight", "!=", 1))), object.ErrSorry)
-		is.Equal(t, time.Since(start) < 100*time.Millisecond, true)
+		is.Equal(t, w.nats != "" || time.Since(start) < 100*time.Millisecond, true) // only a simulated clock is to be trusted
 		is.Failure(t, is.Err(choose(directory.Where("ppm", "~", 1))), object.ErrBadArgument, "not a constraint")
 		is.Failure(t, is.Err(choose(directory.By("whim"))), object.ErrBadArgument, "whim", "least-loaded")
 
-		is.OK(t, printJob.Send(ctx, alpha.Local("a"), job{Seconds: 1}))
-		is.OK(t, printJob.Send(ctx, alpha.Local("b"), job{Seconds: 1}))
+		release := make(chan struct{})
+		var busy sync.WaitGroup
+		for _, name := range []string{"a", "b"} {
+			begun := make(chan struct{})
+			busy.Go(func() {
+				_ = alpha.Object(name).Do(ctx, func(context.Context) error { close(begun); <-release; return nil })
+			})
+			<-begun
+		}
 		is.Equal(t, chosen(directory.By(directory.LeastLoaded)), "c@beta")
+		close(release)
+		busy.Wait()
 
-		time.Sleep(2 * time.Second)
 		service := is.Must(choose(first, directory.Where("ppm", ">", 10)))
 		is.Equal(t, service.Name(), "b@alpha")
 		is.OK(t, alpha.Close())

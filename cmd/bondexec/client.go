@@ -55,6 +55,9 @@ func withExecutable(least, most int, logged slog.Level, action func(c *cli.Conte
 			return err
 		}
 		defer exe.Close()
+		if err := cmdline.Reach(exe, address); err != nil {
+			return err
+		}
 		return action(c, exe, address.String())
 	}
 }

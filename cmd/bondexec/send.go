@@ -12,6 +12,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/bondkqml/bond/directory/cluster"
 	"github.com/bondkqml/bond/internal/cmdline"
 	"github.com/bondkqml/bond/internal/transport"
 	"github.com/bondkqml/bond/kqml"
@@ -67,6 +68,13 @@ func inputOf(c *cli.Context) (name string, in io.Reader) {
 
 // dialBare makes a connection with no executable behind it, to last as ctx does.
 func dialBare(ctx context.Context, c *cli.Context, address transport.Address) (transport.Conn, error) {
+	if address.IsNATS() {
+		stream, err := cluster.Dial(ctx, cmdline.NATS(address))
+		if err != nil {
+			return nil, err
+		}
+		return transport.Stream(stream), nil
+	}
 	config, err := cmdline.ClientConfig(c)
 	if err != nil {
 		return nil, err

@@ -20,13 +20,14 @@ func serveCommand() *cli.Command {
 			switch {
 			case !withDemo:
 				return nil
-			case s.Config.Store.Dir != "" || slices.Contains(s.Config.Creatable, "counter"):
+			case s.Config.Store.Dir != "" || s.Config.Cluster.Store || slices.Contains(s.Config.Creatable, "counter"):
 				return demo.HostStored(s.Executable, s.Store)
 			}
 			return demo.Host(s.Executable)
 		},
 	})
-	c.Description = "Examples:\n  bondexec serve --demo --listen tcp://127.0.0.1:6200 --listen ws://127.0.0.1:6201\n  bondexec serve --config alpha.toml"
+	c.Description = "Examples:\n  bondexec serve --demo --listen tcp://127.0.0.1:6200 --listen ws://127.0.0.1:6201\n  bondexec serve --config alpha.toml\n" +
+		"  bondexec serve --name alpha --nats nats://127.0.0.1:4222"
 	c.Flags = append(c.Flags, &cli.BoolFlag{Name: "demo", Usage: "host counter, echo and sleeper", Destination: &withDemo})
 	return c
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/bondkqml/bond/internal/cmdline"
 	"github.com/bondkqml/bond/internal/fleet"
+	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/object"
 )
 
 func main() {
@@ -24,7 +26,7 @@ func main() {
 
 func connectFlags(more ...cli.Flag) []cli.Flag {
 	connect := &cli.StringSliceFlag{
-		Name: "connect", Usage: "the `URL` of an executable, whose directory gives the rest (repeatable)",
+		Name: "connect", Usage: "the `URL` of an executable or a NATS cluster, whose directory gives the rest (repeatable)",
 		EnvVars: []string{"BOND_URL"}, DefaultText: cmdline.DefaultURL,
 	}
 	return slices.Concat([]cli.Flag{connect}, cmdline.IdentityFlags(), more)
@@ -36,6 +38,7 @@ func watch(c *cli.Context, arguments int) (*fleet.Fleet, error) {
 		return nil, cmdline.Usagef("unexpected argument %q", c.Args().Get(arguments))
 	}
 	var urls []string
+	var addresses []transport.Address
 	given := c.StringSlice("connect")
 	if len(given) == 0 {
 		given = []string{""}
@@ -46,12 +49,12 @@ func watch(c *cli.Context, arguments int) (*fleet.Fleet, error) {
 			return nil, err
 		}
 		if !slices.Contains(urls, address.String()) {
-			urls = append(urls, address.String())
+			urls, addresses = append(urls, address.String()), append(addresses, address)
 		}
 	}
 	config, err := cmdline.ClientConfig(c)
 	if err != nil {
 		return nil, err
 	}
-	return fleet.Watch(urls, config)
+	return fleet.Watch(urls, config, func(exe *object.Executable) error { return cmdline.Reach(exe, addresses...) })
 }

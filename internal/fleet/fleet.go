@@ -48,8 +48,9 @@ type Fleet struct {
 }
 
 // Watch starts on the executables at the given URLs, and on all that their
-// directories, dispatchers and location servers list. They need not be up yet. The config says how to dial.
-func Watch(urls []string, config object.Config) (*Fleet, error) {
+// directories, dispatchers and location servers list. They need not be up yet. The config says how to dial,
+// and prepare adds to that.
+func Watch(urls []string, config object.Config, prepare ...func(*object.Executable) error) (*Fleet, error) {
 	config.Name, config.Logger = namePrefix+strings.ToLower(rand.Text()[:8]), slog.New(slog.DiscardHandler)
 	exe, err := object.Start(config)
 	if err != nil {
@@ -59,6 +60,9 @@ func Watch(urls []string, config object.Config) (*Fleet, error) {
 	kind, err := object.NewKind(routine)
 	if err == nil {
 		f.monitor, err = exe.Add(routine, kind, nil)
+	}
+	for _, p := range prepare {
+		err = cmp.Or(err, p(exe))
 	}
 	if err != nil {
 		f.Close()

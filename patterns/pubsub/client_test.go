@@ -22,7 +22,7 @@ func TestStructsAndValuesMeetRulesAndPatterns(t *testing.T) {
 		Symbol string
 		Price  float64
 	}
-	inWorld(t, "ab", pubsub.Config{}, func(w *world) {
+	onBoth(t, "ab", pubsub.Config{}, func(w *world) {
 		const cheap = "rule cheap onAgvent stock-quote where (price > 250 and price < 370)"
 		sub, pub := w.client("sub", "a", cheap, `(stock-quote &key :symbol "X")`), w.client("pub", "b")
 		for _, e := range []any{StockQuote{"A", 250}, &StockQuote{"X", 300}, event("(stock-quote)"), event("(STOCK-QUOTE :price 251)"), StockQuote{"X", 1}} {
@@ -37,7 +37,8 @@ func TestStructsAndValuesMeetRulesAndPatterns(t *testing.T) {
 		is.OK(w, sub.Unsubscribe(ctx, `(STOCK-QUOTE &key :symbol "X")`))
 		is.Equal(w, sub.Subscriptions(), []string{cheap})
 		is.OK(w, pub.Publish(ctx, StockQuote{"X", 2}))
-		expectNothing(w, sub)
+		is.OK(w, pub.Publish(ctx, StockQuote{"X", 301}))
+		is.Equal(w, is.Must(next(sub)).Content.Get("price").String(), "301")
 	})
 }
 
@@ -55,7 +56,7 @@ func TestANetworkIsWholeAsSoonAsItsLastDispatcherIsHosted(t *testing.T) {
 }
 
 func TestWhatCannotBeSentIsExplained(t *testing.T) {
-	inWorld(t, "a", pubsub.Config{}, func(w *world) {
+	onBoth(t, "a", pubsub.Config{}, func(w *world) {
 		c := w.client("c", "a", "*")
 		is.Failure(w, c.Subscribe(ctx, "rule r onEvent t where a >"), object.ErrBadArgument, "column 27")
 		for _, bad := range []any{nil, 3, (*Tick)(nil), struct{ A int }{}, kqml.Value{}, event("()"), event("tick"), event("(tick 1 2)"), event("(tick :n)"), event(`("t" :n 1)`)} {
@@ -73,42 +74,49 @@ func TestWhatCannotBeSentIsExplained(t *testing.T) {
 }
 
 func TestTheLargestEventsCrossEveryPath(t *testing.T) {
-	inWorld(t, "abc", pubsub.Config{}, func(w *world) {
+	onBoth(t, "abc", pubsub.Config{}, func(w *world) {
 		sub, pub := w.client("sub", "a", ticks), w.client("pub", "b")
 		deep := event("(tick :n 13 :v %s%s)", strings.Repeat("(", 63), strings.Repeat(")", 63))
-		w.Partition("b", "pub")
+		simulated := w.nats == "" // where events also have to be fetched, and handed over
+		if simulated {
+			w.Partition("b", "pub")
+		}
 		publish(w, pub, 1, 12, 1<<20-30)
-		is.OK(w, pub.Publish(ctx, deep))
-		time.Sleep(30 * time.Second)
-		w.Heal()
-		expect(w, sub, 1, 1)
-		time.Sleep(5 * time.Second)
-		is.OK(w, sub.MoveIn(ctx, at("c")))
+		if is.OK(w, pub.Publish(ctx, deep)); simulated {
+			time.Sleep(30 * time.Second)
+			w.Heal()
+		}
+		if expect(w, sub, 1, 1); simulated {
+			time.Sleep(5 * time.Second)
+		}
+		is.OK(w, sub.MoveIn(ctx, w.at("c")))
 		expect(w, sub, 2, 12)
 		is.Equal(w, is.Must(next(sub)).Content, deep)
 	})
 }
 
 func TestAClientInTheDispatchersOwnExecutable(t *testing.T) {
-	inWorld(t, "ab", pubsub.Config{}, func(w *world) {
+	onBoth(t, "ab", pubsub.Config{}, func(w *world) {
 		c := is.Must(pubsub.Connect(ctx, w.exes["a"], ""))
 		is.OK(w, c.Subscribe(ctx, ticks))
 		publish(w, c, 1, 5000, 1000)
 		expect(w, c, 1, 4000)
-		is.OK(w, c.MoveIn(ctx, at("b")))
+		is.OK(w, c.MoveIn(ctx, w.at("b")))
 		expect(w, c, 4001, 4500)
 		is.OK(w, c.MoveIn(ctx, ""))
 		expect(w, c, 4501, 5000)
 		is.OK(w, c.Close(ctx))
-		is.Equal(w, w.overview("a").Clients, 0)
+		is.Eventually(w, "it has gone", func() bool { return w.overview("a").Clients == 0 })
 	})
 }
 
 func TestClientsThatMoveAndDropGetEachEventOnce(t *testing.T) {
 	const count = 600
-	inWorld(t, "abcd", pubsub.Config{}, func(w *world) {
+	onBoth(t, "abcd", pubsub.Config{}, func(w *world) {
 		sub, pub := w.client("sub", "a", ticks, "rule some onEvent tick where n > 100"), w.client("pub", "d")
-		w.SetFaults(objecttest.Faults{MaxDelay: 20 * time.Millisecond})
+		if w.nats == "" {
+			w.SetFaults(objecttest.Faults{MaxDelay: 20 * time.Millisecond})
+		}
 		// roam does one thing at each step, and sometimes moves, or has links cut.
 		roam := func(host string, c *pubsub.Client, step func(n int)) {
 			dice := rand.New(rand.NewPCG(uint64(host[0]), 0))
@@ -121,11 +129,12 @@ func TestClientsThatMoveAndDropGetEachEventOnce(t *testing.T) {
 					is.OK(w, c.MoveOut(ctx))
 					fallthrough
 				case 1:
-					is.OK(w, c.MoveIn(ctx, at(somewhere())))
+					url := w.at(somewhere())
+					w.insist(func() error { return c.MoveIn(ctx, url) })
 				case 2:
-					w.Cut(host, c.Ticket().Home)
+					w.cut(host, c.Ticket().Home)
 				case 3:
-					w.Cut(somewhere(), somewhere())
+					w.cut(somewhere(), somewhere())
 				}
 			}
 		}
@@ -136,7 +145,7 @@ func TestClientsThatMoveAndDropGetEachEventOnce(t *testing.T) {
 		})
 		roam("sub", sub, func(n int) { expect(w, sub, n, n) })
 		publishing.Wait()
-		expectNothing(w, sub)
+		expectNoMore(w, sub, sub)
 	})
 }
 
@@ -156,14 +165,32 @@ func TestAnAnswerNeverOvertakesItsQuestion(t *testing.T) {
 	})
 }
 
+func TestAnswersFollowTheirQuestionsEverywhere(t *testing.T) {
+	const count = 200
+	onBoth(t, "abc", pubsub.Config{}, func(w *world) {
+		asker, answerer, witness := w.client("asker", "a"), w.client("answerer", "b", "(question . *)"), w.client("witness", "c", "*")
+		for n := range count {
+			is.OK(w, asker.Send(ctx, event("(question :n %d)", n)))
+			is.OK(w, answerer.Send(ctx, event("(answer :n %s)", is.Must(next(answerer)).Content.Get("n"))))
+		}
+		asked := map[string]bool{}
+		for range 2 * count {
+			e := is.Must(next(witness))
+			n := e.Content.Get("n").String()
+			is.Equal(w, asked[n], e.Type() == "answer")
+			asked[n] = true
+		}
+	})
+}
+
 func TestOnlyTheLatestTrueTicketMovesIn(t *testing.T) {
-	inWorld(t, "abc", pubsub.Config{}, func(w *world) {
+	onBoth(t, "abc", pubsub.Config{}, func(w *world) {
 		sub, other := w.client("sub", "a", ticks), w.start("other")
 		try := func(ticket pubsub.Ticket, where string) error {
-			return pubsub.NewClient(other, pubsub.ClientConfig{Ticket: ticket}).MoveIn(ctx, at(where))
+			return pubsub.NewClient(other, pubsub.ClientConfig{Ticket: ticket}).MoveIn(ctx, w.at(where))
 		}
 		stale := sub.Ticket()
-		is.OK(w, sub.MoveIn(ctx, at("b")))
+		is.OK(w, sub.MoveIn(ctx, w.at("b")))
 		publish(w, sub, 1, 3, 0)
 		forged, early, greedy, nobody := sub.Ticket(), sub.Ticket(), sub.Ticket(), sub.Ticket()
 		forged.Token, early.Move, greedy.Received, nobody.Client = "guess", early.Move+5, 4, "nobody"
@@ -177,16 +204,15 @@ func TestOnlyTheLatestTrueTicketMovesIn(t *testing.T) {
 		expect(w, sub, 1, 1)
 
 		heir := pubsub.NewClient(other, pubsub.ClientConfig{Ticket: sub.Ticket()})
-		is.OK(w, heir.MoveIn(ctx, at("c")))
+		is.OK(w, heir.MoveIn(ctx, w.at("c")))
 		is.Equal(w, heir.Subscriptions(), []string{ticks})
 		expect(w, heir, 2, 3)
-		time.Sleep(5 * time.Second)
-		is.Failure(w, is.Err(next(sub)), pubsub.ErrStale)
+		is.Eventually(w, "the first is turned out", func() bool { return errors.Is(is.Err(next(sub)), pubsub.ErrStale) })
 	})
 }
 
 func TestAMoveThatFailsLosesNothing(t *testing.T) {
-	inWorld(t, "ab", pubsub.Config{}, func(w *world) {
+	onBoth(t, "ab", pubsub.Config{}, func(w *world) {
 		var saved pubsub.Ticket
 		var full error
 		sub := pubsub.NewClient(w.start("sub"), pubsub.ClientConfig{Save: func(ticket pubsub.Ticket) error {
@@ -195,44 +221,47 @@ func TestAMoveThatFailsLosesNothing(t *testing.T) {
 			}
 			return full
 		}})
-		is.OK(w, sub.MoveIn(ctx, at("a")))
+		is.OK(w, sub.MoveIn(ctx, w.at("a")))
 		is.OK(w, sub.Subscribe(ctx, ticks))
 		publish(w, w.client("pub", "b"), 1, 3, 0)
 		expect(w, sub, 1, 1)
 		is.OK(w, sub.MoveOut(ctx))
 		is.Equal(w, saved.Received, 1)
 
-		w.Partition("a")
-		is.Failure(w, sub.MoveIn(ctx, at("b")), object.ErrUnreachable, "cannot reach a")
+		heal := w.cutOff("a")
+		is.Failure(w, sub.MoveIn(ctx, w.at("a")), object.ErrUnreachable)
+		if w.nats == "" { // JetStream has no need of the last dispatcher
+			is.Failure(w, sub.MoveIn(ctx, at("b")), object.ErrUnreachable, "cannot reach a")
+		}
 		is.Failure(w, sub.Subscribe(ctx, "*"), object.ErrUnreachable, "moved out")
-		w.Heal()
+		heal()
 		full = errors.New("the disk is full")
-		is.Failure(w, sub.MoveIn(ctx, at("b")), full)
+		is.Failure(w, sub.MoveIn(ctx, w.at("b")), full)
 
 		heir := pubsub.NewClient(w.exes["sub"], pubsub.ClientConfig{Ticket: saved})
-		is.OK(w, heir.MoveIn(ctx, at("a")))
+		w.insist(func() error { return heir.MoveIn(ctx, w.at("a")) })
 		expect(w, heir, 2, 3)
 	})
 }
 
 func TestEventsWaitInAPublisherThatIsCutOff(t *testing.T) {
-	inWorld(t, "ab", pubsub.Config{}, func(w *world) {
+	onBoth(t, "ab", pubsub.Config{}, func(w *world) {
 		sub, pub := w.client("sub", "a", ticks), w.client("pub", "a")
-		w.Partition("pub")
+		heal := w.cutOff("pub")
 		short, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
 		is.Failure(w, pub.Publish(short, Tick{N: 1}), object.ErrTimeout)
 		is.OK(w, pub.MoveOut(short))
 		is.OK(w, pub.Send(ctx, Tick{N: 2}))
-		w.Heal()
-		is.OK(w, pub.MoveIn(ctx, at("b")))
+		heal()
+		is.OK(w, pub.MoveIn(ctx, w.at("b")))
 		is.OK(w, pub.Flush(ctx))
 		expect(w, sub, 1, 2)
-		expectNothing(w, sub)
+		expectNoMore(w, pub, sub)
 
-		w.Partition("pub")
+		w.cutOff("pub")
 		is.OK(w, pub.Send(ctx, Tick{N: 3}))
-		is.Failure(w, pub.Close(ctx), object.ErrTimeout, "the last 1 events")
+		is.Failure(w, pub.Close(short), object.ErrTimeout, "the last 1 events")
 		is.Failure(w, pub.Send(ctx, Tick{N: 4}), object.ErrClosed)
 	})
 }
@@ -283,7 +312,7 @@ func TestLostDeliveryComesAgain(t *testing.T) {
 }
 
 func TestAnUnreadEventComesAgain(t *testing.T) {
-	inWorld(t, "ab", pubsub.Config{}, func(w *world) {
+	onBoth(t, "ab", pubsub.Config{}, func(w *world) {
 		c := w.client("c", "a", ticks)
 		is.Equal(w, c.Unread(), false)
 		publish(w, c, 1, 3, 0)
@@ -291,7 +320,7 @@ func TestAnUnreadEventComesAgain(t *testing.T) {
 		is.Equal(w, []bool{c.Unread(), c.Unread()}, []bool{true, false})
 		expect(w, c, 2, 2)
 		c.Unread()
-		is.OK(w, c.MoveIn(ctx, at("b")))
+		is.OK(w, c.MoveIn(ctx, w.at("b")))
 		expect(w, c, 2, 3)
 		is.OK(w, c.MoveOut(ctx))
 		is.Equal(w, c.Unread(), false)

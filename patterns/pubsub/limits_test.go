@@ -13,9 +13,9 @@ import (
 
 func TestASlowSubscriberHoldsUpNoOther(t *testing.T) {
 	const count, pad = 2000, 10_000
-	inWorld(t, "ab", pubsub.Config{Limits: pubsub.Limits{Backlog: 4 << 20}}, func(w *world) {
+	onBoth(t, "ab", pubsub.Config{Limits: pubsub.Limits{Backlog: 4 << 20}}, func(w *world) {
 		quick, idle, pub := w.client("quick", "a", ticks), w.client("idle", "a", ticks), w.client("pub", "b")
-		deaf := w.Dial("deaf", at("a"))
+		deaf := w.agent("deaf", "a")
 		deaf.Send("(subscribe :receiver dispatcher :reply-with s :content (tick . *))")
 		deaf.Receive()
 		began := time.Now()
@@ -23,7 +23,7 @@ func TestASlowSubscriberHoldsUpNoOther(t *testing.T) {
 			publish(w, pub, n+1, n+100, pad)
 			expect(w, quick, n+1, n+100)
 		}
-		is.Equal(w, time.Since(began) < time.Second, true)
+		is.Equal(w, w.nats != "" || time.Since(began) < time.Second, true) // only a simulated clock is to be trusted
 
 		n := 0
 		for ; n < count; n++ { // those that were on their way, a gap, and the newest
@@ -57,6 +57,39 @@ func TestABacklogsLimitsGiveACountedGap(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestWhatIsTrimmedWhileAwayIsCounted(t *testing.T) {
+	onBoth(t, "ab", pubsub.Config{Limits: pubsub.Limits{Backlog: 20_000}}, func(w *world) {
+		sub, pub := w.client("sub", "a", ticks), w.client("pub", "b")
+		publish(w, pub, 1, 2, 0)
+		expect(w, sub, 1, 2)
+		is.OK(w, sub.MoveOut(ctx))
+		for n := 3; n <= 100; n++ {
+			publish(w, pub, n, n, 1000)
+		}
+		is.OK(w, sub.MoveIn(ctx, w.at("b")))
+		first := expectGap(w, sub) + 3
+		expect(w, sub, first, first+1)
+		is.OK(w, sub.MoveIn(ctx, w.at("a")))
+		expect(w, sub, first+2, 100)
+	})
+}
+
+func TestAnEndedOrLongAbsentClientHasExpired(t *testing.T) {
+	onBoth(t, "ab", pubsub.Config{Limits: pubsub.Limits{Away: 3 * time.Second}}, func(w *world) {
+		ended, left, stays := w.client("ended", "a", ticks), w.client("left", "a", ticks), w.client("stays", "a", ticks)
+		is.OK(w, ended.Close(ctx))
+		is.Failure(w, pubsub.NewClient(w.exes["ended"], pubsub.ClientConfig{Ticket: ended.Ticket()}).MoveIn(ctx, w.at("b")), pubsub.ErrExpired)
+		is.OK(w, left.MoveOut(ctx))
+		forged := left.Ticket() // which tells whether it is there, without moving it
+		forged.Token = "guess"
+		is.Eventually(w, "it expires", func() bool {
+			return errors.Is(pubsub.NewClient(w.exes["left"], pubsub.ClientConfig{Ticket: forged}).MoveIn(ctx, w.at("a")), pubsub.ErrExpired)
+		})
+		is.Failure(w, left.MoveIn(ctx, w.at("b")), pubsub.ErrExpired, "3s")
+		expectNoMore(w, stays, stays)
+	})
 }
 
 func TestAClientThatStaysAwayExpires(t *testing.T) {

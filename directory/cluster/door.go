@@ -1,0 +1,70 @@
+package cluster
+
+import (
+	"sync"
+
+	"github.com/nats-io/nats.go"
+)
+
+// A door is the subscriptions by which others come to an executable. They exist only while it
+// has a lease, so that no two executables answer to one name.
+type door struct {
+	c        *Cluster
+	accepted chan struct{} // until then, callers wait
+
+	mu             sync.Mutex
+	leased, closed bool
+	own, shared    []*nats.Subscription
+}
+
+const (
+	anyMember = "members" // the queue group
+
+	// maxWaiting bounds the bytes that wait at each subscription. Beyond it NATS drops requests.
+	maxWaiting = 16 << 20
+)
+
+// change calls f under the lock, and brings the subscriptions into line.
+func (d *door) change(f func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	f()
+	c, open := d.c, d.leased && !d.closed
+	name := token(c.exe.Name())
+	d.keep(&d.own, open, "", "open."+name, "at."+name+".*")
+	select {
+	case <-d.accepted:
+		d.keep(&d.shared, open, anyMember, "open", "ask.*")
+	default:
+	}
+}
+
+func (d *door) keep(subs *[]*nats.Subscription, open bool, queue, links, questions string) {
+	if !open {
+		for _, sub := range *subs {
+			_ = sub.Unsubscribe() // fails only without a connection
+		}
+		*subs = nil
+	} else if *subs == nil {
+		for subject, serve := range map[string]nats.MsgHandler{links: d.admit, questions: d.c.gateway.serve} {
+			sub, err := d.c.nats.QueueSubscribe(d.c.prefix+subject, queue, func(m *nats.Msg) {
+				select {
+				case <-d.accepted:
+					serve(m)
+				case <-d.c.ctx.Done():
+				}
+			})
+			if err == nil && sub.SetPendingLimits(-1, maxWaiting) == nil { // else the connection is closed
+				*subs = append(*subs, sub)
+			}
+		}
+	}
+}
+
+func (d *door) admit(m *nats.Msg) {
+	if l := d.c.links.accept(m); l != nil {
+		if _, err := d.c.exe.Attach("nats "+m.Reply[len(d.c.prefix):], l); err != nil {
+			d.c.log.Debug("a link was refused", "cause", err)
+		}
+	}
+}

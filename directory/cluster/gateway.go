@@ -1,0 +1,197 @@
+package cluster
+
+import (
+	"hash/maphash"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/bondkqml/bond/internal/blocking"
+	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/object"
+)
+
+const (
+	// A search for one name holds up only the questions in its lane.
+	lanes       = 8
+	laneBytes   = 4 << 20
+	laneAskers  = 16 << 10
+	sweepPeriod = time.Second
+)
+
+// lasting are the verbs that leave something behind for a link, which a request does not have.
+var lasting = []string{kqml.Subscribe, kqml.StreamAll, kqml.Standby, kqml.Register, kqml.Unregister, kqml.Advertise, kqml.TransportAddress}
+
+// A gateway puts the requests of plain NATS clients to the executable, as an agent would.
+type gateway struct {
+	c    *Cluster
+	seed maphash.Seed
+
+	mu    sync.Mutex
+	lanes [lanes]*lane // made when first needed
+}
+
+// A lane is one link from the gateway. All that is for one name takes the same one, in order.
+type lane struct {
+	c    *Cluster
+	pipe net.Conn
+	wake chan struct{}
+	gone chan struct{}
+
+	mu     sync.Mutex
+	queue  []byte
+	askers map[string]asker // by the label that the lane gave the question
+	last   uint64
+	swept  time.Time
+}
+
+type asker struct {
+	subject         string
+	label, receiver kqml.Value
+	since           time.Time
+}
+
+func (g *gateway) serve(m *nats.Msg) {
+	who := asker{subject: m.Reply, since: time.Now()}
+	if own := g.c.prefix; strings.HasPrefix(m.Reply, "$") || strings.HasPrefix(m.Reply, "bond.") &&
+		!strings.HasPrefix(m.Reply, own+memberRole+".inbox.") && !strings.HasPrefix(m.Reply, own+guestRole+".") {
+		return // the answer would be published there with this connection's permissions
+	}
+	question, err := kqml.ParseMessage(string(m.Data))
+	if err != nil {
+		g.c.fail(who, object.ErrMalformed, err.Error())
+		return
+	}
+	name, err := nameOf(lastToken(m.Subject))
+	who.label, who.receiver = question.Get(kqml.ReplyWith).Clone(), kqml.Word(name)
+	switch {
+	case err != nil || who.receiver.Kind() != kqml.KindWord:
+		g.c.fail(who, object.ErrBadArgument, "the subject does not end in a name: write each unusual byte as = and two hexadecimal digits")
+	case slices.ContainsFunc(lasting, question.Is):
+		g.c.fail(who, object.ErrBadArgument, question.Verb()+" needs a link, as a request has one answer: connect to a listener, or use --to nats://")
+	default:
+		if l, err := g.lane(fold(name)); err != nil {
+			g.c.fail(who, object.ErrUnreachable, err.Error())
+		} else if !l.put(question.With(kqml.Receiver, who.receiver), who) {
+			g.c.fail(who, object.ErrBusy, "too many requests are waiting")
+		}
+	}
+}
+
+func (c *conn) fail(who asker, code object.Code, comment string) {
+	c.answer(who, (&object.Error{Code: code, Comment: comment}).Message())
+}
+
+func (c *conn) answer(who asker, m kqml.Message) {
+	if who.subject == "" {
+		return
+	}
+	text := m.With(kqml.InReplyTo, who.label).String()
+	if err := c.fits("an answer", len(text), object.ErrLimit); err != nil {
+		text = (&object.Error{Code: object.ErrLimit, Comment: err.Error()}).Message().With(kqml.InReplyTo, who.label).String()
+	}
+	_ = c.nats.Publish(who.subject, []byte(text)) // the asker has a timeout
+}
+
+func (g *gateway) lane(name string) (*lane, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	place := &g.lanes[maphash.String(g.seed, name)%lanes]
+	if l := *place; l != nil {
+		select {
+		case <-l.gone:
+		default:
+			return l, nil
+		}
+	}
+	near, far := net.Pipe()
+	link, err := g.c.exe.Attach("nats requests", laneEnd{far, g.c.identity})
+	if err != nil {
+		return nil, err
+	}
+	l := &lane{c: g.c, pipe: near, wake: make(chan struct{}, 1), gone: make(chan struct{}), askers: map[string]asker{}}
+	if *place = l; !g.c.spawn(l.read) || !g.c.spawn(l.write) {
+		link.Close()
+	}
+	return l, nil
+}
+
+// A laneEnd is the executable's end of a lane.
+type laneEnd struct {
+	net.Conn
+	identity string
+}
+
+func (e laneEnd) CloseWrite() error { return e.Close() }
+func (e laneEnd) Identity() string  { return e.identity }
+func (laneEnd) Watch(func() bool)   {}
+
+// put reports false if the lane is full.
+func (l *lane) put(question kqml.Message, who asker) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if who.since.Sub(l.swept) > sweepPeriod {
+		wait := l.c.exe.Limits().Wait
+		maps.DeleteFunc(l.askers, func(_ string, a asker) bool { return who.since.Sub(a.since) > wait })
+		l.swept = who.since
+	}
+	if len(l.queue) >= laneBytes || len(l.askers) >= laneAskers {
+		return false
+	}
+	var label kqml.Value
+	if who.subject != "" {
+		l.last++
+		label = kqml.Word("n" + strconv.FormatUint(l.last, 10))
+		l.askers[label.String()] = who
+	}
+	l.queue = append(append(l.queue, question.With(kqml.ReplyWith, label).String()...), '\n')
+	blocking.Nudge(l.wake)
+	return true
+}
+
+func (l *lane) write() {
+	for {
+		select {
+		case <-l.wake:
+		case <-l.gone:
+			return
+		}
+		l.mu.Lock()
+		text := l.queue
+		l.queue = nil
+		l.mu.Unlock()
+		if len(text) > 0 {
+			_, _ = l.pipe.Write(text) // the reader learns of a failure too
+		}
+	}
+}
+
+// read ends when the executable closes the link.
+func (l *lane) read() {
+	defer close(l.gone)
+	defer l.pipe.Close()
+	answers, limits := kqml.NewReader(l.pipe), l.c.exe.Limits()
+	answers.MaxSize, answers.MaxDepth = 2*limits.MessageSize, 2*limits.Nesting
+	for {
+		m, err := answers.Read()
+		if err != nil {
+			return
+		}
+		label := m.Get(kqml.InReplyTo)
+		l.mu.Lock()
+		who, waits := l.askers[fold(label.String())]
+		if delete(l.askers, fold(label.String())); waits && m.Is(kqml.Ready) { // more would follow, for nobody
+			discard := kqml.NewMessage(kqml.Discard, kqml.Value{}).With(kqml.Receiver, who.receiver).With(kqml.InReplyTo, label)
+			l.queue = append(append(l.queue, discard.String()...), '\n')
+			blocking.Nudge(l.wake)
+		}
+		l.mu.Unlock()
+		l.c.answer(who, m)
+	}
+}
