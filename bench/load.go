@@ -45,6 +45,9 @@ var systems = map[string]system{
 	"protoactor": {serveProtoactor, dialProtoactor, localProtoactor},
 	"tcp":        {serve: serveTCP, dial: dialTCP},
 
+	"member":    {serve: serveMember, dial: dialMember},
+	"bare-nats": {serve: serveBareNATS, dial: dialNATS},
+
 	"facilitator": {serve: serveFacilitator},
 	"durable":     {serve: serveDurable},
 	"secure":      {serve: serveSecure},

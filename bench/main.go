@@ -57,13 +57,7 @@ func measureAll() error {
 	}
 	var results []result
 	for i, row := range rows {
-		partner := row.name
-		if row.measure == nil {
-			partner = rows[i-1].name
-		} else if i+1 < len(rows) && rows[i+1].measure == nil {
-			partner = rows[i+1].name
-		}
-		if (wanted.MatchString(row.name) || wanted.MatchString(partner)) && (!*quick || row.name != slowRow) {
+		if isWanted(i, wanted) && (!*quick || row.name != slowRow) {
 			results = append(results, result{row, map[string][]float64{}})
 		}
 	}
@@ -94,6 +88,19 @@ func measureAll() error {
 	return printTable(results)
 }
 
+// isWanted reports whether a row matches, or any that is measured in the same run.
+func isWanted(i int, wanted *regexp.Regexp) bool {
+	for rows[i].measure == nil {
+		i--
+	}
+	for !wanted.MatchString(rows[i].name) {
+		if i++; i == len(rows) || rows[i].measure != nil {
+			return false
+		}
+	}
+	return true
+}
+
 func child(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, os.Args[0], append(args, "-time", span.String(), "-profile", *profile, "-quick="+strconv.FormatBool(*quick))...)
 	cmd.Stderr = os.Stderr
@@ -118,7 +125,7 @@ func inChild(what string) (figures []float64, err error) {
 	return figures, nil
 }
 
-// reportBeside gives the next row its figure from the same run.
+// reportBeside gives a following row its figure from the same run, the furthest first.
 func reportBeside(figure float64) { fmt.Println(figure) }
 
 func measureOne() error {

@@ -21,8 +21,9 @@ func startNATS(options *server.Options) *server.Server {
 
 // serveNATS puts the broker and the subscriber in one process, joined in memory,
 // so that a message crosses loopback once, as with the other systems.
-func serveNATS() string {
-	broker := startNATS(&server.Options{})
+func serveNATS() string { return echoThrough(startNATS(&server.Options{})) }
+
+func echoThrough(broker *server.Server) string {
 	conn := must(nats.Connect("", nats.InProcessServer(broker)))
 	var told atomic.Int64
 	must(conn.Subscribe("echo", func(m *nats.Msg) { check(m.Respond(m.Data)) }))

@@ -6,7 +6,7 @@ import "slices"
 type row struct {
 	name, unit string
 	systems    []string                    // bond first
-	measure    func(system string) float64 // nil if the row before reports it beside its own
+	measure    func(system string) float64 // nil if an earlier row reports it beside its own
 	targets    []target
 }
 
@@ -60,6 +60,10 @@ var rows = []row{
 	{"task-1000-stored", "us", []string{"bond", "hundred"}, taskTime(true), []target{{"hundred", 1.25}}},
 	{"view-update", "us", []string{"bond", "tenth", "recompute"}, viewUpdateTime, []target{{"tenth", 2}, {"recompute", 0.02}}},
 	{"view-messages", "messages", []string{"bond", "strobe", "c-strobe", "sweep", "nested-sweep"}, viewMessages, []target{{bestPeer, 1.1}}},
+	{"ask-nats", "per_s", []string{"bond", "nats"}, natsAskRate, []target{{"nats", 0.7}}},
+	{"cluster-join", "ms", []string{"bond", "five"}, clusterCosts, nil},
+	{"cluster-find", "us", []string{"bond", "five"}, nil, nil},
+	{"cluster-idle", "bytes_per_s", []string{"bond", "five"}, nil, []target{{"five", 1.1}}},
 	{slowRow, "MB", []string{"bond", "in-memory"}, storedHeap, nil},
 }
 
