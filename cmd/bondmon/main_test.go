@@ -19,6 +19,7 @@ import (
 	"github.com/bondkqml/bond/internal/demo"
 	"github.com/bondkqml/bond/internal/fleet"
 	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/natstest"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/subprotocol/security"
@@ -80,6 +81,28 @@ func TestStatus(t *testing.T) {
 	up, down := got.Executables[0], got.Executables[1]
 	is.Equal(t, []any{up.Name, up.Status.Objects, up.Objects.Total, up.Objects.Items[0].Kind, down.State}, []any{"alpha", 4, 4, "counter", fleet.Down})
 	run(t, 1, "trace", "--connect", goneURL)
+}
+
+func TestStatusOfACluster(t *testing.T) {
+	t.Parallel()
+	url := natstest.Start(t, 1).URL()
+	for _, name := range []string{"alpha", "beta"} {
+		var config bond.Config
+		config.Name, config.Cluster.URL = name, url
+		config.Setup = func(s *bond.Server) error {
+			if name == "alpha" {
+				return demo.Host(s.Executable)
+			}
+			return nil
+		}
+		s := is.Must(bond.Start(config))
+		t.Cleanup(func() { is.OK(t, s.Close()) })
+	}
+	for _, to := range []string{url, url + "/beta"} {
+		text, _ := run(t, 0, "status", "--connect", to)
+		is.Mentions(t, text, "alpha       up", "beta        up", "sleeper")
+		is.Equal(t, strings.Count(text, " up "), 2)
+	}
 }
 
 func TestTraceIsSavedAndReadWithoutRawControls(t *testing.T) {
