@@ -24,6 +24,7 @@ func serveBareNATS() string { return echoThrough(startClusterBroker()) }
 func serveMember() string {
 	broker, exe := startClusterBroker(), startBond(object.Config{Name: "server"})
 	must(exe.Add("echo", echoKind, &echoer{}))
+	hush() // or the link in memory is taken for a public one
 	must(cluster.Join(context.Background(), exe, cluster.Config{URL: broker.ClientURL(), Options: []nats.Option{nats.InProcessServer(broker)}}))
 	return broker.ClientURL()
 }
@@ -34,7 +35,7 @@ func dialMember(address string) client {
 	return bondClient{must(exe.Find(ctx, "echo"))}
 }
 
-// hush keeps members from warning that their broker has been stopped.
+// hush silences warnings, such as that the broker has been stopped.
 func hush() { slog.SetLogLoggerLevel(slog.LevelError) }
 
 func natsAskRate(system string) float64 {
