@@ -14,6 +14,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/natsserver"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -29,24 +30,48 @@ func TestScripts(t *testing.T) {
 			}
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			env.Values[serversKey{}] = map[string]*exec.Cmd{}
+			env.Values[natsKey{}] = new(natsserver.Servers)
 			return nil
 		},
 		Condition: func(name string) (bool, error) { return name == "corpus" && corpus != "", nil },
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"serve": serverAt(":0", "ws://:0"), "serve-tls": serverAt("tls://:0", "wss://:0"), "replace": replace,
 			"terminate": terminate, "crash": crash, "ticks": ticks, "await": await, "echo-each": echoEach, "door": serveDoor,
+			"nats": startNATS, "stop-nats": stopNATS, "member": member,
 		},
 	})
 }
 
-type serversKey struct{}
+type (
+	serversKey struct{}
+	natsKey    struct{}
+)
 
 // serverAt makes "serve NAME ARGS...". It runs bondexec serve with a TCP and a
 // WebSocket listener, whose URLs become $NAME and $NAME_ws.
 func serverAt(tcp, ws string) func(*testscript.TestScript, bool, []string) {
 	return func(ts *testscript.TestScript, _ bool, args []string) {
-		startServer(ts, args[0], append([]string{"--listen", tcp, "--listen", ws}, args[1:]...))
+		startServer(ts, args[0], append([]string{"--listen", tcp, "--listen", ws}, args[1:]...), args[0], args[0]+"_ws")
 	}
+}
+
+// startNATS is "nats". It runs a NATS server, whose URL becomes $nats.
+func startNATS(ts *testscript.TestScript, _ bool, _ []string) {
+	servers, err := natsserver.Start(ts.MkAbs("jetstream"), 1)
+	ts.Check(err)
+	ts.Defer(servers.Stop)
+	*ts.Value(natsKey{}).(*natsserver.Servers) = servers
+	ts.Setenv("nats", servers.URL())
+}
+
+// stopNATS is "stop-nats". It leaves $nats naming a closed port.
+func stopNATS(ts *testscript.TestScript, _ bool, _ []string) {
+	ts.Value(natsKey{}).(*natsserver.Servers).Stop()
+}
+
+// member is "member NAME ARGS...". It is serve with no listener, so $NAME is its URL on NATS.
+func member(ts *testscript.TestScript, _ bool, args []string) {
+	startServer(ts, args[0], args[1:], args[0])
 }
 
 // replace is "replace FILE OLD NEW".
@@ -54,7 +79,7 @@ func replace(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(strings.ReplaceAll(ts.ReadFile(args[0]), args[1], args[2])), 0o600))
 }
 
-func startServer(ts *testscript.TestScript, name string, args []string) {
+func startServer(ts *testscript.TestScript, name string, args []string, variables ...string) {
 	cmd := exec.Command("bondexec", append([]string{"serve", "--name", name}, args...)...)
 	cmd.Dir, cmd.Env = ts.MkAbs("."), append(os.Environ(), "GORACE=atexit_sleep_ms=0")
 	stderr, err := cmd.StderrPipe()
@@ -65,7 +90,6 @@ func startServer(ts *testscript.TestScript, name string, args []string) {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 	})
-	variables := []string{name, name + "_ws"}
 	for lines := bufio.NewScanner(stderr); len(variables) > 0; {
 		if !lines.Scan() {
 			ts.Fatalf("the server ended before it listened")
