@@ -142,9 +142,9 @@ func (e *Executable) Name() string { return e.name }
 // URLs returns the addresses listened on, in the order of Config.Listen and
 // with the ports that were bound. In a cluster, its address there comes last.
 func (e *Executable) URLs() []string {
-	urls := make([]string, len(e.listeners))
-	for i, l := range e.listeners {
-		urls[i] = l.Address.Nameless().String()
+	urls := make([]string, 0, len(e.listeners)+1)
+	for _, l := range e.listeners {
+		urls = append(urls, l.Address.Nameless().String())
 	}
 	if c := e.currentCarrier(); c != nil && c.URL() != "" {
 		urls = append(urls, c.URL())

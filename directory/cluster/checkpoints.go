@@ -98,11 +98,12 @@ const errLost object.Code = "taken-over"
 // check reads a record that is held here, and gives the key up if it no longer is.
 func (s *checkpoints) check(ctx context.Context, key string) (t title, value []byte, err error) {
 	found, err := s.bucket.read(ctx, token(key))
-	if err != nil {
+	switch {
+	case err != nil:
 		return t, nil, err
-	} else if found.revision != 0 && found.revision < s.revision(key) {
+	case found.revision != 0 && found.revision < s.revision(key):
 		return t, nil, errAgain
-	} else if found.value != nil {
+	case found.value != nil:
 		if t, value, err = found.titled(); err != nil {
 			return t, nil, err
 		}
@@ -144,15 +145,16 @@ func (s *checkpoints) rewrite(ctx context.Context, key string, value []byte, hei
 			record = title{self, kqml.Symbol(heir)}.record(value)
 		}
 		revision, err := s.bucket.write(ctx, token(key), record, s.revision(key))
-		if errors.Is(err, errConflict) { // perhaps with an earlier attempt of its own
+		switch {
+		case errors.Is(err, errConflict): // perhaps with an earlier attempt of its own
 			t, _, err := s.check(ctx, key)
 			if value == nil && t == (title{}) && errors.Is(err, errLost) {
 				return nil
 			}
 			return cmp.Or(err, errConflict)
-		} else if err == nil && value == nil {
+		case err == nil && value == nil:
 			s.note(key, 0)
-		} else if err == nil {
+		case err == nil:
 			s.note(key, revision)
 		}
 		return err

@@ -222,7 +222,7 @@ func (d *dispatcher) welcome(ctx context.Context, v *visit, t dispatch.Ticket) e
 func (d *dispatcher) list(v *visit) error {
 	d.mu.Lock()
 	earlier := d.visits[v.Client]
-	if earlier != nil && earlier.Badge.Move > v.Badge.Move {
+	if earlier != nil && earlier.Move > v.Move {
 		d.mu.Unlock()
 		return eventwire.ErrEvicted
 	}

@@ -143,7 +143,8 @@ func (r registry) Find(ctx context.Context, q directory.Query) (directory.Entry,
 	ctx, cancel := context.WithTimeout(ctx, r.patience())
 	defer cancel()
 	name, host, qualified := strings.Cut(q.Name, "@")
-	d, err := deed{Name: kqml.Symbol(name)}, error(nil)
+	d := deed{Name: kqml.Symbol(name)}
+	var err error
 	if qualified {
 		d.holder, err = r.findAt(ctx, host, q.Name)
 	} else {
