@@ -24,7 +24,6 @@ func serveBareNATS() string { return echoThrough(startClusterBroker()) }
 func serveMember() string {
 	broker, exe := startClusterBroker(), startBond(object.Config{Name: "server"})
 	must(exe.Add("echo", echoKind, &echoer{}))
-	hush() // or the link in memory is taken for a public one
 	must(cluster.Join(context.Background(), exe, cluster.Config{URL: broker.ClientURL(), Options: []nats.Option{nats.InProcessServer(broker)}}))
 	return broker.ClientURL()
 }

@@ -80,7 +80,8 @@ func Join(ctx context.Context, exe *object.Executable, config Config) (*Cluster,
 	if err := c.directory.Sync(ctx); err != nil {
 		return nil, err
 	}
-	if host, _, _ := net.SplitHostPort(c.nats.ConnectedAddr()); !c.nats.AuthRequired() && !transport.IsLoopback(host) && exe.Guard() == nil {
+	host, _, err := net.SplitHostPort(c.nats.ConnectedAddr()) // a connection in memory has none
+	if err == nil && !transport.IsLoopback(host) && !c.nats.AuthRequired() && exe.Guard() == nil {
 		c.log.Warn("NATS asks for no credentials, so anyone who reaches it can use every object")
 	}
 	return c, c.within(ctx, c.roll.catchUp) // by then, other servers know of its subscriptions
