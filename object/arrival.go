@@ -32,20 +32,29 @@ type destination struct {
 }
 
 // destination remembers the last one, as most links talk to one name for a while.
-func (r *linkReader) destination(receiver kqml.Value) *destination {
+func (r *linkReader) destination(env *envelope, receiver kqml.Value) (*destination, *Error) {
 	e, d := r.exe, &r.last
 	if receiver == d.receiver {
 		if d.object != nil && d.object != e.procedures && !d.object.removed.Load() && d.yields == e.names.yields.Load() ||
 			d.link != nil && d.version == e.names.version.Load() {
-			return d
+			return d, nil
 		}
 	}
+	r.locate(receiver)
+	if c := e.names.claimant.Load(); c != nil && (d.object != nil || d.link != nil) {
+		return r.awaitClaim(*c, env)
+	}
+	return d, nil
+}
+
+// locate makes r.last the destination of receiver.
+func (r *linkReader) locate(receiver kqml.Value) {
+	e, d := r.exe, &r.last
 	if *d = (destination{receiver: receiver.Clone(), version: e.names.version.Load(), yields: e.names.yields.Load()}); !receiver.IsZero() {
 		if d.object = e.lookup(d.receiver.String()); d.object == nil {
 			d.link, d.as = e.onward(d.receiver.String())
 		}
 	}
-	return d
 }
 
 func (r *linkReader) deliver(env *envelope, receiver kqml.Value) {
@@ -61,7 +70,11 @@ func (r *linkReader) deliver(env *envelope, receiver kqml.Value) {
 			return
 		}
 	}
-	d := r.destination(receiver)
+	d, reason := r.destination(env, receiver)
+	if reason != nil {
+		e.refuse(r.Link, env, receiver, reason)
+		return
+	}
 	if d.object == nil && !receiver.IsZero() && r.passOn(env, was, d) {
 		return
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/kqml"
 )
 
 // This file is what changes for an executable in a cluster: its links may be carried, and its
@@ -100,6 +101,36 @@ func (t tenant) Yield(name string, yielded bool) {
 	}
 	n.yields.Add(1)
 	n.version.Add(1)
+}
+
+func (t tenant) ClaimThrough(c transport.Claimant) { t.names.claimant.Store(&c) }
+
+// claimPatience is short, as a link reads nothing meanwhile.
+const claimPatience = 2 * time.Second
+
+// awaitClaim keeps r.last from being served while its name may be another executable's. If it
+// fails, it has flushed.
+func (r *linkReader) awaitClaim(c transport.Claimant, env *envelope) (*destination, *Error) {
+	e, d, receiver := r.exe, &r.last, r.last.receiver
+	if c.Pending(receiver.String()) {
+		if env.isReply() {
+			d.receiver = kqml.Value{} // so that the next message asks again
+			return d, nil
+		}
+		r.flush()
+		ctx, cancel := context.WithTimeout(e.ctx, claimPatience)
+		defer cancel()
+		if err := c.Claim(ctx); err != nil {
+			if *d = (destination{}); e.lapsed() {
+				return nil, e.lapsedError(receiver.String())
+			}
+			return nil, ErrUnreachable.errorf("%s does not serve %s until the cluster has granted that name: %v", e.name, brief(receiver), err)
+		}
+	}
+	if d.yields != e.names.yields.Load() {
+		r.locate(receiver)
+	}
+	return d, nil
 }
 
 // lapsed reads the clock for each message: after a pause, a timer could fire too late.

@@ -12,6 +12,7 @@ import (
 	"weak"
 
 	"github.com/bondkqml/bond/internal/fields"
+	"github.com/bondkqml/bond/internal/transport"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -21,9 +22,10 @@ const maxName = 255
 type names struct {
 	version atomic.Uint64 // changes whenever a name comes to mean another link, or none
 
-	// These two are for a cluster.
+	// These are for a cluster.
 	heldUntil atomic.Int64  // by the executable's clock; 0 for ever
 	yields    atomic.Uint32 // changes with yielded
+	claimant  atomic.Pointer[transport.Claimant]
 
 	mu        sync.RWMutex
 	objects   map[string]*Object

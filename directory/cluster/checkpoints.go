@@ -184,6 +184,13 @@ func (s *checkpoints) fits(key string, value []byte) error {
 	return s.c.fits("the record of "+key+",", len(value)+3*len(s.c.exe.Name()), object.ErrLimit)
 }
 
+func (s *checkpoints) Create(key string, value []byte) error {
+	if err := s.fits(key, value); err != nil {
+		return err
+	}
+	return s.alone(s.c.ctx, key, func(ctx context.Context) error { return s.create(ctx, key, value) })
+}
+
 func (s *checkpoints) Put(key string, value []byte) error {
 	if err := s.fits(key, value); err != nil {
 		return err

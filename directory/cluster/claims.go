@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -42,11 +43,12 @@ type claims struct {
 	patterns []string          // as listed
 	listed   bool
 
-	mu      sync.Mutex
-	changed map[string]change
-	retry   []string // folded names that may have come free
-	waiters []chan<- error
-	yielded map[string]bool
+	mu       sync.Mutex
+	changed  map[string]change
+	settling map[string]change // what its goroutine has taken from changed
+	retry    []string          // folded names that may have come free
+	waiters  []chan<- error
+	yielded  map[string]bool
 }
 
 type change struct {
@@ -108,6 +110,13 @@ func (t *claims) isYielded(name string) bool {
 	return t.yielded[fold(name)]
 }
 
+// isPending reports whether a name that is here may yet prove to be another's.
+func (t *claims) isPending(name string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.changed[fold(name)].present || t.settling[fold(name)].present
+}
+
 // sync returns once the names that are here now have been claimed, or yielded.
 func (t *claims) sync(ctx context.Context) error {
 	done := make(chan error, 1)
@@ -167,7 +176,7 @@ func (t *claims) catchUp(ctx context.Context) error {
 		return err
 	}
 	due := t.takeDue()
-	err := inParallel(ctx, due, t.c.patience(), t.settle)
+	err := t.settleAll(ctx, due)
 	if err != nil {
 		t.postpone(due)
 	}
@@ -178,6 +187,7 @@ func (t *claims) catchUp(ctx context.Context) error {
 	}
 	t.mu.Lock()
 	yielded := slices.Sorted(maps.Keys(t.yielded))
+	t.settling = nil
 	t.mu.Unlock()
 	if t.line.standFor(yielded); err == nil {
 		t.c.lease.serve(h)
@@ -228,7 +238,7 @@ func (t *claims) takeDue() (due []*claim) {
 			cl.change, due = ch, append(due, cl)
 		}
 	}
-	t.changed, t.retry = map[string]change{}, nil
+	t.settling, t.changed, t.retry = t.changed, map[string]change{}, nil
 	return due
 }
 
@@ -252,6 +262,34 @@ func (c *Cluster) writeListing(ctx context.Context, h holder, value []byte) erro
 			_, err = c.names.write(ctx, memberKey(h), value, found.revision)
 		}
 		return err
+	})
+}
+
+// settleAll yields the names of stored objects, which have no deed while they are passive.
+func (t *claims) settleAll(ctx context.Context, due []*claim) error {
+	isNew := func(cl *claim) bool { return cl.present && cl.revision == 0 && !t.c.checkpoints.holds(fold(cl.name)) }
+	var anyStored bool
+	if slices.ContainsFunc(due, isNew) {
+		if err := t.c.within(ctx, func(ctx context.Context) error {
+			return t.c.insist(ctx, func(ctx context.Context) error {
+				last, err := t.c.checkpoints.bucket.read(ctx, "*")
+				anyStored = last.revision != 0
+				return err
+			})
+		}); err != nil {
+			return err
+		}
+	}
+	return inParallel(ctx, due, t.c.patience(), func(ctx context.Context, cl *claim) error {
+		if anyStored && isNew(cl) {
+			if h, err := t.c.checkpoints.holderOf(ctx, fold(cl.name)); err == nil && h.Run != t.c.run {
+				t.yield(cl, deed{kqml.Symbol(cl.name), h, true})
+				return nil
+			} else if errors.Is(err, object.ErrUnreachable) {
+				return err
+			}
+		}
+		return t.settle(ctx, cl)
 	})
 }
 

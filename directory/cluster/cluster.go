@@ -74,6 +74,7 @@ func Join(ctx context.Context, exe *object.Executable, config Config) (*Cluster,
 		return nil, err
 	}
 	c.claims.noteAll()
+	c.tenant.ClaimThrough(carrier{c})
 	for _, task := range []func(context.Context){c.lease.keep, c.roll.follow, c.claims.maintain, c.lookAfterNext} {
 		c.spawn(func() { task(c.ctx) })
 	}
@@ -182,6 +183,9 @@ type carrier struct{ *Cluster }
 func (c carrier) URL() string { return c.urlOf(c.exe.Name()) }
 func (c carrier) Accept()     { c.door.change(func() { close(c.door.accepted) }) }
 func (c carrier) Refuse()     { c.door.change(func() { c.door.closed = true }) }
+
+func (c carrier) Pending(name string) bool        { return c.claims.isPending(name) }
+func (c carrier) Claim(ctx context.Context) error { return c.claims.sync(ctx) }
 
 func (c carrier) Dial(ctx context.Context, a transport.Address) (transport.Carried, error) {
 	return c.dial(ctx, a)

@@ -3,7 +3,6 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -64,7 +63,7 @@ func connect(config Config, name, role string, log *slog.Logger, heartbeat time.
 	}
 	address.Executable = ""
 	c := &conn{
-		address: address, prefix: "bond." + cmp.Or(address.Namespace, defaultNamespace) + ".", run: fold(rand.Text()[:12]),
+		address: address, prefix: "bond." + cmp.Or(address.Namespace, defaultNamespace) + ".", run: randomToken(),
 		identity: cmp.Or(config.Identity, "nats"), log: log, reconnected: make(chan struct{}, 1), closed: make(chan struct{}),
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
@@ -108,7 +107,12 @@ func (c *conn) options(name, role string) []nats.Option {
 			}
 			c.log.Log(c.ctx, level, "NATS reports trouble", "cause", err)
 		}),
-		nats.ClosedHandler(func(*nats.Conn) { close(c.closed) }),
+		nats.ClosedHandler(func(nc *nats.Conn) {
+			if c.ctx.Err() == nil {
+				c.log.Error("NATS has closed the connection for good; restart this executable", "cause", nc.LastError())
+			}
+			close(c.closed)
+		}),
 	}
 }
 

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -53,25 +54,35 @@ func (f *feed) stop() {
 }
 
 // restart reads on from the cursor, with a new consumer. Saving its name shows whether the client is
-// still this dispatcher's.
+// still this dispatcher's. If JetStream refuses the consumer nothing is saved, and the feed retries.
 func (f *feed) restart(ctx context.Context) error {
 	f.stop()
 	v := f.v
 	r := v.log.newReader(v.newConsumer(), v.Interests, f.cursor)
 	v.log.dropConsumer(v.Consumer)
-	if v.Consumer = ""; r != nil {
-		v.Consumer = r.consumer
-	}
-	if err := v.save(ctx); err != nil || r == nil {
-		return err
+	if v.Consumer = ""; r == nil {
+		return v.save(ctx)
 	}
 	life := v.log.clients.life
 	if v.plain {
 		life = plainLife
 	}
+	v.Consumer = r.consumer
+	if err := r.open(life); err != nil {
+		r.close()
+		f.take(batch{err: err})
+		if _, refused := errors.AsType[object.Code](err); refused {
+			return err
+		}
+		return v.save(ctx)
+	} else if err := v.save(ctx); err != nil {
+		r.close()
+		v.log.dropConsumer(r.consumer)
+		return err
+	}
 	reading, end := context.WithCancel(context.Background())
 	batches := make(chan batch)
-	go r.run(reading, life, batches)
+	go r.run(reading, batches)
 	f.batches, f.end = batches, func() {
 		end()
 		for range batches { // until the reader has ended
@@ -80,10 +91,10 @@ func (f *feed) restart(ctx context.Context) error {
 	return nil
 }
 
-func (r *reader) run(ctx context.Context, life time.Duration, batches chan<- batch) {
+func (r *reader) run(ctx context.Context, batches chan<- batch) {
 	defer close(batches)
 	defer r.close()
-	b := batch{err: r.open(ctx, life)}
+	var b batch
 	for wait := false; b.err == nil && ctx.Err() == nil; wait = true { // the first may show a gap, and nothing else
 		if b.items, _, b.err = r.next(ctx, wait); b.err == nil {
 			b.cursor = r.cursor
@@ -106,9 +117,12 @@ func (f *feed) take(b batch) {
 		f.unsent, f.pause = b, 0
 		return
 	}
-	f.v.log.c.log.Debug("a client's consumer has failed", "client", f.v.client, "cause", b.err)
+	next := min(2*f.pause+10*time.Millisecond, time.Second)
+	if next == time.Second && f.pause < next {
+		f.v.log.c.log.Warn("a client's consumer keeps failing, so its events wait", "client", f.v.client, "cause", b.err)
+	}
 	f.stop()
-	f.retry, f.pause = time.After(f.pause), min(2*f.pause+10*time.Millisecond, time.Second)
+	f.retry, f.pause = time.After(f.pause), next
 }
 
 // deliver sends what the window has room for.

@@ -59,9 +59,9 @@ type asker struct {
 
 func (g *gateway) serve(m *nats.Msg) {
 	who := asker{subject: m.Reply, since: time.Now()}
-	if own := g.c.prefix; strings.HasPrefix(m.Reply, "$") || strings.HasPrefix(m.Reply, "bond.") &&
+	if own := g.c.prefix; len(m.Reply) > maxSubject || strings.HasPrefix(m.Reply, "$") || strings.HasPrefix(m.Reply, "bond.") &&
 		!strings.HasPrefix(m.Reply, own+memberRole+".inbox.") && !strings.HasPrefix(m.Reply, own+guestRole+".") {
-		return // the answer would be published there with this connection's permissions
+		return // the answer would be published there on this connection, and with its permissions
 	}
 	question, err := kqml.ParseMessage(string(m.Data))
 	if err != nil {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -17,17 +16,22 @@ import (
 	"github.com/bondkqml/bond/internal/transport"
 )
 
-// knockPeriod is how often a dial is repeated: NATS may have dropped it, or chosen a frozen member.
-const knockPeriod = 500 * time.Millisecond
+const (
+	// knockPeriod is how often a dial is repeated: NATS may have dropped it, or chosen a frozen member.
+	knockPeriod = 500 * time.Millisecond
+
+	// maxSubject bounds the subjects that strangers choose. The server drops for good a client
+	// whose line, with two subjects in it, is over 4,096 bytes.
+	maxSubject = 1024
+)
 
 // links is the table of a connection's links. One subscription takes the frames of them all.
 type links struct {
 	c     *conn
-	inbox string // a link's subject is this and its number
+	inbox string // a link's subject is this and a secret, since whoever knows it can break the link
 
 	mu   sync.Mutex
 	open map[string]*link // by subject
-	last uint64
 }
 
 func (t *links) init(c *conn, role string) {
@@ -45,8 +49,7 @@ func (t *links) listen() error {
 func (t *links) add(remote string) *link {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.last++
-	l := &link{table: t, subject: t.inbox + strconv.FormatUint(t.last, 10), remote: remote, opened: make(chan struct{})}
+	l := &link{table: t, subject: t.inbox + randomToken(), remote: remote, opened: make(chan struct{})}
 	l.changed.L = &l.mu
 	t.open[l.subject] = l
 	return l
@@ -67,7 +70,8 @@ func (t *links) all() []*link {
 // isLink reports whether frames may be sent to a subject that a stranger chose. Were it a
 // bucket's, they would be written there with this connection's permissions.
 func (t *links) isLink(subject string) bool {
-	return strings.HasPrefix(subject, t.c.prefix+memberRole+".link.") || strings.HasPrefix(subject, t.c.prefix+guestRole+".link.")
+	rest, ours := strings.CutPrefix(subject, t.c.prefix)
+	return ours && len(subject) <= maxSubject && (strings.HasPrefix(rest, memberRole+".link.") || strings.HasPrefix(rest, guestRole+".link."))
 }
 
 // dial opens a link to the named executable, or to any.
@@ -133,7 +137,7 @@ func (t *links) receive(m *nats.Msg) {
 		l.fail(errGone)
 	case !sound || !t.isLink(m.Reply):
 	case l != nil && l.receive(f, m):
-	case f.kind != resetFrame:
+	case f.kind != resetFrame && t.isLink(m.Subject):
 		_ = t.c.nats.PublishMsg(frame{kind: resetFrame}.message(m.Reply, m.Subject, nil)) // or its silence will tell
 	}
 }

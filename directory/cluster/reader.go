@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/internal/rule"
 	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/object"
 )
 
 const (
@@ -83,9 +85,11 @@ func (log *eventLog) newReader(consumer string, interests []interest, cursor uin
 	return r
 }
 
-// open makes the consumer. One replica will do, as the client's place is in its record.
-func (r *reader) open(ctx context.Context, life time.Duration) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, attemptPatience)
+// open makes the consumer. One replica will do, as the client's place is in its record. Nothing
+// cancels it, or the consumer could be made after it was dropped. A refusal has an [object.Code].
+func (r *reader) open(life time.Duration) (err error) {
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(context.Background(), attemptPatience)
 	defer cancel()
 	if r.inbox, err = r.log.c.nats.SubscribeSync(r.log.c.nats.NewInbox() + ".*"); err != nil {
 		return err
@@ -96,6 +100,11 @@ func (r *reader) open(ctx context.Context, life time.Duration) (err error) {
 		Durable: r.consumer, FilterSubjects: r.subjects, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: r.cursor + 1,
 		AckPolicy: jetstream.AckNonePolicy, Replicas: 1, MemoryStorage: true, InactiveThreshold: life,
 	})
+	if codeOf(err) == codeTooManyConsumers {
+		return object.ErrLimit.Errorf("JetStream allows no more consumers: raise max_consumers for the stream %s, or its account", r.log.name)
+	} else if errors.Is(err, context.DeadlineExceeded) {
+		return cmp.Or(r.log.c.refusedSince(began), err)
+	}
 	return err
 }
 

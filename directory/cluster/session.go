@@ -124,7 +124,7 @@ func (s *session) skipTo(ctx context.Context, received int64) error {
 	if r != nil {
 		defer s.log.dropConsumer(r.consumer)
 		defer r.close()
-		if err := r.open(ctx, plainLife); err != nil {
+		if err := r.open(plainLife); err != nil {
 			return err
 		}
 	}

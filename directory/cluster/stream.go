@@ -30,12 +30,13 @@ const (
 
 // JetStream's codes that nats.go has no name for.
 const (
-	codeNotClustered  jetstream.ErrorCode = 10074
-	codeWriteUnderWay jetstream.ErrorCode = 10164
-	codeNoPeers       jetstream.ErrorCode = 10005
-	codeAccountFull   jetstream.ErrorCode = 10002
-	codeServerFull    jetstream.ErrorCode = 10047
-	codeStoreFailed   jetstream.ErrorCode = 10077
+	codeNotClustered     jetstream.ErrorCode = 10074
+	codeWriteUnderWay    jetstream.ErrorCode = 10164
+	codeTooManyConsumers jetstream.ErrorCode = 10026
+	codeNoPeers          jetstream.ErrorCode = 10005
+	codeAccountFull      jetstream.ErrorCode = 10002
+	codeServerFull       jetstream.ErrorCode = 10047
+	codeStoreFailed      jetstream.ErrorCode = 10077
 )
 
 var (

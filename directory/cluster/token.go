@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
 	"net/url"
@@ -30,6 +31,8 @@ func token(name string) string {
 func nameOf(token string) (string, error) {
 	return url.PathUnescape(strings.NewReplacer("%", "%25", "=", "%").Replace(token))
 }
+
+func randomToken() string { return fold(rand.Text()[:12]) }
 
 func lastToken(subject string) string { return subject[strings.LastIndexByte(subject, '.')+1:] }
 

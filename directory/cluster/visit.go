@@ -137,6 +137,7 @@ func (v *visit) changeInterest(ctx context.Context, f *rule.Filter, wanted bool)
 	if err != nil {
 		return err
 	}
+	before := slices.Clone(v.Interests)
 	if next := max(end, v.feed.cursor) + 1; !wanted {
 		v.Interests[i].Until = next
 	} else if err := v.log.c.fits("with this subscription, the client", len(encode(v.sessionRecord))+2*len(f.String())+headerRoom, object.ErrLimit); err != nil {
@@ -144,5 +145,8 @@ func (v *visit) changeInterest(ctx context.Context, f *rule.Filter, wanted bool)
 	} else {
 		v.Interests = append(v.Interests, interest{Filter: f.String(), From: next, parsed: f})
 	}
-	return v.feed.restart(ctx)
+	if err = v.feed.restart(ctx); err != nil {
+		v.Interests = before
+	}
+	return err
 }

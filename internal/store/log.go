@@ -139,9 +139,9 @@ func (l *logged) took(changes []Change, size int) {
 func (l *logged) fold(more []Change, stamp []byte) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	changes := []Change{{string(metaBucket), stampKey, stamp}}
+	changes := []Change{{Bucket: string(metaBucket), Key: stampKey, Value: stamp}}
 	for p, value := range l.recent {
-		changes = append(changes, Change{p.bucket, p.key, value})
+		changes = append(changes, Change{Bucket: p.bucket, Key: p.key, Value: value})
 	}
 	err := l.file.apply(append(changes, more...))
 	if err == nil {
@@ -228,7 +228,7 @@ func (l *logged) decode(data []byte) (changes []Change, size int) {
 		return value
 	}
 	for len(body) > 0 {
-		changes = append(changes, Change{string(field()), string(field()), field()})
+		changes = append(changes, Change{Bucket: string(field()), Key: string(field()), Value: field()})
 	}
 	return changes, blocks(headerSize + int(length))
 }

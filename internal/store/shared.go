@@ -15,8 +15,11 @@ type Shared interface {
 	// Get returns nil, at once, unless the key is held here.
 	Get(key string) ([]byte, error)
 
-	// Put takes a key that is free, and otherwise fails with [object.ErrNameTaken] unless it is
-	// held here. A nil value deletes a key that is.
+	// Create takes a key that is free. Otherwise it fails with [object.ErrNameTaken], even if the
+	// key is held here, for it may just have been taken over.
+	Create(key string, value []byte) error
+
+	// Put is Create unless the key is held here. A nil value deletes a key that is.
 	Put(key string, value []byte) error
 
 	// TakeOver makes this the holder if the last one has died, or has bequeathed it the key.
@@ -61,14 +64,14 @@ func (s shared) apply(changes []Change) error { return s.applyEach([][]Change{ch
 // applyEach writes different keys at once, and each fails or succeeds by itself.
 func (s shared) applyEach(writes [][]Change) []error {
 	type put struct {
+		Change
 		write int
-		value []byte
 	}
 	byKey := map[string][]put{}
 	for i, changes := range writes {
 		for _, c := range changes {
 			if c.Bucket == s.bucket {
-				byKey[c.Key] = append(byKey[c.Key], put{i, c.Value})
+				byKey[c.Key] = append(byKey[c.Key], put{c, i})
 			}
 		}
 	}
@@ -79,8 +82,12 @@ func (s shared) applyEach(writes [][]Change) []error {
 		places <- struct{}{}
 		writing.Go(func() {
 			defer func() { <-places }()
-			for _, p := range puts {
-				outcomes[p.write] = s.Put(key, p.value) // a write has one key in the bucket
+			for _, p := range puts { // a write has one key in the bucket
+				if p.First {
+					outcomes[p.write] = s.Create(key, p.Value)
+				} else {
+					outcomes[p.write] = s.Put(key, p.Value)
+				}
 			}
 		})
 	}

@@ -22,6 +22,7 @@ const (
 type Change struct {
 	Bucket, Key string
 	Value       []byte
+	First       bool // a [Shared] store then creates the key
 }
 
 type backend interface {

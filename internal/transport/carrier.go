@@ -40,4 +40,16 @@ type Tenant interface {
 	// Yield says whether a name belongs to another executable. What has it here is then
 	// reached only as name@executable.
 	Yield(name string, yielded bool)
+
+	// ClaimThrough has what comes by a link for a name wait until it is known whose that is.
+	ClaimThrough(c Claimant)
+}
+
+// A Claimant asks for a [Tenant]'s names.
+type Claimant interface {
+	// Pending reports, at once, whether the name is here and its claim unanswered.
+	Pending(name string) bool
+
+	// Claim returns when those that are pending now have been claimed or yielded.
+	Claim(ctx context.Context) error
 }

@@ -38,8 +38,10 @@ func (s *Store) create(ctx context.Context, k *kind, r *record, with ...store.Ch
 	} else if err != nil {
 		return nil, err
 	}
-	if err = s.db.Write(append(with, r.put())...); err != nil {
-		e.left.Store(s.shared != nil && errors.Is(err, object.ErrNameTaken))
+	put := r.put()
+	put.First = true
+	if err = s.db.Write(append(with, put)...); err != nil {
+		e.left.Store(s.shared != nil) // any record is another object's
 		e.object.Remove()
 	}
 	if e.disk.Unlock(); err != nil {
