@@ -117,7 +117,9 @@ func (e *echoer) Receive(ctx context.Context, m string) error {
 		return ctx.Err()
 	}
 	e.w.note("%s got %s", e.node, m)
-	_ = e.initiator.Send(ctx, strings.ToUpper(m)) // it may be on its way out
+	if m != "last" { // whose answer would race with the end of the session
+		_ = e.initiator.Send(ctx, strings.ToUpper(m)) // it may be on its way out
+	}
 	return nil
 }
 
