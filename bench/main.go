@@ -34,7 +34,7 @@ var (
 func main() {
 	log.SetFlags(0)
 	if flag.Parse(); *quick {
-		*rounds, *span = 1, 150*time.Millisecond
+		*rounds, *span = 1, 100*time.Millisecond
 	}
 	var err error
 	switch {

@@ -102,8 +102,14 @@ func pollByAsking(shadows []*object.Shadow) {
 // votesPerLock also reports the location messages for each lock. Ten fleets of fifty run at
 // once, so that both figures come from as many vehicles and locks, under the same load.
 func votesPerLock(system string) float64 {
-	const all = 500
+	all := 500
+	if *quick {
+		all = 100
+	}
 	config := warehouse.Config{Vehicles: all, Speed: 3}
+	if !*quick && parseTime("bond") > 750 { // a fleet that the processors cannot keep up with spends its time on retries
+		config.Speed = 1
+	}
 	if system == "fifty" {
 		config.Vehicles = 50
 	}
@@ -130,7 +136,7 @@ func votesPerLock(system string) float64 {
 	}
 	first, last := int64(4*all), int64(10*all)
 	if *quick {
-		first, last = all, 2*all
+		first, last = int64(all), int64(3*all)
 	}
 	from, to := after(first), after(last)
 	locks := float64(to.Locks - from.Locks)
