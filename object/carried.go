@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/bondkqml/bond/internal/transport"
-	"github.com/bondkqml/bond/kqml"
 )
 
 // This file is what changes for an executable in a cluster: its links may be carried, and its
@@ -114,8 +113,9 @@ func (r *linkReader) awaitClaim(c transport.Claimant, env *envelope) (*destinati
 	e, d, receiver := r.exe, &r.last, r.last.receiver
 	if c.Pending(receiver.String()) {
 		if env.isReply() {
-			d.receiver = kqml.Value{} // so that the next message asks again
-			return d, nil
+			once := *d
+			*d = destination{} // so that the next message asks again
+			return &once, nil
 		}
 		r.flush()
 		ctx, cancel := context.WithTimeout(e.ctx, claimPatience)

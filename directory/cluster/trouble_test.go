@@ -63,7 +63,7 @@ func TestAnUnclaimedNameIsNotServedToOthers(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, 1)
 	w.member("alpha", withCounter("counter"))
-	beta, nc := w.member("beta"), w.plain()
+	beta, nc := w.member("beta", listening), w.plain()
 	for range 100 {
 		duplicate := is.Must(beta.Add("counter", counterKind, &counter{}))
 		is.Mentions(t, request(nc, "bond.default.at.beta.counter", "(achieve :content (add :n 1))"), `"alpha"`)
@@ -77,6 +77,11 @@ func TestAnUnclaimedNameIsNotServedToOthers(t *testing.T) {
 	is.Must(js.UpdateStream(ctx, stalled))
 	is.Must(beta.Add("fresh", counterKind, &counter{}))
 	is.Mentions(t, request(nc, "bond.default.at.beta.fresh", "(achieve :content (add :n 1))"), ":code unreachable", "granted that name")
+	agent := w.agent(beta, "")
+	agent.Send("(reply :receiver fresh :in-reply-to q :content (done))") // which does not wait, or misdirect the next
+	agent.Send("(register :name ann)")
+	agent.Send("(request :receiver facilitator :reply-with status :content (get-status))")
+	is.Mentions(t, strings.ToLower(agent.Receive().String()), ":in-reply-to status", "ann")
 	is.Must(js.UpdateStream(ctx, working))
 	is.Mentions(t, request(nc, "bond.default.at.beta.fresh", "(achieve :content (add :n 1))"), `(:value 1 :at "beta")`)
 }
