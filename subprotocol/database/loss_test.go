@@ -72,10 +72,10 @@ func (p *proxy) carry(client, server net.Conn) {
 		}
 		c := p.next.Load()
 		if c != nil && bytes.Contains(data[:n], []byte(c.at)) && p.next.CompareAndSwap(c, nil) {
-			if _ = client.Close(); c.forGood {
+			if c.forGood { // first, or the client could dial again in between
 				p.close()
 			}
-			if !c.arrives {
+			if _ = client.Close(); !c.arrives {
 				return
 			}
 		}
