@@ -30,6 +30,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/bondkqml/bond/internal/background"
+	"github.com/bondkqml/bond/internal/seam"
 	"github.com/bondkqml/bond/internal/transport"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
@@ -44,7 +45,7 @@ const (
 	cacheSize   = 10_000
 )
 
-// Config says how an executable takes part. With no Central, URL or Registry, it
+// Config says how an executable takes part. With no Central or URL, it
 // stands alone and finds services among its own objects.
 type Config struct {
 	// Central makes this the central directory.
@@ -52,9 +53,6 @@ type Config struct {
 
 	// URL is where the central directory listens. It need not be up yet.
 	URL string
-
-	// Registry takes the place of both. Package cluster sets it.
-	Registry Registry
 
 	// Advertise holds the URLs at which others can reach this executable, if
 	// those are not the ones that it listens on.
@@ -64,7 +62,12 @@ type Config struct {
 	// is used where a query names none. They matter only where the broker is:
 	// in the central directory, one that stands alone, or each member of a cluster.
 	Policies map[string]Policy
+
+	clustered
 }
+
+// clustered is set by package cluster, in place of Central and URL.
+type clustered = seam.Field[registry]
 
 // A Directory is one executable's part in the directory service. It ends with
 // its executable. Its methods are safe for concurrent use.
@@ -73,7 +76,7 @@ type Directory struct {
 	self     Member
 	central  *object.Shadow
 	claims   *claims  // nil unless there is a central directory
-	registry Registry // nil outside a cluster
+	registry registry // nil outside a cluster
 
 	cache      *lru.Cache[string, Entry]     // by folded name
 	unreached  *lru.Cache[string, time.Time] // when dialling an incarnation last failed
@@ -85,11 +88,11 @@ type Directory struct {
 func Host(exe *object.Executable, config Config) (*Directory, error) {
 	if config.Central && config.URL != "" {
 		return nil, errors.New("the central directory cannot join another")
-	} else if config.Registry != nil && (config.Central || config.URL != "") {
+	} else if *seam.Of(&config) != nil && (config.Central || config.URL != "") {
 		return nil, errors.New("a cluster has its own directory: leave out --central and --directory")
 	}
 	d := &Directory{
-		registry:   config.Registry,
+		registry:   *seam.Of(&config),
 		exe:        exe,
 		self:       Member{kqml.Symbol(exe.Name()), rand.Text()[:12], exe.URLs()},
 		background: make(background.Places, maxBackground),

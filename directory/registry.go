@@ -9,8 +9,8 @@ import (
 	"github.com/bondkqml/bond/object"
 )
 
-// A Registry holds the claims in place of a central directory. Package cluster has one.
-type Registry interface {
+// A registry holds the claims in place of a central directory. Package cluster has one.
+type registry interface {
 	// NameChanged is as for [object.Directory], and Sync as for [Directory.Sync].
 	NameChanged(name string, present bool)
 	Sync(ctx context.Context) error

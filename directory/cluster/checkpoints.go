@@ -44,7 +44,7 @@ type checkpoints struct {
 // Checkpoints returns the value for the Shared field of a checkpoint.Config, which keeps its
 // objects in JetStream. When this executable dies or closes, another that has their kinds takes
 // them over.
-func (c *Cluster) Checkpoints() store.Shared { return &c.checkpoints }
+func (c *Cluster) Checkpoints() *store.Handle { return store.Wrap(&c.checkpoints) }
 
 func (s *checkpoints) Serve(h store.Holder) {
 	s.mu.Lock()

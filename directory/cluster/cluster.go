@@ -14,6 +14,7 @@ import (
 
 	"github.com/bondkqml/bond/directory"
 	"github.com/bondkqml/bond/internal/blocking"
+	"github.com/bondkqml/bond/internal/seam"
 	"github.com/bondkqml/bond/internal/transport"
 	"github.com/bondkqml/bond/object"
 )
@@ -65,7 +66,9 @@ func Join(ctx context.Context, exe *object.Executable, config Config) (*Cluster,
 	if err := c.openBuckets(ctx, config); err != nil {
 		return nil, err
 	}
-	if c.directory, err = directory.Host(exe, directory.Config{Registry: registry{c}, Policies: config.Policies}); err != nil {
+	inCluster := directory.Config{Policies: config.Policies}
+	*seam.Of(&inCluster) = registry{c}
+	if c.directory, err = directory.Host(exe, inCluster); err != nil {
 		return nil, err
 	}
 	if err := c.hostDeputy(); err != nil {

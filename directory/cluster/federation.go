@@ -11,6 +11,7 @@ import (
 
 	"github.com/bondkqml/bond/directory/facilitator"
 	"github.com/bondkqml/bond/internal/blocking"
+	"github.com/bondkqml/bond/internal/seam"
 	"github.com/bondkqml/bond/object"
 )
 
@@ -30,8 +31,14 @@ type federation struct {
 	dials singleflight.Group
 
 	mu        sync.Mutex
-	own       *facilitator.Federation // nil until Federate
+	own       patternTable // nil until Federate
 	unreached map[string]time.Time
+}
+
+// A patternTable is the facilitator's side.
+type patternTable interface {
+	Patterns() []string
+	Set(executable string, patterns []string)
 }
 
 // Federate lets the patterns at f see the messages at every facilitator of the cluster, and theirs
@@ -42,7 +49,7 @@ func (c *Cluster) Federate(f *facilitator.Facilitator) error {
 		x.stale.Store(true)
 		blocking.Nudge(c.claims.wake)
 	}
-	own, err := f.Federate(changed, x.reach)
+	own, err := (*seam.Of(f))(changed, x.reach)
 	if errors.Is(err, object.ErrNameTaken) {
 		return errors.New("the facilitator is federated already")
 	} else if err != nil {

@@ -19,16 +19,16 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/bondkqml/bond/internal/seam"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
 
-const (
-	// Name is the facilitator's name, spelled as TRIPS does.
-	Name = "FACILITATOR"
-	// subscribersName stands for an absent :receiver where one has to be given.
-	subscribersName = "facilitator.subscribers"
-)
+// Name is the facilitator's name, spelled as TRIPS does.
+const Name = "FACILITATOR"
+
+// subscribersName stands for an absent :receiver where one has to be given.
+const subscribersName = "facilitator.subscribers"
 
 // Config adjusts a facilitator. The zero value only routes.
 type Config struct {
@@ -54,12 +54,13 @@ type Facilitator struct {
 	config    Config
 	groupKind *object.Kind
 	log       trafficLog
+	federator
 
 	mu            sync.RWMutex
 	clients       map[*object.Link]*client
 	groups        map[string]*group // by folded name
 	subscriptions index
-	federation    *Federation // may be nil
+	federation    *federation // may be nil
 	adverts       []*advert
 	systemStatus  kqml.Value
 	turn          int // of the adverts, for the -one verbs
@@ -81,6 +82,7 @@ func Host(exe *object.Executable, config Config) (*Facilitator, error) {
 		config.Output = io.Discard
 	}
 	f := &Facilitator{exe: exe, config: config, clients: map[*object.Link]*client{}, groups: map[string]*group{}}
+	*seam.Of(f) = f.federate
 	var err error
 	if f.groupKind, err = object.NewKind("group", object.Unlisted(), object.Routes((*group).route)); err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/bondkqml/bond/internal/seam"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -11,18 +12,21 @@ import (
 // inletName takes the messages that other facilitators have matched for subscribers here.
 const inletName = "facilitator.inlet"
 
-// A Federation lets the patterns at each of several facilitators see the messages at all. Package
+// A federation lets the patterns at each of several facilitators see the messages at all. Package
 // cluster has one. Its methods are safe for concurrent use.
-type Federation struct {
+type federation struct {
 	f       *Facilitator
 	changed func()
 	reach   func(executable string) *object.Link
 	others  map[string][]*subscription // by folded executable; guarded by f.mu
 }
 
-// Federate has changed called, under a lock, when [Federation.Patterns] may be different. reach
+// federator is how package cluster reaches [Facilitator.federate].
+type federator = seam.Field[func(changed func(), reach func(executable string) *object.Link) (*federation, error)]
+
+// federate has changed called, under a lock, when [federation.Patterns] may be different. reach
 // returns a link to another executable, or nil; it may wait for a moment.
-func (f *Facilitator) Federate(changed func(), reach func(executable string) *object.Link) (*Federation, error) {
+func (f *Facilitator) federate(changed func(), reach func(executable string) *object.Link) (*federation, error) {
 	kind, err := object.NewKind("facilitator", object.Unlisted(), object.Routes((*Facilitator).routeFromAfar))
 	if err == nil {
 		_, err = f.exe.Add(inletName, kind, f)
@@ -32,12 +36,12 @@ func (f *Facilitator) Federate(changed func(), reach func(executable string) *ob
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.federation = &Federation{f, changed, reach, map[string][]*subscription{}}
+	f.federation = &federation{f, changed, reach, map[string][]*subscription{}}
 	return f.federation, nil
 }
 
 // Patterns returns the different patterns that are subscribed to here, in order.
-func (x *Federation) Patterns() []string {
+func (x *federation) Patterns() []string {
 	x.f.mu.RLock()
 	defer x.f.mu.RUnlock()
 	texts := map[string]bool{}
@@ -52,7 +56,7 @@ func (x *Federation) Patterns() []string {
 }
 
 // Set replaces the patterns of another executable. It leaves out any that cannot be read.
-func (x *Federation) Set(executable string, patterns []string) {
+func (x *federation) Set(executable string, patterns []string) {
 	var now []*subscription
 	for _, text := range patterns {
 		v, _ := kqml.Parse(text)
@@ -75,14 +79,14 @@ func (x *Federation) Set(executable string, patterns []string) {
 }
 
 // announce is called with f.mu held, and on nil without a federation.
-func (x *Federation) announce() {
+func (x *federation) announce() {
 	if x != nil {
 		x.changed()
 	}
 }
 
 // send gives one copy to each of the executables, which may be named more than once.
-func (x *Federation) send(r *object.Request, m kqml.Message, executables []string) (copies int) {
+func (x *federation) send(r *object.Request, m kqml.Message, executables []string) (copies int) {
 	slices.Sort(executables)
 	for _, name := range slices.Compact(executables) {
 		if l := x.reach(name); l != nil && r.Forward(l.Shadow(inletName), m) == nil {

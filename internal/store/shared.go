@@ -40,6 +40,20 @@ type Holder interface {
 	Lost(key string)
 }
 
+// A Handle carries a [Shared] through the public API, without making its methods part of that.
+type Handle struct{ shared Shared }
+
+// Wrap returns a handle on s.
+func Wrap(s Shared) *Handle { return &Handle{s} }
+
+// Unwrap returns what h was made of, or nil for a nil one.
+func Unwrap(h *Handle) Shared {
+	if h == nil {
+		return nil
+	}
+	return h.shared
+}
+
 // OpenShared returns a store that has only the given bucket. Writes are not atomic across keys.
 func OpenShared(s Shared, bucket string) *Store { return start(shared{s, bucket}) }
 

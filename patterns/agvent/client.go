@@ -13,6 +13,7 @@ import (
 
 	"github.com/bondkqml/bond/internal/agventview"
 	"github.com/bondkqml/bond/internal/dispatch"
+	"github.com/bondkqml/bond/internal/seam"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/pubsub"
@@ -93,7 +94,7 @@ func NewClient(exe *object.Executable, config Config) (*Client, error) {
 	}
 	c.markClosed = sync.OnceFunc(func() { close(c.closed) })
 	riding := config.ClientConfig
-	riding.Arrive = c.arrive
+	*seam.Of(&riding) = c.arrive
 	c.Client = pubsub.NewClient(exe, riding)
 	return c, nil
 }
@@ -111,7 +112,7 @@ func Connect(ctx context.Context, exe *object.Executable, url string, config Con
 }
 
 // arrive takes a seat at each server that the client comes to.
-func (c *Client) arrive(ctx context.Context, v pubsub.Visit) error {
+func (c *Client) arrive(ctx context.Context, v dispatch.Visit) error {
 	at := &post{seatName{v.Client}, v.Context, c.exe.Local(agventview.Name), map[string]behavior{}}
 	if v.Link != nil {
 		at.to = v.Link.Shadow(agventview.Name)
@@ -131,10 +132,8 @@ func (c *Client) arrive(ctx context.Context, v pubsub.Visit) error {
 		}
 	}
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.at = at
-	if c.mu.Unlock(); c.config.Arrive != nil {
-		return c.config.Arrive(ctx, v)
-	}
 	return nil
 }
 

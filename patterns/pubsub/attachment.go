@@ -56,7 +56,7 @@ func (c *Client) attach(ctx context.Context, url string) (_ *attachment, err err
 		}
 	}
 	if c.arrive != nil {
-		if err := c.arrive(ctx, Visit{w.Client, link, at.ctx}); err != nil {
+		if err := c.arrive(ctx, dispatch.Visit{Client: w.Client, Link: link, Context: at.ctx}); err != nil {
 			return nil, err
 		}
 	}

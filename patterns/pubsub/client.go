@@ -11,6 +11,7 @@ import (
 	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/internal/dispatch"
 	"github.com/bondkqml/bond/internal/eventwire"
+	"github.com/bondkqml/bond/internal/seam"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -23,7 +24,7 @@ import (
 type Client struct {
 	exe    *object.Executable
 	save   func(Ticket) error
-	arrive func(context.Context, Visit) error
+	arrive dispatch.Rider
 	work   chan struct{} // there is something to send
 
 	mu      sync.Mutex
@@ -49,22 +50,15 @@ type ClientConfig struct {
 	// crash, it gets again what it had not yet finished with.
 	Save func(Ticket) error
 
-	// Arrive, if not nil, is called each time that the client has moved in, by itself
-	// too, before it publishes or takes anything there. An error fails that move.
-	Arrive func(context.Context, Visit) error
+	rider
 }
 
-// A Visit lets a protocol that rides along with a client, as that of agvents does,
-// talk to the executable where the client is.
-type Visit struct {
-	Client  string
-	Link    *object.Link    // the client's own; nil at its executable's dispatcher
-	Context context.Context // ends when the client leaves, or the link breaks
-}
+// rider is set by package agvent.
+type rider = seam.Field[dispatch.Rider]
 
 // NewClient returns a client that has yet to move in.
 func NewClient(exe *object.Executable, config ClientConfig) *Client {
-	c := &Client{exe: exe, save: config.Save, arrive: config.Arrive, ticket: config.Ticket, work: make(chan struct{}, 1)}
+	c := &Client{exe: exe, save: config.Save, arrive: *seam.Of(&config), ticket: config.Ticket, work: make(chan struct{}, 1)}
 	c.finished = c.ticket.Received
 	return c
 }

@@ -38,8 +38,8 @@ type Config struct {
 	Dir string
 
 	// Shared, if not nil, holds the data in place of Dir, where other executables can take the
-	// objects over. Package cluster has one.
-	Shared store.Shared
+	// objects over. It comes from cluster.Cluster.Checkpoints.
+	Shared *store.Handle
 
 	// Kinds are those whose objects the store can hold. [Record] is always one.
 	Kinds []Kind
@@ -78,7 +78,7 @@ func Open(exe *object.Executable, config Config) (*Store, error) {
 	if config.Active < 0 || config.MaxBytes < 0 {
 		return nil, errors.New("a limit cannot be negative")
 	}
-	s := &Store{exe: exe, onDisk: config.Dir != "" || config.Shared != nil, shared: config.Shared, deleting: map[string]int{}}
+	s := &Store{exe: exe, onDisk: config.Dir != "" || config.Shared != nil, shared: store.Unwrap(config.Shared), deleting: map[string]int{}}
 	s.active.init(cmp.Or(config.Active, 10_000))
 	err := s.defineKinds(config)
 	if err != nil {

@@ -22,7 +22,7 @@ const (
 	firstPause, longestPause = 10 * time.Millisecond, 500 * time.Millisecond
 )
 
-var errCancelled = errors.New("the contract was cancelled")
+var errCanceled = errors.New("the contract was cancelled")
 
 type contract struct {
 	graph
@@ -103,7 +103,7 @@ func (c *contract) perform(ctx context.Context, t *task) error {
 	switch {
 	case err == nil:
 	case ctx.Err() != nil:
-		c.report(t, TaskStatus{State: Cancelled, Provider: by})
+		c.report(t, TaskStatus{State: Canceled, Provider: by})
 	default:
 		c.report(t, TaskStatus{State: Failed, Provider: by, Reason: brief(err)})
 		c.stop(fmt.Errorf("the task %s failed: %w", t.Name, err))
@@ -210,8 +210,8 @@ func (c *contract) complete(t *task, done completion) {
 // end is called once no task is being worked on, so their statuses are only read.
 func (c *contract) end(cause error) {
 	s, final := c.scheduler, ending{State: Done, At: time.Now()}
-	if errors.Is(cause, errCancelled) {
-		final.State = Cancelled
+	if errors.Is(cause, errCanceled) {
+		final.State = Canceled
 	} else if cause != nil {
 		final.State, final.Reason = Failed, brief(cause)
 	}
@@ -233,7 +233,7 @@ func (c *contract) end(cause error) {
 func (c *contract) conclude(final ending) {
 	for _, t := range c.tasks {
 		if t.status.State != Done {
-			t.status = TaskStatus{Task: t.Name, State: Cancelled}
+			t.status = TaskStatus{Task: t.Name, State: Canceled}
 		}
 	}
 	for _, failure := range final.Failures {

@@ -65,7 +65,7 @@ func (f *follower) run(ctx context.Context, scheduler *object.Shadow) error {
 func (f *follower) catchUp(s Status) bool {
 	f.serial = s.Serial
 	for _, t := range s.Tasks {
-		neverBegun := t.State == Pending || t.State == Cancelled && f.told[t.Task].State == ""
+		neverBegun := t.State == Pending || t.State == Canceled && f.told[t.Task].State == ""
 		if !neverBegun && f.told[t.Task] != t && !f.tell(Progress{s.Ref, t, s.Done, s.Total, s.Serial}) {
 			return false
 		}

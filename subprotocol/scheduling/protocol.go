@@ -89,12 +89,12 @@ type TaskRef struct {
 
 // The states of a task. A contract is Running from the start, and then one of the last three.
 const (
-	Pending   kqml.Symbol = "pending" // its turn has not come
-	Waiting   kqml.Symbol = "waiting" // for a provider
-	Running   kqml.Symbol = "running"
-	Done      kqml.Symbol = "done"
-	Failed    kqml.Symbol = "failed"
-	Cancelled kqml.Symbol = "cancelled"
+	Pending  kqml.Symbol = "pending" // its turn has not come
+	Waiting  kqml.Symbol = "waiting" // for a provider
+	Running  kqml.Symbol = "running"
+	Done     kqml.Symbol = "done"
+	Failed   kqml.Symbol = "failed"
+	Canceled kqml.Symbol = "cancelled"
 )
 
 // A Status says how a contract stands.

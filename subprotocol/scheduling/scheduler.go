@@ -141,7 +141,7 @@ func (s *scheduler) cancel(_ context.Context, ref Ref, reply object.Reply[Status
 	if err != nil {
 		return err
 	}
-	c.stop(errCancelled)
+	c.stop(errCanceled)
 	wanted, err := reply.Keep()
 	if err == nil {
 		background.AnswerAfter(wanted, c.ended, reply, func() (status Status, err error) {

@@ -130,7 +130,7 @@ func TestAContractEndsEarly(t *testing.T) {
 				w.hire("ann", worker{cost: 1})
 				ref := w.submit(`:deadline "10m" :tasks ((:name a ANY :do ` + c.first + `) (:name b ANY :do (work :tag b :for "1h")) (:name c ANY :do (work :with $a.lost)))`)
 				if time.Sleep(time.Second); name == "cancel" {
-					is.Equal(w, is.Must(scheduling.Cancel.Call(w.Context(), w.scheduler, ref)).State, scheduling.Cancelled)
+					is.Equal(w, is.Must(scheduling.Cancel.Call(w.Context(), w.scheduler, ref)).State, scheduling.Canceled)
 				}
 				is.Equal(w, w.follow(ref)[""], c.news)
 				time.Sleep(time.Second)

@@ -1,0 +1,21 @@
+package seam_test
+
+import (
+	"fmt"
+
+	"github.com/bondkqml/bond/internal/seam"
+)
+
+type greeting = seam.Field[string]
+
+type Config struct {
+	Name string
+	greeting
+}
+
+func ExampleOf() {
+	config := Config{Name: "ann"}
+	*seam.Of(&config) = "hello"
+	fmt.Println(*seam.Of(&config), config.Name)
+	// Output: hello ann
+}
