@@ -1,0 +1,124 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/bondkqml/bond/patterns/pubsub"
+)
+
+const publishers, subscribers = 6, 6
+
+// events counts what became of numbered events, whose clients move among the dispatchers.
+type events struct {
+	acknowledged, delivered, moves atomic.Int64
+	lost, disordered               atomic.Int64
+}
+
+type tick struct{ Publisher, Number int64 }
+
+// A tally is how many ticks of each publisher have been seen.
+type tally [publishers]atomic.Int64
+
+func (e *events) run(ctx context.Context, s *site) {
+	exe := s.startClient()
+	defer exe.Close()
+	var clients []*pubsub.Client
+	var busy, listening sync.WaitGroup
+	join := func() *pubsub.Client {
+		c := must(pubsub.Connect(background, exe, s.place(len(clients)).url))
+		clients = append(clients, c)
+		return c
+	}
+	listen, enough := context.WithCancel(background)
+	var sent tally
+	var seen [subscribers]tally
+	for i := range seen {
+		c := join()
+		check(c.Subscribe(background, "(tick . *)"))
+		listening.Go(func() { e.receive(listen, c, &seen[i]) })
+	}
+	for i := range sent {
+		c := join()
+		busy.Go(func() { e.publish(ctx, c, int64(i), &sent[i]) })
+	}
+	for _, c := range clients {
+		busy.Go(func() { e.roam(ctx, c, s) })
+	}
+	busy.Wait()
+	missing := func() (n int64) {
+		for i := range subscribers * publishers {
+			n += max(0, sent[i%publishers].Load()-seen[i/publishers][i%publishers].Load())
+		}
+		return n
+	}
+	eventually(2*time.Minute, func() bool { return missing() == 0 })
+	e.lost.Add(missing())
+	enough()
+	listening.Wait()
+	for _, c := range clients {
+		check(c.Close(background))
+	}
+}
+
+func (e *events) publish(ctx context.Context, c *pubsub.Client, publisher int64, sent *atomic.Int64) {
+	for pause(ctx, 50*time.Millisecond) {
+		patient, cancel := context.WithTimeout(background, 3*time.Minute) // the client keeps trying
+		err := c.Publish(patient, tick{publisher, sent.Load()})
+		if cancel(); err != nil {
+			fatalf("publishing: %v", err)
+		}
+		sent.Add(1)
+		e.acknowledged.Add(1)
+	}
+}
+
+func (e *events) receive(ctx context.Context, c *pubsub.Client, seen *tally) {
+	for {
+		event, err := c.Next(ctx)
+		if gap, ok := errors.AsType[*pubsub.Gap](err); ok {
+			log.Printf("a gap of %d events", gap.Count) // the next number counts them
+			continue
+		} else if ctx.Err() != nil {
+			return
+		}
+		var t tick
+		check(errors.Join(err, event.Decode(&t)))
+		if due := seen[t.Publisher].Load(); t.Number < due {
+			e.disordered.Add(1)
+		} else {
+			e.lost.Add(t.Number - due)
+			e.delivered.Add(1)
+			seen[t.Publisher].Store(t.Number + 1)
+		}
+	}
+}
+
+// roam leaves the client moved in.
+func (e *events) roam(ctx context.Context, c *pubsub.Client, s *site) {
+	for pause(ctx, rand.N(20*time.Second)) {
+		var err error
+		if !eventually(3*time.Minute, func() bool {
+			err = c.MoveIn(background, s.place(rand.N(len(s.places))).url)
+			return err == nil
+		}) {
+			fatalf("moving a client: %v", err)
+		}
+		e.moves.Add(1)
+	}
+}
+
+func (e *events) report() {
+	acknowledged, lost, disordered := e.acknowledged.Load(), e.lost.Load(), e.disordered.Load()
+	printRow("An acknowledged event comes once, in order",
+		fmt.Sprintf("%s events, %s deliveries and %d moves; %d lost, %d repeated or late", grouped(acknowledged), grouped(e.delivered.Load()), e.moves.Load(), lost, disordered),
+		verdict(acknowledged > 0 && lost+disordered == 0))
+}

@@ -1,0 +1,144 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	_ "modernc.org/sqlite"
+
+	"github.com/bondkqml/bond"
+	"github.com/bondkqml/bond/directory"
+	"github.com/bondkqml/bond/internal/demo"
+	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns/pubsub"
+	"github.com/bondkqml/bond/subprotocol/checkpoint"
+	"github.com/bondkqml/bond/subprotocol/database"
+)
+
+// serverSpec describes what bondexec serve --demo --dispatcher would run, with a
+// database, a gauge, and durable ledgers. All limits are the defaults.
+type serverSpec struct {
+	Name, URL, Dir string
+	Directory      string // a URL, or "central"
+	Neighbors      []string
+	Ledgers        int
+}
+
+// A server is the parent's handle on one.
+type server struct {
+	*process
+	serverSpec
+}
+
+// startServer gives each server an address of its own, so that no other socket
+// takes its port while it is down.
+func startServer(number int, s serverSpec) *server {
+	s.URL = fmt.Sprintf("tcp://127.0.62.%d:0", number+1)
+	started := &server{serverSpec: s}
+	started.start()
+	return started
+}
+
+func (s *server) start() { s.process, s.URL = startProcess("server", s.serverSpec) }
+
+func (s *server) address() string { return strings.TrimPrefix(s.URL, "tcp://") }
+
+func ledgerName(server string, i int) string { return server + "-ledger-" + strconv.Itoa(i) }
+
+func serve() {
+	s := enterRole[serverSpec]()
+	config := bond.Config{
+		Config:     object.Config{Name: s.Name, Listen: []string{s.URL}},
+		Directory:  directory.Config{URL: s.Directory},
+		Store:      checkpoint.Config{Dir: s.Dir, Kinds: []checkpoint.Kind{checkpoint.Of[ledger]{Kind: ledgerKind, Durable: true}}},
+		Dispatcher: &pubsub.Config{Neighbors: s.Neighbors},
+		Databases:  []database.Config{{Name: s.Name + "-db"}},
+		Setup: func(server *bond.Server) error {
+			must(server.Add("gauge", gaugeKind, &gauge{}))
+			return demo.Host(server.Executable)
+		},
+	}
+	if s.Directory == "central" {
+		config.Directory = directory.Config{Central: true}
+	}
+	for i := range s.Ledgers {
+		config.Objects = append(config.Objects, bond.Object{Name: ledgerName(s.Name, i), Kind: "ledger"})
+	}
+	server := must(bond.Start(config))
+	fmt.Println(server.URLs()[0])
+	awaitLeash()
+	check(server.Close())
+}
+
+var (
+	keeping    = object.NewSubprotocol("keeping")
+	enter      = object.Achieve[struct{}, int64](keeping, "enter")
+	ledgerKind = must(object.NewKind("ledger", object.Handle(enter, (*ledger).enter)))
+)
+
+type ledger struct {
+	Entries int64 `kqml:"entries"`
+}
+
+func (l *ledger) enter(context.Context, struct{}) (int64, error) {
+	l.Entries++
+	return l.Entries, nil
+}
+
+var (
+	gauging    = object.NewSubprotocol("gauging")
+	readLevel  = object.Ask[struct{}, level](gauging, "level")
+	readCPU    = object.Ask[struct{}, time.Duration](gauging, "cpu")
+	addLedgers = object.Achieve[struct{ N int }, struct{}](gauging, "add-ledgers")
+	gaugeKind  = must(object.NewKind("gauge", object.Unlisted(),
+		object.HandleFunc(readLevel, func(context.Context, struct{}) (level, error) { return ownLevel(), nil }),
+		object.HandleFunc(readCPU, ownCPU), object.Handle(addLedgers, (*gauge).addLedgers)))
+)
+
+// A gauge is how a server is measured from within.
+type gauge struct{ added int }
+
+// A level is what a process holds once its garbage is collected.
+type level struct {
+	Heap                    int64
+	Goroutines, Descriptors int
+}
+
+func ownLevel() level {
+	runtime.GC() // the second collection empties the pools
+	debug.FreeOSMemory()
+	var m runtime.MemStats
+	runtime.ReadMemStats(&m)
+	return level{Heap: int64(m.HeapAlloc), Goroutines: runtime.NumGoroutine(), Descriptors: len(must(os.ReadDir("/proc/self/fd")))}
+}
+
+func ownCPU(context.Context, struct{}) (time.Duration, error) {
+	var used syscall.Rusage
+	err := syscall.Getrusage(syscall.RUSAGE_SELF, &used)
+	return time.Duration(used.Utime.Nano() + used.Stime.Nano()), err
+}
+
+// addLedgers adds some that are not stored.
+func (g *gauge) addLedgers(ctx context.Context, a struct{ N int }) (_ struct{}, err error) {
+	for end := g.added + a.N; g.added < end && err == nil; g.added++ {
+		_, err = object.Self(ctx).Executable().Add(ledgerName("added", g.added), ledgerKind, &ledger{})
+	}
+	return struct{}{}, err
+}
+
+// ask puts one question to the gauge, on a link that is gone afterwards.
+func ask[R any](s *server, question object.Operation[struct{}, R]) (R, error) {
+	exe := must(object.Start(object.Config{}))
+	defer exe.Close()
+	c := must(exe.Maintain(s.URL, nil))
+	return question.Call(background, c.Shadow("gauge"), struct{}{})
+}
