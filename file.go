@@ -57,7 +57,7 @@ type file struct {
 	Limits    struct {
 		MessageSize                                         int `toml:"message-size"`
 		Nesting, Links, Subscriptions, Slots, Queue, Memory int
-		Wait, Stall, Heartbeat, Drain                       duration
+		Wait, Stall, Unfinished, Heartbeat, Drain           duration
 		ActiveObjects                                       int `toml:"active-objects"`
 		DataSize                                            int `toml:"data-size"`
 	}
@@ -147,7 +147,7 @@ func (f *file) readLimits(c *Config) {
 		*limit = cmp.Or(value, *limit)
 	}
 	for limit, value := range map[*time.Duration]duration{
-		&l.Wait: given.Wait, &l.Stall: given.Stall, &l.Heartbeat: given.Heartbeat, &l.Drain: given.Drain,
+		&l.Wait: given.Wait, &l.Stall: given.Stall, &l.Unfinished: given.Unfinished, &l.Heartbeat: given.Heartbeat, &l.Drain: given.Drain,
 		&a.Time: agvents.Time, &a.Dialogue: agvents.Dialogue, &a.Journey: agvents.Journey,
 	} {
 		*limit = cmp.Or(value.Duration, *limit)

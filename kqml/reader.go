@@ -87,6 +87,10 @@ func (r *Reader) Read() (Message, error) {
 	}
 }
 
+// Unfinished reports whether the bytes read so far end within a message, or
+// within text that is being skipped.
+func (r *Reader) Unfinished() bool { return r.state != betweenMessages }
+
 // next works through the buffered bytes. It returns zeros when it needs more.
 func (r *Reader) next() (Message, error) {
 	for r.start < r.end {

@@ -141,4 +141,11 @@ func (l *Link) Close() {
 	})
 }
 
+// dismissFor tells the other end why the link is closed.
+func (l *Link) dismissFor(reason *Error) {
+	l.force([]byte(reason.Message().String() + "\n"))
+	l.breakOff(reason)
+	l.Close()
+}
+
 var errClosedHere = ErrClosed.errorf("this end closed it")

@@ -5,14 +5,18 @@ import (
 	"errors"
 	"time"
 
+	"github.com/bondkqml/bond/internal/seam"
 	"github.com/bondkqml/bond/internal/transport"
 )
 
 // This file is what changes for an executable in a cluster: its links may be carried, and its
 // names are only lent to it.
 
-// Carry is for package cluster. It has c dial the nats:// addresses, and Close close it.
-func (e *Executable) Carry(c transport.Carrier) (transport.Tenant, error) {
+// carrying is how package cluster reaches carry.
+type carrying = seam.Field[transport.Carry]
+
+// carry has c dial the nats:// addresses, and Close close it.
+func (e *Executable) carry(c transport.Carrier) (transport.Tenant, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	switch {

@@ -80,15 +80,16 @@ type Limits struct {
 	Queue         int // bytes queued for one link, object or slot: 32 MiB
 	Memory        int // bytes in all buffers and queues together: 512 MiB
 
-	Wait      time.Duration // a wait whose context has no deadline: 30 s
-	Stall     time.Duration // a full link may take no bytes for this long: 10 s
-	Heartbeat time.Duration // between Bond peers; five missed close the link: 2 s
-	Drain     time.Duration // Close lets accepted work finish for this long: 5 s
+	Wait       time.Duration // a wait whose context has no deadline: 30 s
+	Stall      time.Duration // a full link may take no bytes for this long: 10 s
+	Unfinished time.Duration // a message may come no nearer its end, by 16 KiB, for this long: 1 min
+	Heartbeat  time.Duration // between Bond peers; five missed close the link: 2 s
+	Drain      time.Duration // Close lets accepted work finish for this long: 5 s
 }
 
 func (l Limits) withDefaults() (Limits, error) {
 	if min(l.MessageSize, l.Nesting, l.Links, l.Subscriptions, l.Slots, l.Queue, l.Memory) < 0 ||
-		min(l.Wait, l.Stall, l.Heartbeat, l.Drain) < 0 {
+		min(l.Wait, l.Stall, l.Unfinished, l.Heartbeat, l.Drain) < 0 {
 		return l, errors.New("a limit cannot be negative")
 	}
 	return Limits{
@@ -101,6 +102,7 @@ func (l Limits) withDefaults() (Limits, error) {
 		Memory:        cmp.Or(l.Memory, 512<<20),
 		Wait:          cmp.Or(l.Wait, 30*time.Second),
 		Stall:         cmp.Or(l.Stall, 10*time.Second),
+		Unfinished:    cmp.Or(l.Unfinished, time.Minute),
 		Heartbeat:     cmp.Or(l.Heartbeat, 2*time.Second),
 		Drain:         cmp.Or(l.Drain, 5*time.Second),
 	}, nil

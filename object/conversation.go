@@ -33,6 +33,9 @@ type linkConversations struct {
 	count   int
 }
 
+// assuredConversations is how many small ones a link may hold even when the budget is spent.
+const assuredConversations = 8
+
 // Keep holds the request open for any number of replies, as a subscription or a
 // stream needs, and counts it toward [Limits].Subscriptions. The context ends
 // when the asker sends discard or goes away, when the object is removed, or
@@ -95,6 +98,8 @@ func (t *conversations) begin(r *Request, onEnd func()) error {
 		return r.link.brokenError()
 	case r.link != nil && held != nil && held.count >= limit:
 		return ErrLimit.errorf("too many subscriptions: the limit for one link is %d", limit)
+	case (held == nil || held.count < assuredConversations) && c.size() <= allowance/assuredConversations:
+		o.exe.memory.force(c.size())
 	case !o.exe.memory.reserve(c.size()):
 		return o.exe.memory.refusal()
 	}

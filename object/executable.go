@@ -11,12 +11,14 @@ import (
 	"time"
 
 	"github.com/bondkqml/bond/internal/observe"
+	"github.com/bondkqml/bond/internal/seam"
 	"github.com/bondkqml/bond/internal/transport"
 )
 
 // An Executable is one Bond runtime: its objects, its links and the goroutine
 // that dispatches their messages. Its methods are safe for concurrent use.
 type Executable struct {
+	carrying
 	name    string
 	limits  Limits
 	log     *slog.Logger
@@ -99,6 +101,7 @@ func Start(config Config) (*Executable, error) {
 	e.scheduler.init(e)
 	e.waiting.init(e)
 	e.errands.exe = e
+	*seam.Of(e) = e.carry
 	if err := e.open(config); err != nil {
 		_ = e.Close() // err says more
 		return nil, err

@@ -24,9 +24,9 @@ type Guard interface {
 // A Channel is a connection that is about to become a link.
 type Channel struct {
 	// Conn is nil for a stream given to [Executable.Attach].
-	Conn    io.ReadWriter
-	Dialled bool
-	TLS     bool
+	Conn   io.ReadWriter
+	Dialed bool
+	TLS    bool
 
 	// Binding is a secret of this one TLS connection. It is nil unless the other
 	// end has a guard too, which is now waiting to talk.
@@ -86,7 +86,7 @@ func (e *Executable) challenge(ctx context.Context, conn transport.Opened, addre
 	}
 	defer context.AfterFunc(ctx, giveUp)()
 	defer time.AfterFunc(admissionPatience, giveUp).Stop()
-	channel := Channel{Conn: conn.Conn, Dialled: dialled, TLS: address.IsSecure(), Binding: conn.Binding, Name: address.Name, Close: p.end}
+	channel := Channel{Conn: conn.Conn, Dialed: dialled, TLS: address.IsSecure(), Binding: conn.Binding, Name: address.Name, Close: p.end}
 	if p.principal, err = e.guard.Admit(p.ctx, channel); p.ctx.Err() != nil {
 		err = context.Cause(p.ctx)
 	}

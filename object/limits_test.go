@@ -12,6 +12,7 @@ import (
 
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/object/objecttest"
 )
 
 const getValue = "(ask-one :receiver counter :reply-with g :content (get value))"
@@ -143,6 +144,39 @@ func TestMemoryIsSharedAndGivenBack(t *testing.T) {
 		}
 		synctest.Wait()
 		equal(t, status(w.alpha).Buffered, before)
+	})
+}
+
+func TestSmallMessagesPassWhenMemoryIsSpent(t *testing.T) {
+	inWorld(t, object.Limits{Memory: 1}, func(t *testing.T, w *world) {
+		ann := w.Dial("ann", w.alpha.URLs()[0])
+		ann.Send(`(ask-one :receiver counter :content (get value) :padding "` + strings.Repeat("x", 15<<10) + `")`)
+		check(t, object.ErrorOf(ann.Receive()))
+		ann.Send("(subscribe :receiver counter :reply-with s :content (passed))")
+		check(t, object.ErrorOf(ann.Receive()))
+	})
+}
+
+func TestUnfinishedMessage(t *testing.T) {
+	inWorld(t, object.Limits{}, func(t *testing.T, w *world) {
+		dial := func(name string) *objecttest.Agent { return w.Dial(name, w.alpha.URLs()[0]) }
+		idle, steady, dripping := dial("idle"), dial("steady"), dial("dripping")
+		write := func(to io.Writer, text string) { must(io.WriteString(to, text)) }
+		const head = `(ask-one :receiver counter :content (get value) :padding "`
+		write(steady, head)
+		write(dripping, head)
+		for second := 1; second < 60; second++ {
+			time.Sleep(time.Second)
+			write(dripping, "x")
+		}
+		write(steady, strings.Repeat("x", 16<<10))
+		within(t, time.Second, func() { fails(t, object.ErrorOf(dripping.Receive()), object.ErrLimit, "unfinished", "1m0s") })
+		time.Sleep(50 * time.Second)
+		equal(t, status(w.alpha).Links, 3) // with beta's
+
+		write(steady, `")`)
+		idle.Send(getValue)
+		equal(t, steady.Receive().Verb()+idle.Receive().Verb(), "telltell")
 	})
 }
 

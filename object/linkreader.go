@@ -3,23 +3,13 @@ package object
 import (
 	"errors"
 	"io"
-	"time"
 
-	"github.com/bondkqml/bond/internal/blocking"
 	"github.com/bondkqml/bond/internal/observe"
 	"github.com/bondkqml/bond/internal/transport"
 	"github.com/bondkqml/bond/kqml"
 )
 
-const (
-	// A reader that is more than paceBytes ahead of the handlers waits for them,
-	// so that a burst is slowed down rather than refused. It stops waiting when
-	// they make little progress in pacePatience: a slow object must not hold up
-	// the link's other messages, so its queue fills and then it is busy.
-	paceBytes    = 256 << 10
-	pacePatience = 10 * time.Millisecond
-	batchJobs    = 128
-)
+const batchJobs = 128
 
 // A linkReader is the state of the goroutine that reads a link.
 type linkReader struct {
@@ -27,6 +17,7 @@ type linkReader struct {
 	in        io.Reader
 	messages  *kqml.Reader
 	buffered  int // what the kqml.Reader has from the budget
+	trickle   trickle
 	started   bool
 	streaming bool // more bytes are probably waiting, so handlers had better run beside the reader
 
@@ -45,7 +36,9 @@ func newLinkReader(l *Link) *linkReader {
 	r.messages = kqml.NewReader(r)
 	r.messages.MaxSize, r.messages.MaxDepth = l.exe.limits.MessageSize, l.exe.limits.Nesting
 	r.messages.Reserve = func(n int) error {
-		if !l.exe.memory.reserve(n) {
+		if r.buffered+n <= allowance {
+			l.exe.memory.force(n)
+		} else if !l.exe.memory.reserve(n) {
 			return l.exe.memory.refusal()
 		}
 		r.buffered += n
@@ -86,7 +79,7 @@ var errLull = errors.New("the messages in hand are used up")
 func (r *linkReader) Read(p []byte) (int, error) {
 	if r.uncounted > 0 {
 		r.messagesIn.Add(r.uncounted)
-		r.uncounted = 0
+		r.uncounted, r.trickle.arrived, r.trickle.waited = 0, 0, 0
 	}
 	if len(r.batch) > 0 && !r.streaming {
 		return 0, errLull
@@ -102,7 +95,7 @@ func (r *linkReader) Read(p []byte) (int, error) {
 	}
 	r.peer.reads.Add(1)
 	defer r.peer.reads.Add(1)
-	n, err := r.in.Read(p)
+	n, err := r.readBytes(p)
 	r.bytesIn.Add(int64(n))
 	if r.streaming = n == len(p); !r.streaming {
 		r.spare = nil
@@ -187,36 +180,6 @@ func (r *linkReader) takeBatch() (jobs []*job, backlog int) {
 	jobs, backlog = r.batch, int(r.backlog.Add(int64(r.batchBytes)))-r.batchBytes
 	r.batch, r.unpaced, r.batchBytes = r.batch[:0], r.unpaced+r.batchBytes, 0
 	return jobs, backlog
-}
-
-func (l *Link) paceMark() int { return min(paceBytes, l.exe.limits.Queue/4) }
-
-func (r *linkReader) pace() {
-	mark := int64(r.paceMark())
-	if int64(r.unpaced) < mark/2 {
-		return
-	}
-	r.unpaced = 0
-	for before := r.backlog.Load(); before > mark; {
-		select {
-		case <-r.caughtUp:
-			before = r.backlog.Load()
-		case <-time.After(pacePatience):
-			now := r.backlog.Load()
-			if before-now < mark/16 {
-				return
-			}
-			before = now
-		}
-	}
-}
-
-// handled notes that one of the link's requests has left its object's queue.
-func (l *Link) handled(size int) {
-	left := int(l.backlog.Add(int64(-size)))
-	if low := l.paceMark() / 2; left < low && left+size >= low || left == 0 && l.broken.Load() {
-		blocking.Nudge(l.caughtUp)
-	}
 }
 
 // malformed answers text that is not a message. If it was meant as a reply, its

@@ -67,9 +67,7 @@ func (l *Link) peerTalk(m kqml.Message, first bool) bool {
 	}
 	if refusal := l.checkPeerName(name); refusal != nil {
 		l.exe.warn("a link was refused", "link", l.address, "cause", refusal)
-		l.force([]byte(refusal.Message().String() + "\n"))
-		l.breakOff(refusal)
-		l.Close()
+		l.dismissFor(refusal)
 		return true
 	}
 	if !l.dialled {

@@ -12,9 +12,13 @@ var (
 	findObject     = Ask[findArgs, kqml.Symbol](localDirectory, "find", Doc("Answers with NAME@EXECUTABLE, or with sorry."))
 
 	monitoring = NewSubprotocol("monitoring", Doc("What the executable is doing. Subscribe to (trace) or (events) for more."))
-	// AskStatus asks an executable's resident, such as resident@alpha, how the
-	// executable is doing.
-	AskStatus      = Ask[struct{}, Status](monitoring, "status", Doc("Gives its counters and rates."))
+)
+
+// AskStatus asks an executable's resident, such as resident@alpha, how the
+// executable is doing.
+var AskStatus = Ask[struct{}, Status](monitoring, "status", Doc("Gives its counters and rates."))
+
+var (
 	askObjects     = Ask[observe.ObjectQuery, observe.Page[observe.Object]](monitoring, "objects", Doc("Lists a page of its objects."))
 	askInspection  = Ask[observe.ObjectName, observe.Inspection](monitoring, "inspect", Doc("Gives one object's properties."))
 	askLinks       = Ask[observe.Range, observe.Page[observe.Link]](monitoring, "links", Doc("Lists a page of its links."))

@@ -34,7 +34,8 @@ func (e *events) run(ctx context.Context, s *site) {
 	var clients []*pubsub.Client
 	var busy, listening sync.WaitGroup
 	join := func() *pubsub.Client {
-		c := must(pubsub.Connect(background, exe, s.place(len(clients)).url))
+		c := pubsub.NewClient(exe, pubsub.ClientConfig{})
+		e.move(c, s)
 		clients = append(clients, c)
 		return c
 	}
@@ -43,7 +44,7 @@ func (e *events) run(ctx context.Context, s *site) {
 	var seen [subscribers]tally
 	for i := range seen {
 		c := join()
-		check(c.Subscribe(background, "(tick . *)"))
+		insist(func() error { return c.Subscribe(background, "(tick . *)") })
 		listening.Go(func() { e.receive(listen, c, &seen[i]) })
 	}
 	for i := range sent {
@@ -51,7 +52,11 @@ func (e *events) run(ctx context.Context, s *site) {
 		busy.Go(func() { e.publish(ctx, c, int64(i), &sent[i]) })
 	}
 	for _, c := range clients {
-		busy.Go(func() { e.roam(ctx, c, s) })
+		busy.Go(func() {
+			for pause(ctx, rand.N(20*time.Second)) {
+				e.move(c, s)
+			}
+		})
 	}
 	busy.Wait()
 	missing := func() (n int64) {
@@ -65,7 +70,7 @@ func (e *events) run(ctx context.Context, s *site) {
 	enough()
 	listening.Wait()
 	for _, c := range clients {
-		check(c.Close(background))
+		_ = c.Close(background) // its dispatcher may be starting; then the client expires
 	}
 }
 
@@ -102,18 +107,19 @@ func (e *events) receive(ctx context.Context, c *pubsub.Client, seen *tally) {
 	}
 }
 
-// roam leaves the client moved in.
-func (e *events) roam(ctx context.Context, c *pubsub.Client, s *site) {
-	for pause(ctx, rand.N(20*time.Second)) {
-		var err error
-		if !eventually(3*time.Minute, func() bool {
-			err = c.MoveIn(background, s.place(rand.N(len(s.places))).url)
-			return err == nil
-		}) {
-			fatalf("moving a client: %v", err)
-		}
-		e.moves.Add(1)
-	}
+func (e *events) move(c *pubsub.Client, s *site) {
+	insist(func() error { return c.MoveIn(background, s.place(rand.N(len(s.places))).url) })
+	e.moves.Add(1)
+}
+
+// insist outlasts any one fault.
+func insist(try func() error) {
+	var err error
+	eventually(3*time.Minute, func() bool {
+		err = try()
+		return err == nil
+	})
+	check(err)
 }
 
 func (e *events) report() {

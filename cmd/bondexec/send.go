@@ -85,7 +85,7 @@ func dialBare(ctx context.Context, c *cli.Context, address transport.Address) (t
 	}
 	hangUp := func() { _ = conn.Close() }
 	defer time.AfterFunc(c.Duration("timeout"), hangUp).Stop()
-	channel := object.Channel{Conn: conn, Dialled: true, TLS: true, Binding: conn.Binding, Name: address.Name, Close: func(error) { hangUp() }}
+	channel := object.Channel{Conn: conn, Dialed: true, TLS: true, Binding: conn.Binding, Name: address.Name, Close: func(error) { hangUp() }}
 	if _, err := config.Guard.Admit(ctx, channel); err != nil {
 		hangUp()
 		return nil, fmt.Errorf("cannot connect to %s: %w", address, err)

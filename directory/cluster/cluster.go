@@ -59,7 +59,7 @@ func Join(ctx context.Context, exe *object.Executable, config Config) (*Cluster,
 		return nil, err
 	}
 	c := newCluster(conn, exe, config)
-	if c.tenant, err = exe.Carry(carrier{c}); err != nil {
+	if c.tenant, err = (*seam.Of(exe))(carrier{c}); err != nil {
 		conn.close()
 		return nil, err
 	}

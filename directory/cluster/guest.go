@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/bondkqml/bond/internal/seam"
 	"github.com/bondkqml/bond/internal/transport"
 	"github.com/bondkqml/bond/object"
 )
@@ -18,7 +19,7 @@ func Connect(exe *object.Executable, config Config) error {
 	if err != nil {
 		return err
 	}
-	if _, err = exe.Carry(guest{c}); err != nil {
+	if _, err = (*seam.Of(exe))(guest{c}); err != nil {
 		c.close()
 	}
 	return err

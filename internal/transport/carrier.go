@@ -20,6 +20,9 @@ type Carrier interface {
 	Close()
 }
 
+// A Carry gives an executable its carrier.
+type Carry func(Carrier) (Tenant, error)
+
 // A Carried connection is one that a [Carrier] has made. It needs no heartbeats.
 type Carried interface {
 	Conn

@@ -69,7 +69,7 @@ func (t *Trust) dialAuthority(ctx context.Context, as *Key) (transport.Conn, err
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	h := handshake{trust: t, own: as, channel: object.Channel{Conn: conn, Dialled: true, TLS: true, Binding: conn.Binding, Name: keys.Authority}}
+	h := handshake{trust: t, own: as, channel: object.Channel{Conn: conn, Dialed: true, TLS: true, Binding: conn.Binding, Name: keys.Authority}}
 	if conn.Binding == nil {
 		err = errors.New("the server there does not have trust on")
 	} else {

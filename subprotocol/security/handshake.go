@@ -42,7 +42,7 @@ type step struct {
 const authenticate = "authenticate"
 
 func (h *handshake) run(ctx context.Context) error {
-	if h.channel.Dialled {
+	if h.channel.Dialed {
 		return h.asDialler(ctx)
 	}
 	return h.asListener(ctx)
@@ -104,14 +104,14 @@ func (h *handshake) prove(theirs step) (keys.Bytes, error) {
 	} else if h.name() == "" {
 		return nil, nil
 	}
-	p := keys.Proof{Prover: h.name(), Verifier: theirs.Name, Dialled: h.channel.Dialled, Challenge: theirs.Challenge, Binding: h.channel.Binding}
+	p := keys.Proof{Prover: h.name(), Verifier: theirs.Name, Dialled: h.channel.Dialed, Challenge: theirs.Challenge, Binding: h.channel.Binding}
 	return p.Statement().Sign(h.own.file.Private()), nil
 }
 
 // check learns whether the other end is who it claims to be.
 func (h *handshake) check(ctx context.Context, claimed string, challenge, signature keys.Bytes) (err error) {
 	t := h.trust
-	p := keys.Proof{Prover: claimed, Verifier: h.name(), Dialled: !h.channel.Dialled, Challenge: challenge, Binding: h.channel.Binding, Signature: signature}
+	p := keys.Proof{Prover: claimed, Verifier: h.name(), Dialled: !h.channel.Dialed, Challenge: challenge, Binding: h.channel.Binding, Signature: signature}
 	switch claimed {
 	case "":
 		h.other, err = t.withoutProof(h.channel)

@@ -137,7 +137,7 @@ func (r *realm) wire(url string) *wire {
 // wireAs is wire for someone who has authenticated properly.
 func (r *realm) wireAs(name, url string) *wire {
 	w := r.wire(url)
-	is.Must(r.trust(r.key(name)).Admit(r.Context(), object.Channel{Conn: w.Conn, Dialled: true, TLS: true, Binding: w.Binding, Close: func(error) {}}))
+	is.Must(r.trust(r.key(name)).Admit(r.Context(), object.Channel{Conn: w.Conn, Dialed: true, TLS: true, Binding: w.Binding, Close: func(error) {}}))
 	return w
 }
 

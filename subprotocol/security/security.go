@@ -144,11 +144,11 @@ func (t *Trust) Admit(ctx context.Context, c object.Channel) (object.Principal, 
 // withoutProof returns the identity of an end that has proved none.
 func (t *Trust) withoutProof(c object.Channel) (string, error) {
 	switch {
-	case c.Dialled && c.TLS && (c.Name != "" || !t.config.DialAnonymous):
+	case c.Dialed && c.TLS && (c.Name != "" || !t.config.DialAnonymous):
 		return "", object.ErrDenied.Errorf("the server did not prove who it is")
 	case c.Name != "":
 		return c.Name, nil
-	case !c.Dialled && t.config.Mutual && (t.config.Authority == nil || c.Binding == nil): // verifiers need no key
+	case !c.Dialed && t.config.Mutual && (t.config.Authority == nil || c.Binding == nil): // verifiers need no key
 		return "", object.ErrDenied.Errorf("%s takes only clients that prove who they are", t.Name())
 	}
 	return Anonymous, nil
