@@ -15,6 +15,8 @@ import (
 	"os"
 	"os/signal"
 	"time"
+
+	_ "modernc.org/sqlite" // the sources' driver
 )
 
 func main() {

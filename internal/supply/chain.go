@@ -1,5 +1,7 @@
 // Package supply is the supply chain of the example and the benchmarks: four SQLite files, a
 // source over each in its own executable, and a view of them in a fifth. They talk over loopback.
+//
+// A program that uses it imports the driver, modernc.org/sqlite.
 package supply
 
 import (
@@ -13,8 +15,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
-
-	_ "modernc.org/sqlite" // the sources' driver
 
 	"github.com/bondkqml/bond/directory"
 	"github.com/bondkqml/bond/object"
