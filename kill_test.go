@@ -68,7 +68,8 @@ func startProcess(t *testing.T, args ...string) (process *exec.Cmd, url string) 
 }
 
 func TestAKilledServerHasEveryAcknowledgedState(t *testing.T) {
-	const kills, writers = 50, 12
+	const writers = 12
+	kills := is.Scaled(12, 50)
 	ctx, random, path := t.Context(), rand.New(rand.NewPCG(1, 2)), filepath.Join(t.TempDir(), "bond.toml")
 	config := "listen = [':0']\ndata = 'data'\nlimits.active-objects = 4\n"
 	for i := range writers {
@@ -132,7 +133,7 @@ func TestAKilledServerHasEveryAcknowledgedState(t *testing.T) {
 // clients carry on at whatever port the new process has.
 func TestAKilledDispatcherHasEveryAcknowledgedEvent(t *testing.T) {
 	type tick struct{ N int }
-	const kills = 20
+	kills := is.Scaled(8, 20)
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	random, dirs := rand.New(rand.NewPCG(1, 2)), [2]string{t.TempDir(), t.TempDir()}

@@ -17,7 +17,10 @@ import (
 	"github.com/bondkqml/bond/object"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	is.Patient(4)
+	goleak.VerifyTestMain(m)
+}
 
 type printer struct {
 	PPM  int      `kqml:"ppm"`

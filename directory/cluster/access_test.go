@@ -109,10 +109,12 @@ func TestTLS(t *testing.T) {
 }
 
 func TestThePermissionsInTheDocs(t *testing.T) {
-	t.Setenv("BOND_MEMBER_PASSWORD", "secret1")
-	t.Setenv("BOND_GUEST_PASSWORD", "secret2")
+	t.Parallel()
+	conf := filepath.Join(t.TempDir(), "nats.conf")
+	variables := "BOND_MEMBER_PASSWORD: secret1\nBOND_GUEST_PASSWORD: secret2\n" // in place of the environment's
+	is.OK(t, os.WriteFile(conf, append([]byte(variables), is.Must(os.ReadFile("../../docs/nats.conf"))...), 0o600))
 	w := newWorld(t, 1, func(o *server.Options) {
-		is.OK(t, o.ProcessConfigFile("../../docs/nats.conf"))
+		is.OK(t, o.ProcessConfigFile(conf))
 		is.Equal(t, o.SyncAlways, true)
 		o.SyncAlways = false // which only makes it slower
 	})

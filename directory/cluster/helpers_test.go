@@ -22,7 +22,10 @@ import (
 	"github.com/bondkqml/bond/subprotocol/checkpoint"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	is.Patient(5)
+	goleak.VerifyTestMain(m)
+}
 
 type counter struct {
 	Value int    `kqml:"value"`

@@ -117,7 +117,7 @@ func (l *load) advance(when string) {
 
 func TestAnyOneOfThreeServersMayStop(t *testing.T) {
 	t.Parallel()
-	for victim := range 3 {
+	for _, victim := range is.Scaled([]int{1}, []int{0, 1, 2}) {
 		t.Run(fmt.Sprint("server ", victim+1), func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t, 3)

@@ -22,7 +22,7 @@ func (w *world) stream(name string) jetstream.Stream {
 
 func TestEnsureKeepsWhatIsBeingTakenOver(t *testing.T) {
 	t.Parallel()
-	const objects = 200
+	objects := is.Scaled(60, 200)
 	w := newWorld(t, 1)
 	alpha, client := w.member("alpha", storing), w.member("client")
 	for i := range objects {
@@ -64,7 +64,7 @@ func TestAnUnclaimedNameIsNotServedToOthers(t *testing.T) {
 	w := newWorld(t, 1)
 	w.member("alpha", withCounter("counter"))
 	beta, nc := w.member("beta", listening), w.plain()
-	for range 100 {
+	for range is.Scaled(30, 100) {
 		duplicate := is.Must(beta.Add("counter", counterKind, &counter{}))
 		is.Mentions(t, request(nc, "bond.default.at.beta.counter", "(achieve :content (add :n 1))"), `"alpha"`)
 		duplicate.Remove()
@@ -135,7 +135,7 @@ func TestSubscribingLeavesNoConsumersBehind(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, 3)
 	client := is.Must(pubsub.Connect(ctx, w.member("alpha").Executable, ""))
-	for i := range 100 {
+	for i := range is.Scaled(25, 100) {
 		is.OK(t, client.Subscribe(ctx, fmt.Sprintf("(t%d . *)", i)))
 	}
 	events := w.stream("bond_default_events")

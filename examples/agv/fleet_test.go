@@ -5,6 +5,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -22,7 +23,9 @@ import (
 	"github.com/bondkqml/bond/object/objecttest"
 )
 
-var seeds = flag.Uint64("seeds", 2, "how many runs each fleet test makes")
+var seedsFlag = flag.Uint64("seeds", 0, "how many runs each fleet test makes; 1 by default, or 2 with $BOND_THOROUGH")
+
+func seeds() uint64 { return cmp.Or(*seedsFlag, is.Scaled[uint64](1, 2)) }
 
 // A fleet runs on a simulated network and clock.
 type fleet struct {
@@ -76,7 +79,7 @@ func (f fleet) verdict() string {
 }
 
 func TestFleetKeepsMovingUnderLoss(t *testing.T) {
-	for seed := range *seeds {
+	for seed := range seeds() {
 		faults := objecttest.Faults{MaxDelay: 2 * time.Millisecond, Loss: 0.2}
 		inFleet(t, warehouse.Config{Vehicles: 30, Seed: seed}, faults, func(t *testing.T, f fleet) {
 			f.run(5 * time.Second)
@@ -92,7 +95,7 @@ func TestFleetKeepsMovingUnderLoss(t *testing.T) {
 }
 
 func TestFleetDoesNotGridlock(t *testing.T) {
-	for seed := range *seeds {
+	for seed := range seeds() {
 		inFleet(t, warehouse.Config{Vehicles: 6, Seed: seed}, objecttest.Faults{}, func(t *testing.T, f fleet) {
 			for range 3 {
 				before := f.Totals().Transports
@@ -128,7 +131,7 @@ func (f fleet) torment(seed uint64, vehicles int) {
 }
 
 func TestHullsNeverOverlap(t *testing.T) {
-	for seed := range 2 * *seeds {
+	for seed := range is.Scaled[uint64](1, 2) * seeds() {
 		inFleet(t, warehouse.Config{Vehicles: 10, Seed: seed}, objecttest.Faults{}, func(t *testing.T, f fleet) {
 			f.torment(seed, 10)
 			during, _ := f.tally()
@@ -143,7 +146,7 @@ func TestHullsNeverOverlap(t *testing.T) {
 }
 
 func TestHullsOverlapWithoutVoting(t *testing.T) {
-	for seed := range *seeds {
+	for seed := range seeds() {
 		inFleet(t, warehouse.Config{Vehicles: 10, Seed: seed, NoVoting: true}, objecttest.Faults{}, func(t *testing.T, f fleet) {
 			f.torment(seed, 10)
 			is.Mentions(t, f.verdict(), "overlap: ")

@@ -27,6 +27,7 @@ func usual() options {
 }
 
 func TestTraceOverLossyTCP(t *testing.T) {
+	t.Parallel()
 	o, out := usual(), new(strings.Builder)
 	o.seconds, o.loss, o.trace = 2, 0.2, filepath.Join(t.TempDir(), "trace")
 	is.OK(t, run(t.Context(), o, out))
@@ -72,6 +73,7 @@ func TestMistakes(t *testing.T) {
 }
 
 func TestPage(t *testing.T) {
+	t.Parallel()
 	ctx, stop := context.WithCancel(t.Context())
 	printed, out := io.Pipe()
 	ended := make(chan error, 1)

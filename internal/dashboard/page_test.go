@@ -34,24 +34,41 @@ type note struct {
 
 var noteKind = is.Must(object.NewKind("note"))
 
-// TestPage shares one browser, which takes longer to start than a step to run.
-func TestPage(t *testing.T) {
+func TestMain(m *testing.M) {
+	is.Patient(4)
+	m.Run()
+}
+
+type step struct {
+	name string
+	run  func(*testing.T, *site, *tab)
+}
+
+// tour shares one browser, which takes longer to start than a step to run. The steps mostly wait
+// for the next poll, so two tours at once take half as long as one.
+func tour(t *testing.T, steps []step) {
 	t.Parallel()
 	s := newSite(t, dashboard.Config{})
 	page := openTab(t, s.url)
 	page.sees(".node.up", "alpha", "beta")
-	for _, step := range []struct {
-		name string
-		run  func(*testing.T, *site, *tab)
-	}{
+	for _, step := range steps {
+		t.Run(step.name, func(t *testing.T) { step.run(t, s, page.in(t)) })
+	}
+}
+
+func TestPagesOfObjects(t *testing.T) {
+	tour(t, []step{
 		{"an object is seen and changed", changeProperty}, {"a conversation is followed", followConversation},
 		{"a deadlock is marked", markDeadlock}, {"markup stays text", showMarkup}, {"the console sends", useConsole},
 		{"a cut log opens", openLog}, {"100,000 objects are searched", searchObjects}, {"the dead come back", revive},
+	})
+}
+
+func TestPagesOfServices(t *testing.T) {
+	tour(t, []step{
 		{"trees and absent clients show", showEvents}, {"agvents show", showAgvents}, {"sessions show", showSessions},
 		{"views show", showViews}, {"forms lead through the states", useForms},
-	} {
-		t.Run(step.name, func(t *testing.T) { step.run(t, s, page.in(t)) })
-	}
+	})
 }
 
 func changeProperty(t *testing.T, s *site, p *tab) {

@@ -5,6 +5,7 @@
 package dispatch_test
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -19,13 +20,13 @@ import (
 	"github.com/bondkqml/bond/object"
 )
 
-var seeds = flag.Uint64("seeds", 4, "how many simulations to run")
+var seeds = flag.Uint64("seeds", 0, "how many simulations to run; 2 by default, or 4 with $BOND_THOROUGH")
 
 // TestSimulation runs 20 dispatchers and 100 clients. With an odd seed no event
 // may be lost. With an even one the limits are tight, and each loss must be counted
 // in a gap notice.
 func TestSimulation(t *testing.T) {
-	for seed := uint64(1); seed <= *seeds; seed++ {
+	for seed := uint64(1); seed <= cmp.Or(*seeds, is.Scaled[uint64](2, 4)); seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			s := newSimulation(t, seed)

@@ -217,7 +217,7 @@ func seeds() uint64 {
 	if is.Racing {
 		return 100
 	}
-	return 1500
+	return is.Scaled[uint64](250, 1500)
 }
 
 func TestEachPolicyKeepsItsConsistency(t *testing.T) {

@@ -111,7 +111,7 @@ func TestAClientInTheDispatchersOwnExecutable(t *testing.T) {
 }
 
 func TestClientsThatMoveAndDropGetEachEventOnce(t *testing.T) {
-	const count = 600
+	count := is.Scaled(300, 600)
 	onBoth(t, "abcd", pubsub.Config{}, func(w *world) {
 		sub, pub := w.client("sub", "a", ticks, "rule some onEvent tick where n > 100"), w.client("pub", "d")
 		if w.nats == "" {

@@ -23,7 +23,10 @@ import (
 	"github.com/bondkqml/bond/patterns/pubsub"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	is.Patient(4)
+	goleak.VerifyTestMain(m)
+}
 
 var ctx = context.Background()
 

@@ -18,7 +18,10 @@ import (
 	"github.com/bondkqml/bond/patterns/views"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	is.Patient(4)
+	goleak.VerifyTestMain(m)
+}
 
 var quiet = slog.New(slog.DiscardHandler)
 

@@ -103,7 +103,7 @@ func TestMistakes(t *testing.T) {
 
 func TestNoTwoLocksOverlap(t *testing.T) {
 	names := []string{"a", "b", "c", "d", "e"}
-	for seed := range uint64(8) {
+	for seed := range is.Scaled[uint64](4, 8) {
 		inWorld(t, seed, func(t *testing.T, w *world) {
 			config, faults := byFleet(names...), objecttest.Faults{MaxDelay: 40 * time.Millisecond, Loss: 0.2}
 			switch seed % 4 {

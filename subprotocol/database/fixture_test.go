@@ -21,7 +21,10 @@ import (
 	"github.com/bondkqml/bond/subprotocol/database"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	is.Patient(4)
+	goleak.VerifyTestMain(m)
+}
 
 // schema is for PostgreSQL. sqliteTypes makes SQLite's of it.
 const schema = `

@@ -29,15 +29,15 @@ func liveHeap() int {
 }
 
 // Both ends are in this process, so it does not run beside other tests.
-func TestAMillionRowsStreamInConstantMemory(t *testing.T) {
+func TestManyRowsStreamInConstantMemory(t *testing.T) {
 	for name, open := range map[string]func(*testing.T) *site{"sqlite": onSQLite, "postgres": onPostgres} {
 		t.Run(name, func(t *testing.T) {
 			s := open(t)
 			s.exec("DROP TABLE part; DROP TABLE supplier; CREATE TABLE supplier (id integer PRIMARY KEY, name text)") // quicker to fill
 			s.config.Tables, s.config.Versions = []string{"supplier"}, nil
-			streamedRows := 1_000_000
+			streamedRows := is.Scaled(200_000, 1_000_000)
 			if is.Racing {
-				streamedRows /= 50
+				streamedRows = 20_000
 			}
 			suppliers, before, n := s.addSuppliers(streamedRows), liveHeap(), 0
 			for row, err := range suppliers.Stream(t.Context()) {
