@@ -42,6 +42,10 @@ func Run(app *cli.App, args []string) int {
 	onUsageError := func(_ *cli.Context, err error, _ bool) error { return usageError{err} }
 	app.OnUsageError, app.ExitErrHandler = onUsageError, func(*cli.Context, error) {}
 	app.DisableSliceFlagSeparator = true
+	app.Flags = append(app.Flags, &cli.BoolFlag{Name: "version", Usage: "print the version", DisableDefaultText: true, Action: func(*cli.Context, bool) error {
+		fmt.Println(app.Name, Version())
+		return ExitCode(0)
+	}})
 	for _, c := range app.Commands {
 		for _, c := range append([]*cli.Command{c}, c.Subcommands...) {
 			c.OnUsageError, c.HideHelpCommand = onUsageError, true
