@@ -20,7 +20,9 @@ import (
 // bondexec serve, and with more kinds. It does not return.
 func Main(kinds ...checkpoint.Kind) {
 	c := Command(Config{Store: checkpoint.Config{Kinds: kinds}})
-	os.Exit(cmdline.Run(&cli.App{Name: filepath.Base(os.Args[0]), Usage: c.Usage, Flags: c.Flags, Action: c.Action, HideHelpCommand: true}, os.Args))
+	name := filepath.Base(os.Args[0])
+	example := "Example:\n  " + name + " --listen tcp://127.0.0.1:6200 --data state"
+	os.Exit(cmdline.Run(&cli.App{Name: name, Usage: c.Usage, Description: example, Flags: c.Flags, Action: c.Action}, os.Args))
 }
 
 // Command returns the serve command, for a program that has others too. The file
@@ -68,7 +70,7 @@ func serve(c *cli.Context, config Config) error {
 	}
 	if c.IsSet("config") {
 		if err := config.ReadFile(c.String("config")); err != nil {
-			return err
+			return cmdline.Advise(err, "correct the file, whose keys docs/configuration.md lists")
 		}
 	}
 	if err := config.readFlags(c); err != nil {

@@ -2,9 +2,9 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 
+	"github.com/bondkqml/bond/internal/cmdline"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -13,10 +13,10 @@ func typedValue(text string) (kqml.Value, error) {
 	const prefix = "(typed :value (\n"
 	m, err := kqml.NewFileReader(strings.NewReader(prefix + text + "\n))")).Read()
 	if fault, ok := errors.AsType[*kqml.SyntaxError](err); ok && fault.Line > 1 && fault.Line <= strings.Count(text, "\n")+2 {
-		return kqml.Value{}, fmt.Errorf("%s: column %d: %w", text, fault.Column, fault.Err)
+		return kqml.Value{}, cmdline.Usagef("%s: column %d: %w", text, fault.Column, fault.Err)
 	}
 	if _, err := kqml.Parse(text); err != nil { // unbalanced, or more than one
-		return kqml.Value{}, fmt.Errorf("%s: %w", text, errors.Unwrap(err))
+		return kqml.Value{}, cmdline.Usagef("%s: %w", text, errors.Unwrap(err))
 	}
 	return m.Get("value").At(0), err
 }

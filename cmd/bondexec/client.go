@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -27,7 +26,7 @@ type printer struct {
 	pretty bool
 }
 
-func printerFor(c *cli.Context) printer { return printer{cmdline.Stdout(), c.Bool("pretty")} }
+func printerFor(c *cli.Context) printer { return printer{cmdline.Stdout(c.Context), c.Bool("pretty")} }
 
 func clientFlags(more ...cli.Flag) []cli.Flag {
 	return append([]cli.Flag{
@@ -69,7 +68,7 @@ func withClient(least, most int, action func(*cli.Context, *client) error) cli.A
 		if err != nil {
 			return err
 		}
-		return explain(action(c, &client{exe, connection, printerFor(c)}))
+		return action(c, &client{exe, connection, printerFor(c)})
 	})
 }
 
@@ -78,14 +77,6 @@ func checkTimeout(c *cli.Context) error {
 		return cmdline.Usagef("--timeout must be above zero")
 	}
 	return nil
-}
-
-// explain adds the code of a failure, which scripts can look for.
-func explain(err error) error {
-	if failure, ok := errors.AsType[*object.Error](err); ok && failure.Comment != "" {
-		return fmt.Errorf("%w [%s]", err, string(failure.Code))
-	}
-	return err
 }
 
 func (p printer) print(v kqml.Value) error {

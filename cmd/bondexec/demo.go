@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -21,7 +23,7 @@ func demoCommand() *cli.Command {
 		Name:        "demo",
 		Usage:       "start two executables and show their conversation",
 		Description: "On a terminal it then keeps serving, and says what to try next.\n\nExample:\n  bondexec demo",
-		Action:      runDemo,
+		Action:      cmdline.Endless(runDemo),
 	}
 }
 
@@ -38,7 +40,7 @@ func runDemo(c *cli.Context) error {
 	if err := demo.Host(alpha); err != nil {
 		return err
 	}
-	tap := &wiretap{out: os.Stdout}
+	tap := &wiretap{out: cmdline.Output(c.Context, os.Stdout)}
 	beta, err := object.Start(object.Config{Name: "beta", Network: tap, Logger: cmdline.Logger(slog.LevelWarn)})
 	if err != nil {
 		return err
@@ -55,18 +57,27 @@ func runDemo(c *cli.Context) error {
 	fmt.Fprintf(os.Stderr, `
 alpha is still listening on %s. In another terminal, try:
 
-  go run ./cmd/bondexec get%[2]scounter value
-  go run ./cmd/bondexec ask%[2]scounter add :n 2
-  go run ./cmd/bondexec shell%[2]scounter
+  %[3]sbondexec get%[2]scounter value
+  %[3]sbondexec ask%[2]scounter add :n 2
+  %[3]sbondexec shell%[2]scounter
 
 To watch it in a browser:
 
-  go run ./cmd/bondmon --connect %[1]s
+  %[3]sbondmon --connect %[1]s
 
 Ctrl-C stops it.
-`, alpha.URLs()[0], to)
+`, alpha.URLs()[0], to, launcherOf(os.Args[0]))
 	<-c.Done()
 	return nil
+}
+
+// launcherOf returns what to type before a program's name, to start it as this one was.
+func launcherOf(path string) string {
+	dir, _ := filepath.Split(path)
+	if strings.Contains(dir, "go-build") { // where go run keeps its programs
+		return "go run ./cmd/"
+	}
+	return dir
 }
 
 // startAlpha takes the usual port if it will stay up and that port is free.

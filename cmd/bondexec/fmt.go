@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -27,7 +28,7 @@ func fmtCommand() *cli.Command {
 }
 
 func format(c *cli.Context) error {
-	out := kqml.NewWriter(cmdline.Stdout())
+	out := kqml.NewWriter(cmdline.Stdout(c.Context))
 	out.Pretty = c.Bool("pretty")
 	use, detail := out.Write, (func(*kqml.SyntaxError) string)(nil)
 	if c.Bool("check") {
@@ -39,9 +40,11 @@ func format(c *cli.Context) error {
 	}
 	var failure error
 	for _, path := range paths {
-		err := withFile(path, func(name string, in io.Reader) error { return eachMessage(name, in, detail, use) })
-		if err != nil && !errors.Is(err, cmdline.ErrReported) {
-			fmt.Fprintln(os.Stderr, "bondexec:", cmdline.OneLine(err.Error()))
+		err := withFile(c.Context, path, func(name string, in io.Reader) error { return eachMessage(name, in, detail, use) })
+		if errors.Is(err, context.Canceled) {
+			return cmdline.Advise(err, "the output is incomplete, so run it again")
+		} else if err != nil && !errors.Is(err, cmdline.ErrReported) {
+			fmt.Fprintln(os.Stderr, "bondexec:", cmdline.Explain(err, "see bondexec fmt --help"))
 		}
 		if err != nil {
 			failure = cmdline.ErrReported
@@ -50,16 +53,16 @@ func format(c *cli.Context) error {
 	return failure
 }
 
-func withFile(path string, use func(name string, in io.Reader) error) error {
+func withFile(ctx context.Context, path string, use func(name string, in io.Reader) error) error {
 	if path == "-" {
-		return use("<stdin>", os.Stdin)
+		return use("<stdin>", cmdline.Input(ctx, os.Stdin))
 	}
 	f, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	return use(path, f)
+	return use(path, cmdline.Input(ctx, f))
 }
 
 // eachMessage passes the messages of a typed file to use. It reports each fault

@@ -26,22 +26,42 @@ func keysCommand() *cli.Command {
 	return &cli.Command{
 		Name: "keys", Usage: "set up trust: make an authority, and issue and revoke keys",
 		Description: "Example:\n  bondexec keys init\n  bondexec keys new alpha\n  bondexec keys new ann",
-		Action: func(c *cli.Context) error {
-			return cmdline.Usagef("keys needs one of init, new, invite, join, renew, revoke and list")
-		},
+		Action:      cmdline.NeedSubcommand,
 		Subcommands: []*cli.Command{
-			{Name: "init", Usage: "make an authority", Action: initAuthority, Flags: []cli.Flag{
-				dir, &cli.StringFlag{Name: "url", Value: cmdline.DefaultSecureURL, Usage: "the `URL` at which others will reach it"},
-			}},
-			{Name: "new", ArgsUsage: "NAME", Usage: "issue a key", Action: atAuthority(1, issueKey), Flags: []cli.Flag{dir, life, out("NAME.key")}},
 			{
-				Name: "invite", ArgsUsage: "NAME", Usage: "let another machine make a key, within an hour",
-				Action: atAuthority(1, inviteKey), Flags: []cli.Flag{dir, life, out("NAME.invitation")},
+				Name: "init", Usage: "make an authority", Action: initAuthority,
+				Description: "Example:\n  bondexec keys init --url tls://127.0.0.1:6200",
+				Flags:       []cli.Flag{dir, &cli.StringFlag{Name: "url", Value: cmdline.DefaultSecureURL, Usage: "the `URL` at which others will reach it"}},
 			},
-			{Name: "join", ArgsUsage: "INVITATION", Usage: "make a key here, and publish its public half", Action: joinKey, Flags: []cli.Flag{out("NAME.key")}},
-			{Name: "renew", ArgsUsage: "KEY-FILE", Usage: "replace a key that is still good with a new one", Action: renewKey},
-			{Name: "revoke", ArgsUsage: "NAME", Usage: "end a key, and close its links", Action: atAuthority(1, revokeKey), Flags: []cli.Flag{dir}},
-			{Name: "list", Usage: "list the identities", Action: atAuthority(0, listKeys), Flags: []cli.Flag{dir, &cli.BoolFlag{Name: "json", Usage: "print JSON"}}},
+			{
+				Name: "new", ArgsUsage: "NAME", Usage: "issue a key", Action: atAuthority(1, issueKey),
+				Description: "Example:\n  bondexec keys new ann --lifetime 720h",
+				Flags:       []cli.Flag{dir, life, out("NAME.key")},
+			},
+			{
+				Name: "invite", ArgsUsage: "NAME", Usage: "let another machine make a key, within an hour", Action: atAuthority(1, inviteKey),
+				Description: "Example:\n  bondexec keys invite beta",
+				Flags:       []cli.Flag{dir, life, out("NAME.invitation")},
+			},
+			{
+				Name: "join", ArgsUsage: "INVITATION", Usage: "make a key here, and publish its public half", Action: joinKey,
+				Description: "Example:\n  bondexec keys join beta.invitation",
+				Flags:       []cli.Flag{out("NAME.key")},
+			},
+			{
+				Name: "renew", ArgsUsage: "KEY-FILE", Usage: "replace a key that is still good with a new one", Action: renewKey,
+				Description: "Example:\n  bondexec keys renew ann.key",
+			},
+			{
+				Name: "revoke", ArgsUsage: "NAME", Usage: "end a key, and close its links", Action: atAuthority(1, revokeKey),
+				Description: "Example:\n  bondexec keys revoke ann",
+				Flags:       []cli.Flag{dir},
+			},
+			{
+				Name: "list", Usage: "list the identities", Action: atAuthority(0, listKeys),
+				Description: "Example:\n  bondexec keys list --json",
+				Flags:       []cli.Flag{dir, &cli.BoolFlag{Name: "json", Usage: "print JSON"}},
+			},
 		},
 	}
 }
@@ -84,13 +104,13 @@ func writeNew(c *cli.Context, name, extension string, make func(path string) err
 	}
 	path := cmp.Or(c.String("out"), name+extension)
 	if _, err := os.Lstat(path); err == nil {
-		return fmt.Errorf("%s exists, and is left as it is", path)
+		return cmdline.Advise(fmt.Errorf("%s exists, and is left as it is", path), "move it away, or name another file with --out")
 	} else if err := checkWritable(path); err != nil {
 		return err
 	} else if err := make(path); err != nil {
-		return explain(err)
+		return err
 	}
-	_, err = fmt.Fprintln(cmdline.Stdout(), path)
+	_, err = fmt.Fprintln(cmdline.Stdout(c.Context), path)
 	return err
 }
 
@@ -163,7 +183,7 @@ func renewKey(c *cli.Context) error {
 	}
 	key, err := trust.Renew(c.Context)
 	if err != nil {
-		return explain(err)
+		return err
 	}
 	return key.Replace(c.Args().First())
 }
@@ -173,9 +193,9 @@ func revokeKey(c *cli.Context, a *security.Authority) error { return a.Revoke(c.
 func listKeys(c *cli.Context, a *security.Authority) error {
 	all, unreadable := a.List()
 	if c.Bool("json") {
-		return errors.Join(cmdline.PrintJSON(cmdline.Stdout(), append([]security.Registration{}, all...)), unreadable)
+		return errors.Join(cmdline.PrintJSON(cmdline.Stdout(c.Context), append([]security.Registration{}, all...)), unreadable)
 	}
-	table := tabwriter.NewWriter(cmdline.Stdout(), 0, 0, 2, ' ', 0)
+	table := tabwriter.NewWriter(cmdline.Stdout(c.Context), 0, 0, 2, ' ', 0)
 	for _, r := range all {
 		state := "good until"
 		if r.Revoked {

@@ -60,7 +60,8 @@ func readBehavior(path string) (*agvent.Behavior, error) {
 	if err != nil {
 		return nil, err
 	}
-	return agvent.Compile(path, string(source))
+	behavior, err := agvent.Compile(path, string(source))
+	return behavior, cmdline.Advise(err, "correct the behaviour, which docs/agvents.md describes")
 }
 
 func (l *launcher) Send(ctx context.Context, event any) error {

@@ -9,15 +9,17 @@ import (
 	"github.com/bondkqml/bond/internal/cmdline"
 )
 
-func main() {
-	os.Exit(cmdline.Run(&cli.App{
+func main() { os.Exit(cmdline.Run(newApp(), os.Args)) }
+
+func newApp() *cli.App {
+	return &cli.App{
 		Name:        "bondexec",
 		Usage:       "host Bond objects, and talk to them in KQML",
 		Description: "Example:\n  bondexec serve --demo &\n  bondexec get counter value",
 		Commands: []*cli.Command{
 			demoCommand(), serveCommand(), facilitatorCommand(), sendCommand(), askCommand(), getCommand(), setCommand(),
 			watchCommand(), findCommand(), describeCommand(), commonCommand(), reachCommand(), submitCommand(),
-			pubCommand(), subCommand(), shellCommand(), fmtCommand(), keysCommand(),
+			pubCommand(), subCommand(), shellCommand(), fmtCommand(), keysCommand(), cmdline.CompletionCommand("bondexec"),
 		},
 		Action: func(c *cli.Context) error {
 			if c.Args().Present() {
@@ -25,7 +27,7 @@ func main() {
 			}
 			return cmdline.Usagef("name a command; demo is a good start")
 		},
-	}, os.Args))
+	}
 }
 
 // wantArgs checks the number of arguments. A negative most means any number.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -37,7 +38,7 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"serve": serverAt(":0", "ws://:0"), "serve-tls": serverAt("tls://:0", "wss://:0"), "replace": replace,
 			"terminate": terminate, "crash": crash, "ticks": ticks, "await": await, "echo-each": echoEach, "door": serveDoor,
-			"nats": startNATS, "stop-nats": stopNATS, "member": member,
+			"fails": fails, "nats": startNATS, "stop-nats": stopNATS, "member": member,
 		},
 	})
 }
@@ -106,6 +107,15 @@ func terminate(ts *testscript.TestScript, _ bool, args []string) {
 	cmd := ts.Value(serversKey{}).(map[string]*exec.Cmd)[args[0]]
 	ts.Check(cmd.Process.Signal(syscall.SIGTERM))
 	ts.Check(cmd.Wait())
+}
+
+// fails is "fails CODE ADVICE ARGS...". bondexec must exit with CODE and one line that holds ADVICE.
+func fails(ts *testscript.TestScript, _ bool, args []string) {
+	exit, failed := errors.AsType[*exec.ExitError](ts.Exec("bondexec", args[2:]...))
+	complaint := ts.ReadFile("stderr")
+	if !failed || strconv.Itoa(exit.ExitCode()) != args[0] || strings.Count(complaint, "\n") != 1 || !strings.Contains(complaint, args[1]) {
+		ts.Fatalf("got %v and %q", exit, complaint)
+	}
 }
 
 // crash is "crash NAME". It kills the server.

@@ -28,7 +28,7 @@ func pubCommand() *cli.Command {
 			&cli.StringFlag{Name: "agvent", Usage: "publish agvents, with the Starlark behaviour in `FILE`"},
 			&cli.StringFlag{Name: "parent", Usage: "advertise their types as children of `TYPE`"},
 		),
-		Action: withExecutable(0, 1, slog.LevelWarn, func(c *cli.Context, exe *object.Executable, url string) error { return explain(pub(c, exe, url)) }),
+		Action: withExecutable(0, 1, slog.LevelWarn, pub),
 	}
 }
 
@@ -47,18 +47,15 @@ func pub(c *cli.Context, exe *object.Executable, url string) (err error) {
 	default:
 		p, err = pubsub.Connect(c.Context, exe, url)
 	}
-	if err != nil {
+	if err != nil && cmdline.Terminated(c.Context) { // before it has read anything
+		return nil
+	} else if err != nil {
 		return err
 	}
 	name, in := inputOf(c)
-	sent := make(chan error, 1)
-	go func() { sent <- sendEvents(c.Context, p, name, in) }() // not joined: a read of standard input cannot be interrupted
-	select {
-	case err = <-sent:
-	case <-c.Done():
-		err = errors.New("interrupted before the end of the input")
-	}
-	return cmp.Or(p.Close(context.WithoutCancel(c.Context)), err)
+	steady := context.WithoutCancel(c.Context) // a signal ends only the input, so that what was read is published
+	err = sendEvents(steady, p, name, in)
+	return cmp.Or(p.Close(steady), err)
 }
 
 // sendEvents reports each event that cannot be published, and carries on. It stops at a
@@ -72,10 +69,16 @@ func sendEvents(ctx context.Context, p publisher, name string, in io.Reader) err
 		if errors.Is(err, errJourney) {
 			return fmt.Errorf("%s: event %d, after which none is published: %w", name, number, err)
 		} else if errors.Is(err, object.ErrLimit) || errors.Is(err, object.ErrBadArgument) {
-			fmt.Fprintln(os.Stderr, cmdline.OneLine(fmt.Sprintf("%s: event %d: %v", name, number, err)))
+			fmt.Fprintln(os.Stderr, cmdline.Explain(cmdline.Advise(fmt.Errorf("%s: event %d: %w", name, number, err), "correct it, and publish it again"), ""))
 			failure, err = cmdline.ErrReported, nil
 		}
 		return err
 	})
+	if cut := fmt.Sprintf("before the end of the input, after event %d", number); errors.Is(err, cmdline.ErrTerminated) {
+		fmt.Fprintln(os.Stderr, "bondexec: terminated", cut)
+		err = nil
+	} else if errors.Is(err, context.Canceled) {
+		err = cmdline.Advise(errors.New("interrupted "+cut), "publish the rest")
+	}
 	return cmp.Or(err, failure)
 }

@@ -49,7 +49,7 @@ func send(c *cli.Context) error {
 	}
 	defer conn.Close()
 	x := &exchange{
-		conn: conn, timeout: c.Duration("timeout"), out: kqml.NewWriter(cmdline.Stdout()),
+		conn: conn, timeout: c.Duration("timeout"), out: kqml.NewWriter(cmdline.Stdout(c.Context)),
 		events: make(chan func() error), owed: ledger{},
 	}
 	x.out.Pretty = c.Bool("pretty")
@@ -63,7 +63,7 @@ func inputOf(c *cli.Context) (name string, in io.Reader) {
 	if c.Args().Present() {
 		return "<argument>", strings.NewReader(c.Args().First())
 	}
-	return "<stdin>", os.Stdin
+	return "<stdin>", cmdline.Input(c.Context, os.Stdin)
 }
 
 // dialBare makes a connection with no executable behind it, to last as ctx does.
@@ -148,7 +148,7 @@ func (x *exchange) read(ctx context.Context) {
 	}
 }
 
-var errHungUp = errors.New("the other end closed the connection")
+var errHungUp = object.ErrUnreachable.Errorf("the other end closed the connection")
 
 func (x *exchange) run(ctx context.Context) error {
 	err := x.until(ctx, x.timeout, func() bool { return x.sentAll && len(x.owed) == 0 })
@@ -160,7 +160,7 @@ func (x *exchange) run(ctx context.Context) error {
 	}
 	switch {
 	case errors.Is(err, errSilent):
-		return fmt.Errorf("no answer within %v", x.timeout)
+		return object.ErrTimeout.Errorf("no answer within %v", x.timeout)
 	case err != nil && ctx.Err() == nil:
 		return err
 	case x.failed:

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/peterh/liner"
 	"github.com/urfave/cli/v2"
@@ -36,35 +36,44 @@ func shellCommand() *cli.Command {
 		Usage:       "talk to objects at a prompt, with history, line editing and completion",
 		Description: shellHelp + "\n\nExample:\n  bondexec shell counter",
 		Flags:       clientFlags(),
-		Action: withClient(0, 1, func(c *cli.Context, cl *client) error {
-			sh := &shell{client: cl, object: c.Args().First()}
+		Action: cmdline.Endless(withClient(0, 1, func(c *cli.Context, cl *client) error {
+			sh := &shell{client: cl, object: c.Args().First(), stopping: c.Context}
 			if !cmdline.IsTerminal(os.Stdin) || !cmdline.IsTerminal(os.Stdout) {
-				return sh.runScript(c.Context)
+				return sh.runScript(context.WithoutCancel(c.Context))
 			}
+			terminated, stop := cmdline.UntilSignal(context.WithoutCancel(c.Context), syscall.SIGTERM) // here Ctrl-C ends only a command
+			defer stop()
+			if cmdline.Terminated(c.Context) {
+				return nil
+			}
+			sh.stopping, sh.out = terminated, cmdline.Stdout(terminated)
 			return sh.runInteractive(context.WithoutCancel(c.Context))
-		}),
+		})),
 	}
 }
 
 type shell struct {
 	*client
-	object string // set by use
+	object   string          // set by use
+	stopping context.Context // ends prompts and subscriptions, but lets a question have its answer
 }
 
 // runScript takes commands from a file or pipe. One that fails gives exit
 // code 1, after the rest have run.
 func (sh *shell) runScript(ctx context.Context) error {
-	lines := bufio.NewScanner(textfile.NewReader(os.Stdin))
+	lines := bufio.NewScanner(textfile.NewReader(cmdline.Input(sh.stopping, os.Stdin)))
 	lines.Buffer(nil, kqml.DefaultMaxSize)
 	var failure error
-	for ctx.Err() == nil {
+	for {
 		line, err := readCommand(func(bool) (string, error) {
 			if !lines.Scan() {
 				return "", errors.Join(io.EOF, lines.Err())
 			}
 			return lines.Text(), nil
 		})
-		if err != nil || isExit(line) {
+		if sh.stopping.Err() != nil { // and so the line may be cut short
+			return failure
+		} else if err != nil || isExit(line) {
 			break
 		}
 		if !sh.try(ctx, line) {
@@ -82,26 +91,49 @@ func (sh *shell) runInteractive(ctx context.Context) error {
 	editor.SetWordCompleter(func(line string, at int) (string, []string, string) { return sh.complete(ctx, line, at) })
 	defer useHistory(editor)()
 	fmt.Fprintln(os.Stderr, "Type help for the commands, Tab to complete, and Ctrl-D to leave.")
-	for {
+	for sh.stopping.Err() == nil {
 		line, err := readCommand(func(continued bool) (string, error) {
 			if continued {
-				return editor.Prompt("... ")
+				return sh.prompt(editor, "... ")
 			}
-			return editor.Prompt(cmdline.OneLine(sh.object) + "> ")
+			return sh.prompt(editor, cmdline.OneLine(sh.object)+"> ")
 		})
 		switch {
 		case errors.Is(err, liner.ErrPromptAborted), err == nil && line == "":
 			continue
-		case errors.Is(err, io.EOF), isExit(line):
+		case errors.Is(err, io.EOF), errors.Is(err, context.Canceled), isExit(line):
 			return nil
 		case err != nil:
 			return err
 		}
 		editor.AppendHistory(strings.ReplaceAll(line, "\n", " "))
-		command, stop := signal.NotifyContext(ctx, os.Interrupt) // Ctrl-C ends the command only
-		sh.try(command, line)
-		stop()
+		sh.try(ctx, line)
 	}
+	return nil
+}
+
+func (sh *shell) prompt(editor *liner.State, text string) (string, error) {
+	var line string
+	typed := make(chan error, 1)
+	go func() { // not joined: a read of the terminal cannot be interrupted
+		var err error
+		line, err = editor.Prompt(text)
+		typed <- err
+	}()
+	select {
+	case err := <-typed:
+		return line, err
+	case <-sh.stopping.Done():
+		fmt.Println()
+		return "", sh.stopping.Err()
+	}
+}
+
+// untilStopping returns the context for a command that has no end of its own.
+func (sh *shell) untilStopping(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	release := context.AfterFunc(sh.stopping, cancel)
+	return ctx, func() { release(); cancel() }
 }
 
 // useHistory loads the history, and returns a function that saves it. A shell
@@ -147,9 +179,11 @@ func readCommand(readLine func(continued bool) (string, error)) (string, error) 
 }
 
 func (sh *shell) try(ctx context.Context, line string) bool {
-	err := explain(sh.execute(ctx, line))
+	ctx, stop := cmdline.UntilSignal(ctx, os.Interrupt)
+	defer stop()
+	err := sh.execute(ctx, line)
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "error:", cmdline.OneLine(err.Error()))
+		fmt.Fprintln(os.Stderr, "error:", cmdline.Explain(err, "type help for the commands"))
 	}
 	return err == nil
 }
@@ -181,6 +215,8 @@ func (sh *shell) execute(ctx context.Context, line string) error {
 	case command.Is("set") && n == 2:
 		return sh.set(ctx, name, args.At(0).Text(), args.At(1))
 	case command.Is("watch") && n <= 1:
+		ctx, stop := sh.untilStopping(ctx)
+		defer stop()
 		return sh.watch(ctx, name, args.At(0).Text(), 0)
 	case command.Is("describe") && n <= 1:
 		return sh.describe(ctx, name, args.At(0).Text(), false)
@@ -189,7 +225,7 @@ func (sh *shell) execute(ctx context.Context, line string) error {
 	case command.Is("ask") && n > 0:
 		return sh.ask(ctx, name, kqml.Request, args)
 	}
-	return fmt.Errorf("cannot make out %q; type help for the commands", line)
+	return fmt.Errorf("cannot make out %q", line)
 }
 
 func itemsAfter(list kqml.Value, skip int) kqml.Value {
@@ -241,6 +277,8 @@ func (sh *shell) send(ctx context.Context, m kqml.Message) error {
 	if err != nil {
 		return err
 	}
+	ctx, stop := sh.untilStopping(ctx)
+	defer stop()
 	for reply, err := range slot.All(ctx) {
 		if err == nil {
 			err = sh.printReply(reply, label)

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/bondkqml/bond/internal/cmdline"
 	"github.com/bondkqml/bond/internal/fsync"
 	"github.com/bondkqml/bond/internal/rule"
 	"github.com/bondkqml/bond/kqml"
@@ -21,6 +22,7 @@ const (
 	stateVerb   = "bond-subscription"
 	stateFormat = 1
 	maxState    = 64 << 10
+	anotherFile = "name another file with --state"
 )
 
 // A stateFile holds a subscriber's ticket. It is replaced at each move, and its last
@@ -53,14 +55,14 @@ func openState(path string) (*stateFile, error) {
 	case err != nil:
 		return nil, err
 	case !info.Mode().IsRegular() || info.Size() > maxState:
-		return nil, fmt.Errorf("%s is not a subscription's state, and is left as it is", path)
+		return nil, cmdline.Advise(fmt.Errorf("%s is not a subscription's state, and is left as it is", path), anotherFile)
 	}
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
 	if s.ticket, s.rule, err = parseState(text); err != nil {
-		return nil, fmt.Errorf("%s is not a subscription's state that can be used, and is left as it is: %w", path, err)
+		return nil, cmdline.Advise(fmt.Errorf("%s is not a subscription's state that can be used, and is left as it is: %w", path, err), anotherFile)
 	}
 	return s, nil
 }
@@ -88,7 +90,7 @@ func parseState(text []byte) (_ pubsub.Ticket, filter string, _ error) {
 // a command that is using the file.
 func (s *stateFile) dedicate(filter *rule.Filter) error {
 	if had, err := rule.Parse(s.rule); s.ticket.Client != "" && (err != nil || had.Key() != filter.Key()) {
-		return fmt.Errorf("%s is for another subscription, %s: give that one, or another file", s.path, s.rule)
+		return cmdline.Advise(fmt.Errorf("%s is for another subscription, %s", s.path, s.rule), "give that rule, or %s", anotherFile)
 	}
 	s.rule = filter.String()
 	return nil
@@ -155,9 +157,9 @@ func (s *stateFile) closeFile() {
 func (s *stateFile) explain(err error) error {
 	switch {
 	case s.path != "" && errors.Is(err, pubsub.ErrExpired):
-		return fmt.Errorf("%w; remove %s to subscribe anew", err, s.path)
+		return cmdline.Advise(err, "remove %s to subscribe anew", s.path)
 	case s.path != "" && errors.Is(err, pubsub.ErrStale):
-		return fmt.Errorf("%w; %s is an old copy, or another command has taken it over", err, s.path)
+		return cmdline.Advise(err, "%s is an old copy, or another command has taken it over: use the newest, in one command at a time", s.path)
 	}
 	return err
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/bondkqml/bond/internal/cmdline"
 	"github.com/bondkqml/bond/internal/rule"
+	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/agvent"
 	"github.com/bondkqml/bond/patterns/pubsub"
@@ -31,7 +32,7 @@ func subCommand() *cli.Command {
 			&cli.UintFlag{Name: "count", Usage: "stop after `N` events", DefaultText: "never"},
 			&cli.BoolFlag{Name: "unsubscribe", Usage: "end the subscription in --state, and remove the file"},
 		),
-		Action: withExecutable(0, 1, slog.LevelWarn, func(c *cli.Context, exe *object.Executable, url string) error { return explain(sub(c, exe, url)) }),
+		Action: withExecutable(0, 1, slog.LevelWarn, sub),
 	}
 }
 
@@ -61,7 +62,9 @@ func sub(c *cli.Context, exe *object.Executable, url string) error {
 		return err
 	}
 	s := subscriber{client, state, printerFor(c)}
-	if err := s.MoveIn(ctx, url); err != nil {
+	if err := s.MoveIn(ctx, url); err != nil && ctx.Err() != nil {
+		return nil
+	} else if err != nil {
 		return state.explain(err)
 	}
 	if err = s.Subscribe(ctx, filter.String()); err == nil {
@@ -109,13 +112,22 @@ func (s subscriber) printNext(ctx context.Context) error {
 		} else if err != nil {
 			return err
 		} else if err := s.print(event.Content); err != nil {
-			return fmt.Errorf("%w: %w", errUnprinted, err)
+			return s.putBack(event.Content, err)
 		}
 		if err := s.state.advance(s.Ticket().Received); err != nil || !gap {
 			return err
 		}
 	}
 	return ctx.Err()
+}
+
+// putBack keeps an event that could not be printed for the next command. If a
+// broken link has made that too late, standard error gets it.
+func (s subscriber) putBack(event kqml.Value, cause error) error {
+	if s.state.path != "" && !s.Unread() {
+		fmt.Fprintln(os.Stderr, "bondexec: this event was not printed, and may not come again:", cmdline.OneLine(event.String()))
+	}
+	return fmt.Errorf("%w: %w", errUnprinted, cause)
 }
 
 // leave returns the command's result, given why it stops.
@@ -136,7 +148,7 @@ func unsubscribe(ctx context.Context, exe *object.Executable, url, path string) 
 	if err != nil {
 		return err
 	} else if state.ticket.Client == "" {
-		return fmt.Errorf("there is no subscription in %s", path)
+		return cmdline.Advise(fmt.Errorf("there is no subscription in %s", path), "give the --state that the subscriber was run with")
 	}
 	client := pubsub.NewClient(exe, state.config())
 	if err = client.MoveIn(ctx, url); err == nil {

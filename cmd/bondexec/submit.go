@@ -43,7 +43,7 @@ func submit(c *cli.Context, cl *client) (err error) {
 	if c.IsSet("follow") {
 		return cl.follow(c.Context, scheduler, ref)
 	}
-	contract, err := readContract(c.Args().First())
+	contract, err := readContract(c.Context, c.Args().First())
 	if err != nil {
 		return err
 	} else if ref, err = scheduling.Submit.Call(steady, scheduler, contract); err != nil {
@@ -57,13 +57,13 @@ func submit(c *cli.Context, cl *client) (err error) {
 	}
 	status, err := scheduling.Cancel.Call(steady, scheduler, ref)
 	if err != nil {
-		return fmt.Errorf("interrupted, but %s may still be running: %w", ref.ID, err)
+		return cmdline.Advise(fmt.Errorf("interrupted, but %s may still be running: %w", ref.ID, err), "look with bondexec submit --follow %s", ref.ID)
 	}
-	return fmt.Errorf("interrupted: %s is %s", ref.ID, status.State)
+	return cmdline.Advise(fmt.Errorf("interrupted: %s is %s", ref.ID, status.State), "with --detach a contract runs on by itself")
 }
 
-func readContract(path string) (contract scheduling.Contract, err error) {
-	err = withFile(path, func(name string, in io.Reader) error {
+func readContract(ctx context.Context, path string) (contract scheduling.Contract, err error) {
+	err = withFile(ctx, path, func(name string, in io.Reader) error {
 		var head struct {
 			scheduling.Contract
 			Tasks []kqml.Value // read singly, so that an error can name the task
@@ -95,7 +95,7 @@ func readContract(path string) (contract scheduling.Contract, err error) {
 		}
 		return err
 	})
-	return contract, err
+	return contract, cmdline.Advise(err, "write the contract as docs/scheduling.md shows")
 }
 
 // follow prints the answers that there are even if the contract has failed.
@@ -124,7 +124,7 @@ func (cl *client) follow(ctx context.Context, scheduler *object.Shadow, ref sche
 		}
 	}
 	if status.State != scheduling.Done {
-		return errors.New(cmp.Or(status.Reason, fmt.Sprintf("%s is %s", ref.ID, status.State)))
+		return cmdline.Advise(errors.New(cmp.Or(status.Reason, fmt.Sprintf("%s is %s", ref.ID, status.State))), "see to that, and submit the contract again")
 	}
 	return nil
 }

@@ -22,9 +22,9 @@ func watchCommand() *cli.Command {
 		Usage:       "print a property, or all of them, now and at each change; or print events",
 		Description: "It outlives a restart of the executable.\n\nExample:\n  bondexec watch counter value",
 		Flags:       clientFlags(&cli.UintFlag{Name: "count", Usage: "stop after `N` lines", DefaultText: "never"}),
-		Action: withClient(1, 2, func(c *cli.Context, cl *client) error {
+		Action: cmdline.Endless(withClient(1, 2, func(c *cli.Context, cl *client) error {
 			return cl.watch(c.Context, c.Args().Get(0), c.Args().Get(1), c.Uint("count"))
-		}),
+		})),
 	}
 }
 

@@ -13,15 +13,17 @@ import (
 	"github.com/bondkqml/bond/object"
 )
 
-func main() {
-	os.Exit(cmdline.Run(&cli.App{
+func main() { os.Exit(cmdline.Run(newApp(), os.Args)) }
+
+func newApp() *cli.App {
+	return &cli.App{
 		Name:        "bondmon",
 		Usage:       "watch Bond executables",
 		Description: "Without a command it serves the page and /metrics.\n\nExample:\n  bondexec serve --demo &\n  bondmon",
 		Flags:       connectFlags(serveFlags()...),
 		Action:      runServe,
-		Commands:    []*cli.Command{statusCommand(), topCommand(), traceCommand()},
-	}, os.Args))
+		Commands:    []*cli.Command{statusCommand(), topCommand(), traceCommand(), cmdline.CompletionCommand("bondmon")},
+	}
 }
 
 func connectFlags(more ...cli.Flag) []cli.Flag {

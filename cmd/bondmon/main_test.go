@@ -75,7 +75,7 @@ func TestStatus(t *testing.T) {
 	gone, goneURL := serveDemo(t, "gone")
 	is.OK(t, gone.Close())
 	text, complaint := run(t, 1, "status", "--json", "--connect", url, "--connect", goneURL, "--limit", "1")
-	is.Mentions(t, complaint, goneURL+" is unreachable")
+	is.Mentions(t, complaint, goneURL+" is unreachable", "bondexec serve")
 	var got struct{ Executables []report }
 	is.OK(t, json.Unmarshal([]byte(text), &got))
 	up, down := got.Executables[0], got.Executables[1]
@@ -140,7 +140,7 @@ func TestServe(t *testing.T) {
 		return strings.Contains(string(is.Must(io.ReadAll(response.Body))), `bond_objects{executable="alpha"} 4`)
 	})
 	_, complaint := run(t, 1, "--connect", url, "--http", page)
-	is.Mentions(t, complaint, "cannot listen", "in use")
+	is.Mentions(t, complaint, "cannot listen", "in use", "--http")
 	is.OK(t, errors.Join(cmd.Process.Signal(os.Interrupt), cmd.Wait()))
 }
 
@@ -225,5 +225,5 @@ func TestAnIdentityOpensAGuardedExecutable(t *testing.T) {
 	text, _ := status("ops", 0)
 	is.Mentions(t, text, "authority   up")
 	_, complaint := status("bob", 1)
-	is.Mentions(t, complaint, "bob may not use status")
+	is.Mentions(t, complaint, "bob may not use status", "[[trust.allow]]")
 }

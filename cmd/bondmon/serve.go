@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -18,7 +17,10 @@ import (
 	"github.com/bondkqml/bond/internal/transport"
 )
 
-const minToken = 12
+const (
+	minToken = 12
+	drain    = 5 * time.Second // for the requests under way at a signal
+)
 
 func serveFlags() []cli.Flag {
 	return []cli.Flag{
@@ -53,17 +55,25 @@ func runServe(c *cli.Context) error {
 	defer f.Close()
 	listener, err := net.ListenTCP("tcp", address)
 	if err != nil {
-		return fmt.Errorf("cannot listen on %s: %w", address, transport.Plain(err))
+		return cmdline.Advise(fmt.Errorf("cannot listen on %s: %w", address, transport.Plain(err)), "choose another address with --http, where port 0 picks a free one")
 	}
 	server := &http.Server{
 		Handler:           dashboard.New(f, config),
 		BaseContext:       func(net.Listener) context.Context { return c.Context },
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * time.Minute, WriteTimeout: 3 * time.Minute,
 	}
-	defer context.AfterFunc(c.Context, func() { _ = server.Close() })()
 	fmt.Fprintf(os.Stderr, "listening on http://%s\n", listener.Addr())
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+	defer server.Close()
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(listener) }()
+	select {
+	case err := <-served:
 		return err
+	case <-c.Done():
 	}
+	draining, cancel := context.WithTimeout(context.WithoutCancel(c.Context), drain)
+	defer cancel()
+	_ = server.Shutdown(draining) // Close cuts off what is left
+	<-served
 	return nil
 }

@@ -69,7 +69,7 @@ func runStatus(c *cli.Context) error {
 			}
 		}
 		if reports[i].Executable = *e; e.State != fleet.Up {
-			fmt.Fprintln(os.Stderr, "bondmon:", outage(*e))
+			fmt.Fprintln(os.Stderr, "bondmon:", cmdline.Explain(outage(*e), "see that it is running, and read its log"))
 			failed = cmdline.ErrReported
 		}
 	}

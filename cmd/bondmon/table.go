@@ -61,8 +61,8 @@ func deadlockLines(all []fleet.Executable) (lines []string) {
 	return lines
 }
 
-func outage(e fleet.Executable) string {
-	return cmdline.OneLine(fmt.Sprintf("%s is unreachable: %s", e.Name, e.Error))
+func outage(e fleet.Executable) error {
+	return fmt.Errorf("%s is unreachable: %s", e.Name, e.Error)
 }
 
 type number interface{ int | int64 | uint64 | float64 }

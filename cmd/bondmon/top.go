@@ -23,7 +23,7 @@ func topCommand() *cli.Command {
 		Description: "Up and down choose an executable, s changes the order, and q quits. Off a terminal it prints\n" +
 			"the table each second.\n\nExample:\n  bondmon top",
 		Flags:  connectFlags(&cli.UintFlag{Name: "count", Usage: "print `N` tables and exit"}),
-		Action: runTop,
+		Action: cmdline.Endless(runTop),
 	}
 }
 
@@ -41,19 +41,20 @@ func runTop(c *cli.Context) error {
 		err = screen.Init()
 	}
 	if err != nil {
-		return fmt.Errorf("cannot use this terminal: %w", err)
+		return cmdline.Advise(fmt.Errorf("cannot use this terminal: %w", err), "set $TERM, or print plain tables with --count")
 	}
 	showTop(c.Context, f, screen)
 	return nil
 }
 
 func printTables(ctx context.Context, f *fleet.Fleet, count uint) error {
+	out := cmdline.Stdout(ctx)
 	for n := uint(1); ; n++ {
 		all, err := f.Settled(ctx)
 		if err != nil {
-			return nil // interrupted
+			return err
 		}
-		if _, err := fmt.Println(strings.Join(append(executableTable(all), alarms(all)...), "\n") + "\n"); err != nil || n == count {
+		if _, err := fmt.Fprintln(out, strings.Join(append(executableTable(all), alarms(all)...), "\n")+"\n"); err != nil || n == count {
 			return err
 		}
 		select {
@@ -68,7 +69,7 @@ func alarms(all []fleet.Executable) []string {
 	lines := deadlockLines(all)
 	for _, e := range all {
 		if e.State == fleet.Down {
-			lines = append(lines, outage(e))
+			lines = append(lines, cmdline.OneLine(outage(e).Error()))
 		}
 	}
 	return lines

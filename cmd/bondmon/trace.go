@@ -31,7 +31,7 @@ func traceCommand() *cli.Command {
 			&cli.UintFlag{Name: "count", Usage: "exit after `N` messages"},
 			&cli.StringFlag{Name: "file", Usage: "read a saved trace or a facilitator.log at `PATH` instead"},
 		),
-		Action: runTrace,
+		Action: cmdline.Endless(runTrace),
 	}
 }
 
@@ -43,7 +43,7 @@ func runTrace(c *cli.Context) error {
 	} else if c.NArg() > 1 {
 		return cmdline.Usagef("unexpected argument %q: put the pattern in quotes", c.Args().Get(1))
 	}
-	p := &printer{out: bufio.NewWriter(os.Stdout), format: readable, left: c.Uint("count")}
+	p := &printer{out: bufio.NewWriter(cmdline.Output(c.Context, os.Stdout)), format: readable, left: c.Uint("count")}
 	if err := p.filterBy(cmp.Or(c.Args().First(), "*")); err != nil {
 		return cmdline.Usagef("the pattern: %v", err)
 	}
@@ -73,7 +73,7 @@ func traceFile(c *cli.Context, p *printer) error {
 	if err := p.print(entries); err != nil || fault == nil {
 		return err
 	}
-	return fmt.Errorf("%s: %w", file.Name(), fault)
+	return cmdline.Advise(fmt.Errorf("%s: %w", file.Name(), fault), "give a whole trace, file of KQML messages or facilitator.log")
 }
 
 func traceLive(c *cli.Context, p *printer) error {
@@ -85,9 +85,13 @@ func traceLive(c *cli.Context, p *printer) error {
 	all, changed := f.Snapshot()
 	for ; !slices.ContainsFunc(all, func(e fleet.Executable) bool { return e.State == fleet.Up }); all, changed = f.Snapshot() {
 		if !slices.ContainsFunc(all, func(e fleet.Executable) bool { return e.State != fleet.Down }) {
-			return errors.New(outage(all[0]))
+			return outage(all[0])
 		}
-		<-changed // each poll has a deadline
+		select {
+		case <-changed: // each poll has a deadline
+		case <-c.Done():
+			return nil
+		}
 	}
 	var tracing []string
 	return f.Trace(c.Context, p.pattern.Value(), func(news fleet.TraceNews) error {

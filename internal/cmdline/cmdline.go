@@ -1,5 +1,6 @@
-// Package cmdline holds what Bond's commands share: exit codes, flags on either
-// side of the arguments, and output that is safe for a terminal.
+// Package cmdline holds what Bond's commands share: exit codes, advice on errors,
+// signals, completion, flags on either side of the arguments, and output that is
+// safe for a terminal.
 package cmdline
 
 import (
@@ -7,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,25 +32,29 @@ type usageError struct{ error }
 // Usagef returns an error that ends the command with exit code 2.
 func Usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
+// NeedSubcommand is the action of a command that only groups others.
+func NeedSubcommand(c *cli.Context) error {
+	var names []string
+	for _, sub := range c.Command.VisibleCommands() {
+		names = append(names, sub.Name)
+	}
+	return Usagef("%s needs one of %s", c.Command.Name, strings.Join(names, ", "))
+}
+
 // Run runs app and returns its exit code. An interrupt or SIGTERM cancels the
 // command's context; a second one ends the process.
 func Run(app *cli.App, args []string) int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	context.AfterFunc(ctx, stop)
-
-	onUsageError := func(_ *cli.Context, err error, _ bool) error { return usageError{err} }
-	app.OnUsageError, app.ExitErrHandler = onUsageError, func(*cli.Context, error) {}
-	app.DisableSliceFlagSeparator = true
-	app.Flags = append(app.Flags, &cli.BoolFlag{Name: "version", Usage: "print the version", DisableDefaultText: true, Action: func(*cli.Context, bool) error {
-		fmt.Println(app.Name, Version())
-		return ExitCode(0)
-	}})
-	for _, c := range app.Commands {
-		for _, c := range append([]*cli.Command{c}, c.Subcommands...) {
-			c.OnUsageError, c.HideHelpCommand = onUsageError, true
-		}
+	prepare(app)
+	switch {
+	case len(app.Commands) == 0:
+	case len(args) > 2 && args[1] == completeCommand:
+		complete(os.Stdout, app, strings.TrimPrefix(args[2], ":"), args[3:])
+		return 0
+	case len(args) > 1 && args[1] == "help":
+		args = slices.Concat(args[:1], args[2:], []string{"--help"})
 	}
+	ctx, stop := UntilSignal(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
 	args, name := arrange(app, args)
 	err := app.RunContext(ctx, args)
 	_, misused := errors.AsType[usageError](err)
@@ -63,69 +67,38 @@ func Run(app *cli.App, args []string) int {
 		fmt.Fprintf(os.Stderr, "%s: %s (see %s --help)\n", app.Name, OneLine(err.Error()), name)
 		return 2
 	case !errors.Is(err, ErrReported):
-		fmt.Fprintf(os.Stderr, "%s: %s\n", app.Name, OneLine(err.Error()))
+		fmt.Fprintf(os.Stderr, "%s: %s\n", app.Name, Explain(err, "see "+name+" --help"))
 	}
 	return 1
 }
 
-// arrange moves all flags to just after the command's name, which is the only
-// place where package cli sees them. It also returns the command's full name.
-func arrange(app *cli.App, args []string) (arranged []string, name string) {
-	for i, arg := range args[1:] {
-		command := app.Command(arg)
-		if command == nil {
+func prepare(app *cli.App) {
+	app.OnUsageError, app.ExitErrHandler = onUsageError, func(*cli.Context, error) {}
+	app.DisableSliceFlagSeparator, app.HideHelpCommand = true, true
+	app.Flags = append(app.Flags, versionFlag())
+	for _, c := range app.Commands {
+		for _, c := range append([]*cli.Command{c}, c.Subcommands...) {
+			c.OnUsageError, c.HideHelpCommand = onUsageError, true
+		}
+	}
+}
+
+// onUsageError rewords package flag's errors, which do not say what was wanted.
+func onUsageError(c *cli.Context, err error, _ bool) error {
+	if name, ok := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); ok {
+		return Usagef("there is no flag --%s here", name)
+	}
+	for _, flag := range c.Command.Flags {
+		name := flag.Names()[0]
+		if !strings.HasSuffix(err.Error(), " -"+name+": parse error") {
 			continue
 		}
-		before, strays := split(command, args[1:i+1])
-		if len(strays) > 0 {
-			break
-		}
-		if command.SkipFlagParsing {
-			return args, app.Name + " " + arg
-		}
-		path, rest := []string{args[0], arg}, args[i+2:]
-		if len(command.Subcommands) > 0 {
-			if len(rest) == 0 || command.Command(rest[0]) == nil {
-				return args, app.Name + " " + arg
-			}
-			command, path, arg, rest = command.Command(rest[0]), append(path, rest[0]), arg+" "+rest[0], rest[1:]
-		}
-		flags, operands := split(command, rest)
-		if n := len(flags); n > 0 && flags[n-1] == missingValue {
-			return slices.Concat(path, flags[n-2:n-1]), app.Name + " " + arg
-		}
-		return slices.Concat(path, before, flags, []string{"--"}, operands), app.Name + " " + arg
-	}
-	return args, app.Name
-}
-
-// missingValue follows a flag that wants a value and came last.
-const missingValue = "\x00"
-
-func split(command *cli.Command, args []string) (flags, operands []string) {
-	for i := 0; i < len(args); i++ {
-		arg := args[i]
-		_, notNumber := strconv.ParseFloat(arg, 64)
-		switch {
-		case arg == "--":
-			return flags, append(operands, args[i+1:]...)
-		case len(arg) < 2 || arg[0] != '-' || notNumber == nil:
-			operands = append(operands, arg)
-		case !takesValue(command, strings.TrimLeft(arg, "-")):
-			flags = append(flags, arg)
-		case i+1 == len(args):
-			flags = append(flags, arg, missingValue)
-		default:
-			flags = append(flags, arg, args[i+1])
-			i++
+		switch flag.(type) {
+		case *cli.DurationFlag:
+			return Usagef("--%s takes a time with its unit, such as 500ms, 30s or 24h", name)
+		case *cli.UintFlag:
+			return Usagef("--%s takes a whole number, 0 or more", name)
 		}
 	}
-	return flags, operands
-}
-
-func takesValue(command *cli.Command, name string) bool {
-	return slices.ContainsFunc(command.Flags, func(f cli.Flag) bool {
-		documented, ok := f.(cli.DocGenerationFlag)
-		return ok && documented.TakesValue() && slices.Contains(f.Names(), name)
-	})
+	return usageError{err}
 }

@@ -1,6 +1,7 @@
 package cmdline
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -37,8 +38,8 @@ func escape(text, except string) string {
 	return b.String()
 }
 
-// Stdout returns standard output, made [Safe].
-func Stdout() io.Writer { return Safe(os.Stdout) }
+// Stdout returns standard output, made [Safe], as an [Output].
+func Stdout(ctx context.Context) io.Writer { return Output(ctx, Safe(os.Stdout)) }
 
 // Safe returns f, through Printable if it is a terminal. Pipes and files get
 // the exact bytes. Each write must hold whole characters.

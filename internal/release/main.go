@@ -22,7 +22,7 @@ func main() {
 	version := flag.String("version", "", "the `VERSION` to stamp (default: what git describe says)")
 	out := flag.String("out", "dist", "write to `DIR`")
 	chosen := flag.String("targets", strings.Join(allTargets, ","), "a `LIST` of OS/ARCH, or host")
-	check := flag.Bool("check", false, "only type-check the programs, which is much quicker than compiling them")
+	check := flag.Bool("check", false, "only type-check the module, which is much quicker than compiling it")
 	flag.Parse()
 	targets, err := parseTargets(*chosen)
 	if err == nil && flag.NArg() > 0 {

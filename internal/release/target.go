@@ -82,15 +82,15 @@ func readFiles(dir string, mode fs.FileMode, names ...string) (files []file, err
 	return files, err
 }
 
-// typeCheck works from source, and so compiles nothing.
+// typeCheck checks the whole module from source, and so compiles nothing.
 func typeCheck(root string, targets []target) error {
 	for _, t := range targets {
 		config := &packages.Config{Mode: packages.NeedImports | packages.NeedDeps | packages.NeedTypes, Dir: root, Env: t.environment()}
-		loaded, err := packages.Load(config, programs)
+		loaded, err := packages.Load(config, "./...")
 		if err != nil {
 			return err
 		} else if packages.PrintErrors(loaded) > 0 {
-			return fmt.Errorf("the programs do not build for %s", t)
+			return fmt.Errorf("the module does not build for %s", t)
 		}
 	}
 	return nil
