@@ -68,7 +68,7 @@ func TestTheShellCompletesFromDescriptions(t *testing.T) {
 	} {
 		using, line, _ := strings.Cut(typed, ">")
 		before, after, _ := strings.Cut(line, "|")
-		head, words, tail := (&shell{cl, using}).complete(t.Context(), before+after, len([]rune(before)))
+		head, words, tail := (&shell{client: cl, object: using}).complete(t.Context(), before+after, len([]rune(before)))
 		is.Equal(t, head+strings.Join(words, "")+"|"+tail, want)
 	}
 }

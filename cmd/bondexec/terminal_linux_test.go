@@ -25,7 +25,7 @@ func TestSIGTERMGivesTheShellsTerminalBack(t *testing.T) {
 func TestShellsComplete(t *testing.T) {
 	t.Parallel()
 	for shell, c := range map[string]struct{ flag, load string }{
-		"bash": {"--norc", "source <(bondexec completion bash)"},
+		"bash": {"--norc", "eval \"$(bondexec completion bash)\""},
 		"zsh":  {"-f", "autoload compinit; compinit -uD; source <(bondexec completion zsh)"},
 		"fish": {"--no-config", "bondexec completion fish | source"},
 	} {

@@ -35,7 +35,7 @@ var remedies = []struct {
 	{object.ErrClosed, "", "try again once the executable is back"},
 	{object.ErrTimeout, "", "it may still be carried out; allow longer with --timeout, or see what waits with bondmon status"},
 	{object.ErrBusy, "", "try again in a while"},
-	{object.ErrLimit, "", "ask for less at a time, or raise the limit in the server's configuration"},
+	{object.ErrLimit, "", "stay within it, or see docs/configuration.md for the limits that can be raised"},
 	{object.ErrUnknownReceiver, "", "list the objects with bondexec find"},
 	{object.ErrUnknownOperation, "", "list the operations with bondexec describe OBJECT"},
 	{object.ErrUnknownProperty, "", "list the properties with bondexec get OBJECT"},
@@ -84,17 +84,17 @@ func Advise(err error, format string, args ...any) error {
 // ownAdvice matches the errors that name the flag or command that is wanted.
 var ownAdvice = regexp.MustCompile(`[ (]--[a-z]|bondexec [a-z]`)
 
-// Explain returns one line: what went wrong, what to do next, and any code, which
-// scripts can look for. The fallback is the advice for an unknown cause.
+// Explain returns one line: what went wrong, any code, which scripts can look for,
+// and what to do next. The fallback is the advice for an unknown cause.
 func Explain(err error, fallback string) string {
 	text := err.Error()
+	if failure, ok := errors.AsType[*object.Error](err); ok && failure.Comment != "" {
+		text += " [" + string(failure.Code) + "]"
+	}
 	if a, ok := errors.AsType[advised](err); ok {
 		text += "; " + a.advice
 	} else if !ownAdvice.MatchString(text) {
 		text += "; " + cmp.Or(remedy(err), fallback)
-	}
-	if failure, ok := errors.AsType[*object.Error](err); ok && failure.Comment != "" {
-		text += " [" + string(failure.Code) + "]"
 	}
 	return OneLine(text)
 }
