@@ -47,6 +47,15 @@ var remedies = []struct {
 	{object.ErrSorry, "does not speak", "name one of those, or none"},
 	{object.ErrSorry, "in the directory", "list the objects with bondexec find"},
 	{object.ErrSorry, "no provider", "start one, or ask for less"},
+	{object.ErrSorry, "", "check the names that you gave"},
+	{object.Code("constraint"), "", "change the values to suit the table's keys and checks"},
+	{object.Code("conflict"), "", "read the row again, and repeat the change"},
+	{object.Code("overdue"), "", "do less at a time"},
+	{object.Code("disconnected"), "", "see that the database server is running"},
+	{object.Code("undecided"), "", "read the data back before you repeat the change"},
+	{object.Code("unknown-kind"), "", "use a server that is built with that kind"},
+	{object.Code("expired"), "", "subscribe anew"},
+	{object.Code("moved"), "", "use a --state file in one command at a time"},
 	{object.Code("no-way"), "", "see its states and steps with bondexec describe OBJECT"},
 	{object.Code("missing-fact"), "", "add it after the state, as :FACT VALUE"},
 	{object.ErrNameTaken, "", "choose another name"},
@@ -85,16 +94,17 @@ func Advise(err error, format string, args ...any) error {
 var ownAdvice = regexp.MustCompile(`[ (]--[a-z]|bondexec [a-z]`)
 
 // Explain returns one line: what went wrong, any code, which scripts can look for,
-// and what to do next. The fallback is the advice for an unknown cause.
+// and what to do next. The fallback is the advice for an unknown cause, except
+// for an object's own code, of which only its author can say more.
 func Explain(err error, fallback string) string {
 	text := err.Error()
 	if failure, ok := errors.AsType[*object.Error](err); ok && failure.Comment != "" {
-		text += " [" + string(failure.Code) + "]"
+		text, fallback = text+" ["+string(failure.Code)+"]", ""
 	}
 	if a, ok := errors.AsType[advised](err); ok {
 		text += "; " + a.advice
-	} else if !ownAdvice.MatchString(text) {
-		text += "; " + cmp.Or(remedy(err), fallback)
+	} else if advice := cmp.Or(remedy(err), fallback); advice != "" && !ownAdvice.MatchString(text) {
+		text += "; " + advice
 	}
 	return OneLine(text)
 }
