@@ -48,10 +48,14 @@ const (
 	commandPatience, outputPatience = 5 * time.Minute, time.Minute
 )
 
+// padding varies with the widest entry of a table's column.
+var padding = regexp.MustCompile(`[ \t]+`)
+
 // run types a command, and waits until it has ended and the output is what is wanted.
 func (s *shell) run(command, want string) {
 	s.t.Helper()
 	pattern := strings.NewReplacer("\n…\n", "(?s:.*)", "…", ".*").Replace(regexp.QuoteMeta("\n" + want + "\n"))
+	pattern = padding.ReplaceAllString(pattern, padding.String())
 	if want == "" {
 		pattern = "\n"
 	}

@@ -29,6 +29,10 @@ func netcat() {
 	is.Must(io.Copy(os.Stdout, conn))
 }
 
+// install stands in for go install ./cmd/..., which would link both programs anew
+// each time. go run keeps them in the build cache.
+const install = `for c in bondexec bondmon; do go -C "$CHECKOUT" run -exec "sh -c 'cp \"\$0\" \"\$GOBIN\"'" ./cmd/$c; done`
+
 // offline stands in for go mod tidy, which wants the network for the tests of
 // dependencies. With the checkout's sums, -mod=mod adds the same requirements.
 const offline = `go() { if [ "$*" = "mod tidy" ]; then cp "$CHECKOUT/go.sum" . && command go list -mod=mod ./...; else command go "$@"; fi; }`
@@ -43,7 +47,7 @@ func TestTutorial(t *testing.T) {
 	bin, port := t.TempDir(), freePort(t, 20000)
 	sh := startShell(t, "PATH="+bin+":"+os.Getenv("PATH"), "CHECKOUT="+root, "BOND_URL=127.0.0.1:"+port, "BOND_IDENTITY=",
 		"GOBIN="+bin, "GOFLAGS=-buildvcs=false -ldflags=-s", "GOPROXY=off", "GOWORK=off") // -s saves time in linking
-	sh.run(`go -C "$CHECKOUT" install ./cmd/...`, "")
+	sh.run(install, "")
 	sh.run(offline, "")
 
 	here := strings.NewReplacer("6200", port, "6280", freePort(t, 25000), "/path/to/bond", `"$CHECKOUT"`)
