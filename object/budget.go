@@ -23,7 +23,8 @@ func (b *budget) force(n int) { b.used.Add(int64(n)) }
 
 func (b *budget) release(n int) { b.used.Add(int64(-n)) }
 
-func (b *budget) spent() bool { return b.used.Load() >= b.limit }
+// spent holds a little short of the limit, which reserve alone would never reach.
+func (b *budget) spent() bool { return b.used.Load() >= b.limit-b.limit/32 }
 
 func (b *budget) refusal() *Error {
 	return ErrBusy.errorf("the executable's buffers are full: the memory limit is %d bytes", b.limit)

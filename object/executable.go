@@ -49,6 +49,7 @@ type Executable struct {
 	closeOnce   sync.Once
 	closeErr    error
 	lastWarning atomic.Int64
+	hurryUntil  atomic.Int64 // no reply waits for a link before then
 
 	names       names
 	storage     atomic.Pointer[Storage]
@@ -64,7 +65,7 @@ type Executable struct {
 	mu          sync.Mutex
 	links       map[*Link]struct{}
 	connections map[*Connection]struct{}
-	admitted    int // links, and connections that are about to become links
+	admitted    atomic.Int32 // links, and connections that are about to become links; changed under mu
 	lastLinkID  uint64
 	pastTraffic traffic           // of links that have closed
 	carrier     transport.Carrier // may be nil

@@ -66,17 +66,17 @@ type Link struct {
 func (e *Executable) admit() *Error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.admitted >= e.limits.Links {
+	if int(e.admitted.Load()) >= e.limits.Links {
 		return ErrLimit.errorf("%s has too many links: the limit is %d", e.name, e.limits.Links)
 	}
-	e.admitted++
+	e.admitted.Add(1)
 	return nil
 }
 
 func (e *Executable) dismiss(l *Link) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.admitted--; l != nil {
+	if e.admitted.Add(-1); l != nil {
 		e.pastTraffic.add(l)
 		delete(e.links, l)
 	}
@@ -106,7 +106,7 @@ func (e *Executable) startLink(conn transport.Conn, p pass, address, host string
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.ctx.Err() != nil {
-		e.admitted--
+		e.admitted.Add(-1)
 		_ = conn.Close()
 		l.dropPass()
 		return nil, e.closedError()
@@ -226,7 +226,11 @@ func (l *Link) send(ctx context.Context, text []byte, question bool) error {
 // replyPatience is how long an object waits for a link that is far behind with
 // its replies. After that, until the link catches up, they fail at once, so
 // that a client that does not read cannot hold up an object that others use.
-const replyPatience = 50 * time.Millisecond
+// For replyHurry nobody waits for any link, so that a thousand cannot either.
+const (
+	replyPatience = 50 * time.Millisecond
+	replyHurry    = time.Second
+)
 
 // reply queues an answer. Answers may fill a queue to twice its limit, since
 // the questions were accepted before it was full; failures always fit.
@@ -240,11 +244,13 @@ func (l *Link) reply(j *job, text []byte, failure bool) error {
 	}
 	limit := 2 * l.exe.limits.Queue
 	room, err := l.out.put(text, limit)
-	if room != nil && !l.out.lagging.Load() {
+	if e := l.exe; room != nil && !l.out.lagging.Load() && int64(e.now()) >= e.hurryUntil.Load() {
 		handOver(j)
 		ctx, cancel := context.WithTimeout(context.Background(), replyPatience)
 		defer cancel()
-		if err = l.out.putWhenRoom(ctx, text, limit); !errors.Is(err, ErrTimeout) {
+		if err = l.out.putWhenRoom(ctx, text, limit); errors.Is(err, ErrTimeout) {
+			e.hurryUntil.Store(int64(e.now() + replyHurry))
+		} else {
 			room = nil
 		}
 	}

@@ -56,9 +56,12 @@ type refusal struct {
 }
 
 func (s *scheduler) admitAll(jobs []*job, backlog int) (refused []refusal) {
+	share := s.fairShare()
 	for _, j := range jobs {
 		terms := withinLimits
-		if backlog += int(j.size); backlog <= allowance {
+		if backlog > share {
+			terms = withinHalf
+		} else if backlog+int(j.size) <= allowance {
 			terms = pastBudget
 		}
 		if r, ok := j.work.(*Request); ok && r.isReply() && j.object.queued < 2*s.exe.limits.Queue {
@@ -66,9 +69,24 @@ func (s *scheduler) admitAll(jobs []*job, backlog int) (refused []refusal) {
 		}
 		if reason := s.admit(j, terms); reason != nil {
 			refused = append(refused, refusal{j, reason})
+		} else {
+			backlog += int(j.size)
 		}
 	}
 	return refused
+}
+
+// crowd is how many links it takes to fill the queue of an object that is not slow,
+// although each is paced.
+const crowd = 32
+
+// fairShare is what a link may have queued and still use the second half of a
+// queue. That keeps room for a modest link among many greedy ones.
+func (s *scheduler) fairShare() int {
+	if links := int(s.exe.admitted.Load()); links >= crowd {
+		return s.exe.limits.Queue / 4 / links
+	}
+	return unlimited
 }
 
 func dropAll(refused []refusal) {
@@ -134,7 +152,8 @@ func (s *scheduler) postWhenRoom(ctx context.Context, j *job) error {
 type admission uint8
 
 const (
-	withinLimits admission = iota
+	withinHalf admission = iota
+	withinLimits
 	pastBudget
 	pastLimits
 )
@@ -146,14 +165,14 @@ func (s *scheduler) admit(j *job, terms admission) *Error {
 		return s.exe.closedError()
 	case o.removed.Load():
 		return o.goneError()
-	case terms != pastLimits && o.queued >= s.exe.limits.Queue:
+	case terms != pastLimits && o.queued >= s.exe.limits.Queue, terms == withinHalf && o.queued >= s.exe.limits.Queue/2:
 		return ErrBusy.errorf("%s is busy: its queue limit is %d bytes", o.name, s.exe.limits.Queue)
 	}
 	if short := s.queued + int(j.size) - s.reserved; short > 0 {
 		switch {
 		case memory.reserve(short + reserveStep):
 			short += reserveStep
-		case terms == withinLimits:
+		case terms <= withinLimits:
 			return memory.refusal()
 		default:
 			memory.force(short)

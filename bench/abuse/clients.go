@@ -114,7 +114,7 @@ func dialThinly(s *server) *net.TCPConn {
 	ctx, cancel := context.WithTimeout(background, patience)
 	defer cancel()
 	conn := must(new(net.Dialer).DialContext(ctx, "tcp", s.address())).(*net.TCPConn)
-	_ = conn.SetWriteBuffer(64 << 10) // it may have been refused already
+	_, _ = conn.SetReadBuffer(128<<10), conn.SetWriteBuffer(64<<10) // it may have been refused already
 	return conn
 }
 
