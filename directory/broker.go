@@ -111,7 +111,10 @@ func (b *broker) list(ctx context.Context, l Listing) ([]Entry, error) {
 	for i, o := range offers {
 		entries[i] = o.Entry
 	}
-	return l.pageOf(slices.Values(entries)), err
+	if err != nil {
+		return nil, err
+	}
+	return l.pageOf(slices.Values(entries))
 }
 
 func (b *broker) choose(ctx context.Context, q Query) (chosen Entry, err error) {

@@ -192,6 +192,8 @@ func TestNamesAndMembersAreListed(t *testing.T) {
 		is.Equal(t, len(w.listed()), 2500)
 		page := is.Must(directory.List.Call(ctx, alpha.Local(directory.Name), directory.Listing{After: "p0@beta", Limit: 2}))
 		is.Equal(t, []string{page[0].Address(), page[1].Address()}, []string{"p1@beta", "p10@beta"})
+		_, err := directory.List.Call(ctx, alpha.Local(directory.Name), directory.Listing{Limit: -1})
+		is.Failure(t, err, object.ErrBadArgument, "negative")
 		members := is.Must(directory.Executables.Call(ctx, alpha.Local(directory.Name), struct{}{}))
 		is.Equal(t, fmt.Sprint(len(members), members[0].Executable, members[1].Executable), "3alphabeta")
 	})

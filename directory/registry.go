@@ -65,7 +65,10 @@ func (r *registered) list(ctx context.Context, l Listing) ([]Entry, error) {
 		return r.broker.list(ctx, l)
 	}
 	all, err := r.d.registry.Claims(ctx)
-	return l.pageOf(slices.Values(all)), err
+	if err != nil {
+		return nil, err
+	}
+	return l.pageOf(slices.Values(all))
 }
 
 func (r *registered) executables(ctx context.Context, _ struct{}) ([]Member, error) {

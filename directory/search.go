@@ -75,7 +75,7 @@ func (c *central) list(_ context.Context, l Listing, reply object.Reply[[]Entry]
 					return
 				}
 			}
-		}), nil
+		})
 	})
 }
 
@@ -103,7 +103,10 @@ func (c *central) offers(ctx context.Context, q Query) ([]Offer, error) {
 	}), nil
 }
 
-func (l Listing) pageOf(all iter.Seq[Entry]) []Entry {
+func (l Listing) pageOf(all iter.Seq[Entry]) ([]Entry, error) {
+	if l.Limit < 0 {
+		return nil, object.ErrBadArgument.Errorf("the limit of a listing cannot be negative: %d", l.Limit)
+	}
 	name, host, _ := strings.Cut(l.After, "@")
 	after := Entry{kqml.Symbol(name), Member{Executable: kqml.Symbol(host)}}
 	return page.First(func(yield func(Entry) bool) {
@@ -112,7 +115,7 @@ func (l Listing) pageOf(all iter.Seq[Entry]) []Entry {
 				return
 			}
 		}
-	}, min(cmp.Or(l.Limit, maxPage), maxPage), byName)
+	}, min(cmp.Or(l.Limit, maxPage), maxPage), byName), nil
 }
 
 func byName(a, b Entry) int {

@@ -5,6 +5,7 @@ package background
 import (
 	"context"
 	"errors"
+	"runtime/debug"
 	"time"
 
 	"github.com/bondkqml/bond/internal/blocking"
@@ -23,7 +24,13 @@ func Answer[R any](exe *object.Executable, places Places, reply object.Reply[R],
 		return false
 	}
 	exe.Go(func(ctx context.Context) {
-		defer func() { <-places }()
+		defer func() {
+			<-places
+			if cause := recover(); cause != nil { // as in the handler whose work this is
+				exe.Logger().Error("handler panicked", "panic", cause, "stack", string(debug.Stack()))
+				reply.Fail(object.ErrPanic.Errorf("the handler panicked: %v", cause))
+			}
+		}()
 		result, err := work(ctx)
 		Settle(reply, result, err)
 	})

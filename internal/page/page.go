@@ -9,6 +9,9 @@ import (
 // First returns the n least values in order. It takes time in proportion to all
 // of them, and memory in proportion to n.
 func First[T any](all iter.Seq[T], n int, compare func(a, b T) int) []T {
+	if n <= 0 {
+		return nil
+	}
 	var kept []T
 	trimmed := false
 	trim := func() {
@@ -16,9 +19,6 @@ func First[T any](all iter.Seq[T], n int, compare func(a, b T) int) []T {
 		kept, trimmed = kept[:min(n, len(kept))], true
 	}
 	for v := range all {
-		if n <= 0 {
-			break
-		}
 		if trimmed && compare(v, kept[n-1]) >= 0 {
 			continue
 		}
