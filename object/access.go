@@ -72,7 +72,7 @@ func (l *Link) isOwnSender(env *envelope) bool {
 	}
 	n := &l.exe.names
 	n.mu.RLock()
-	agent, object := n.agents[fold(sender)], n.objects[fold(sender)]
+	agent, object := n.agents.Get(fold(sender)), n.objects.Get(fold(sender))
 	n.mu.RUnlock()
 	return agent == l || agent == nil && object == nil && peer == "" && p.MayName(sender)
 }

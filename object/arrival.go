@@ -152,7 +152,7 @@ func (l *Link) adopter(sender kqml.Value) *Link {
 	n := &l.exe.names
 	n.mu.RLock()
 	defer n.mu.RUnlock()
-	if owner := n.agents[fold(sender.Text())]; owner != nil {
+	if owner := n.agents.Get(fold(sender.Text())); owner != nil {
 		if host := owner.adopts.Load(); host != nil && *host == l.Host() && l.sameIdentity(owner) {
 			return owner
 		}

@@ -80,8 +80,8 @@ func (r *resident) objects(ctx context.Context, q observe.ObjectQuery) (observe.
 
 func (e *Executable) objectsMatching(part string) []objectRow {
 	e.names.mu.RLock()
-	rows := make([]objectRow, 0, len(e.names.objects))
-	for key, o := range e.names.objects {
+	rows := make([]objectRow, 0, e.names.objects.Len())
+	for key, o := range e.names.objects.All() {
 		rows = append(rows, objectRow{key: key, object: o})
 	}
 	e.names.mu.RUnlock()

@@ -16,7 +16,10 @@ import (
 type conversation struct {
 	request *Request
 	label   string // folded
+	place   int    // among those with its link and label
+	size    int    // charged to the budget
 	onEnd   func()
+	sequel  *chore // from OnEnd; guarded by conversations.mu
 	steer   atomic.Pointer[func(kqml.Message)]
 	ended   atomic.Bool
 }
@@ -76,10 +79,28 @@ func (r *Request) OnSteer(f func(kqml.Message)) {
 	}
 }
 
+// OnEnd has f called once a kept request has ended, for whatever reason. f runs
+// as a handler of the object, so not if that has been removed. Unlike
+// [context.AfterFunc] it starts no goroutine, which matters when thousands end at
+// once. A request has one such function.
+func (r *Request) OnEnd(f func()) {
+	c, o := r.conversation.Load(), r.job.object
+	if c == nil {
+		return
+	}
+	sequel := &chore{do: func(context.Context) { f() }}
+	o.exe.conversations.mu.Lock()
+	over := o.extra().conversations.Get(c) == nil
+	c.sequel = sequel
+	if o.exe.conversations.mu.Unlock(); over {
+		o.later(sequel)
+	}
+}
+
 // begin opens a conversation for r. onEnd is called once, and must not block.
 func (t *conversations) begin(r *Request, onEnd func()) error {
 	o := r.job.object
-	c := &conversation{request: r, label: fold(r.label.String()), onEnd: onEnd}
+	c := &conversation{request: r, label: fold(r.label.String()), size: costOfKeeping(r), onEnd: onEnd}
 	if !r.label.IsZero() {
 		for _, old := range t.labelled(r, c.label, false) { // asking again replaces
 			t.end(old)
@@ -98,18 +119,19 @@ func (t *conversations) begin(r *Request, onEnd func()) error {
 		return r.link.brokenError()
 	case r.link != nil && held != nil && held.count >= limit:
 		return ErrLimit.errorf("too many subscriptions: the limit for one link is %d", limit)
-	case (held == nil || held.count < assuredConversations) && c.size() <= allowance/assuredConversations:
-		o.exe.memory.force(c.size())
-	case !o.exe.memory.reserve(c.size()):
+	case (held == nil || held.count < assuredConversations) && c.size <= allowance/assuredConversations:
+		o.exe.memory.force(c.size)
+	case !o.exe.memory.reserve(c.size):
 		return o.exe.memory.refusal()
 	}
 	if held == nil {
 		held = &linkConversations{byLabel: map[string][]*conversation{}}
 		t.byLink = with(t.byLink, r.link, held)
 	}
+	c.place = len(held.byLabel[c.label])
 	held.byLabel[c.label] = append(held.byLabel[c.label], c)
 	held.count++
-	x.conversations = with(x.conversations, c, struct{}{})
+	x.conversations.Set(c, c)
 	r.conversation.Store(c)
 	return nil
 }
@@ -123,7 +145,21 @@ func with[K comparable, V any](m map[K]V, key K, value V) map[K]V {
 	return m
 }
 
-func (c *conversation) size() int { return int(c.request.job.size) + 4*jobOverhead }
+// costOfKeeping allows for the content to be a pattern, which its holder compiles.
+func costOfKeeping(r *Request) int {
+	const mostElements, elementSize = 256, 80
+	return int(r.job.size) + 4*jobOverhead + elementSize*countElements(r.content, mostElements)
+}
+
+func countElements(v kqml.Value, most int) (n int) {
+	for item := range v.Items() {
+		if n++; n >= most {
+			break
+		}
+		n += countElements(item, most-n)
+	}
+	return n
+}
 
 func (t *conversations) end(c *conversation) {
 	if c.ended.Swap(true) {
@@ -132,18 +168,23 @@ func (t *conversations) end(c *conversation) {
 	r, o := c.request, c.request.job.object
 	t.mu.Lock()
 	held := t.byLink[r.link]
-	held.byLabel[c.label] = slices.DeleteFunc(held.byLabel[c.label], func(other *conversation) bool { return other == c })
-	if len(held.byLabel[c.label]) == 0 {
+	alike := held.byLabel[c.label]
+	last := len(alike) - 1
+	alike[last].place, alike[c.place] = c.place, alike[last]
+	if held.byLabel[c.label] = slices.Delete(alike, last, last+1); last == 0 {
 		delete(held.byLabel, c.label)
 	}
 	if held.count--; held.count == 0 {
 		delete(t.byLink, r.link)
 	}
-	delete(o.extra().conversations, c)
+	o.extra().conversations.Delete(c)
+	sequel := c.sequel
 	t.mu.Unlock()
-	o.exe.memory.release(c.size())
+	o.exe.memory.release(c.size)
 	r.settle()
-	c.onEnd()
+	if c.onEnd(); sequel != nil {
+		o.later(sequel)
+	}
 }
 
 // steer applies a discard, next or rest to the conversations that it names, and
@@ -194,7 +235,7 @@ func (t *conversations) endAll(l *Link) {
 // failAll ends the conversations of an object that has been removed.
 func (t *conversations) failAll(o *Object) {
 	t.mu.Lock()
-	all := slices.Collect(maps.Keys(o.extra().conversations))
+	all := o.extra().conversations.Values()
 	t.mu.Unlock()
 	for _, c := range all {
 		c.request.fail(o.goneError())

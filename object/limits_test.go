@@ -211,3 +211,61 @@ func TestCountLimits(t *testing.T) {
 		fails(t, second(act.Call(w.ctx, slow, cue{})), object.ErrLimit, "slots", "3")
 	})
 }
+
+func TestACrowdLeavesRoomForAModestLink(t *testing.T) {
+	inWorld(t, object.Limits{Queue: 256 << 10}, func(t *testing.T, w *world) {
+		release := make(chan struct{})
+		stuck := addListener(w.alpha, "stuck", func(_ context.Context, r *object.Request) error {
+			<-release
+			return r.Reply(message("(tell :content done)"))
+		})
+		var crowd []*objecttest.Agent
+		for i := range 40 {
+			crowd = append(crowd, w.Dial(fmt.Sprint("greedy", i), w.alpha.URLs()[0]))
+		}
+		synctest.Wait()
+		for _, greedy := range crowd {
+			greedy.Send(strings.Repeat(`(tell :receiver stuck :content "`+strings.Repeat("x", 1000)+`")`, 14))
+			synctest.Wait()
+		}
+		refusals, _ := crowd[39].Drain(time.Second)
+		fails(t, object.ErrorOf(refusals[0]), object.ErrBusy, stuck.Name())
+
+		modest := w.Dial("modest", w.alpha.URLs()[0])
+		modest.Send("(ask-one :receiver stuck :reply-with q :content (anything))")
+		synctest.Wait()
+		close(release)
+		check(t, object.ErrorOf(modest.Receive()))
+	})
+}
+
+func TestOnEndRunsOnceForEachKeptRequestAsAHandler(t *testing.T) {
+	inWorld(t, object.Limits{}, func(t *testing.T, w *world) {
+		ended := map[string]int{} // the race detector sees if handlers do not take turns at it
+		holder := addListener(w.alpha, "holder", func(_ context.Context, r *object.Request) error {
+			must(r.Keep())
+			if r.Content().Is("early") {
+				r.Release()
+			}
+			r.OnEnd(func() { ended[r.Content().Text()]++ })
+			return nil
+		})
+		seen := func() (text string) {
+			synctest.Wait()
+			check(t, holder.Do(w.ctx, func(context.Context) error { text = fmt.Sprint(ended); return nil }))
+			return text
+		}
+		before, ann := status(w.alpha).Buffered, w.Dial("ann", w.alpha.URLs()[0])
+		ann.Send("(hold :receiver holder :content early) (hold :receiver holder :reply-with d :content discarded)")
+		ann.Send(strings.Repeat("(hold :receiver holder :content dropped)", 200))
+		equal(t, seen(), "map[early:1]")
+		ann.Send("(discard :receiver holder :in-reply-to d)")
+		equal(t, seen(), "map[discarded:1 early:1]")
+		w.Cut("ann", "alpha")
+		time.Sleep(time.Minute)
+		equal(t, seen(), "map[discarded:1 dropped:200 early:1]")
+		if held := status(w.alpha).Buffered - before; held > 128<<10 {
+			t.Fatalf("%d bytes are still held", held)
+		}
+	})
+}

@@ -3,7 +3,6 @@ package object
 import (
 	"fmt"
 	"iter"
-	"maps"
 	"runtime"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"weak"
 
 	"github.com/bondkqml/bond/internal/fields"
+	"github.com/bondkqml/bond/internal/lean"
 	"github.com/bondkqml/bond/internal/transport"
 	"github.com/bondkqml/bond/kqml"
 )
@@ -28,8 +28,8 @@ type names struct {
 	claimant  atomic.Pointer[transport.Claimant]
 
 	mu        sync.RWMutex
-	objects   map[string]*Object
-	agents    map[string]*Link
+	objects   lean.Map[string, *Object]
+	agents    lean.Map[string, *Link]
 	peers     map[string][]*Link // the oldest first
 	tokens    map[string]*Link   // for return addresses
 	yielded   map[string]bool    // names that belong to another executable
@@ -67,11 +67,11 @@ func (e *Executable) checkFree(name string) error {
 	switch key, shell := fold(name), e.shells.get(name); {
 	case e.closing.Load():
 		return e.closedError()
-	case e.names.objects[key] != nil:
+	case e.names.objects.Get(key) != nil:
 		return ErrNameTaken.errorf("%s already has an object named %s", e.name, name)
 	case shell != nil && shell.keeping().Exists():
 		return ErrNameTaken.errorf("%s already has a stored object named %s", e.name, name)
-	case e.names.agents[key] != nil:
+	case e.names.agents.Get(key) != nil:
 		return ErrNameTaken.errorf("%s already has an agent named %s", e.name, name)
 	}
 	return nil
@@ -112,7 +112,7 @@ func (e *Executable) lookup(full string) *Object {
 	}
 	key := fold(name)
 	e.names.mu.RLock()
-	o, agent := e.names.objects[key], e.names.agents[key]
+	o, agent := e.names.objects.Get(key), e.names.agents.Get(key)
 	isReturnAddress := o == nil && host != "" && e.names.tokens[key[strings.LastIndexByte(key, '~')+1:]] != nil
 	yielded := host == "" && e.names.yielded[key]
 	e.names.mu.RUnlock()
@@ -146,7 +146,7 @@ func (e *Executable) locateHere(full string) *route {
 
 func (n *names) agent(name, host string) *Link {
 	if key := fold(name); host != "" || !n.yielded[key] {
-		return n.agents[key]
+		return n.agents.Get(key)
 	}
 	return nil
 }
@@ -191,7 +191,7 @@ func (e *Executable) Objects() iter.Seq[*Object] {
 func (e *Executable) currentObjects() []*Object {
 	e.names.mu.RLock()
 	defer e.names.mu.RUnlock()
-	return slices.AppendSeq(make([]*Object, 0, len(e.names.objects)), maps.Values(e.names.objects))
+	return e.names.objects.Values()
 }
 
 // Peer returns a link to the Bond executable with that name, or nil.
@@ -234,7 +234,7 @@ func (l *Link) Register(name string) error {
 	e.names.mu.Lock()
 	defer e.names.mu.Unlock()
 	switch {
-	case e.names.agents[fold(name)] == l:
+	case e.names.agents.Get(fold(name)) == l:
 		return nil
 	case l.broken.Load():
 		return l.brokenError()
@@ -247,7 +247,7 @@ func (l *Link) Register(name string) error {
 	if !e.memory.reserve(nameCost) {
 		return e.memory.refusal()
 	}
-	e.names.agents = with(e.names.agents, fold(name), l)
+	e.names.agents.Set(fold(name), l)
 	l.setNames(append(l.names, name))
 	e.names.announce(name, true)
 	return nil
@@ -271,7 +271,7 @@ func (l *Link) Unregister(name string) bool {
 }
 
 func (l *Link) free(name string) {
-	delete(l.exe.names.agents, fold(name))
+	l.exe.names.agents.Delete(fold(name))
 	l.exe.memory.release(nameCost)
 	l.exe.names.announce(name, false)
 }

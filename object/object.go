@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/bondkqml/bond/internal/blocking"
+	"github.com/bondkqml/bond/internal/lean"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -45,9 +46,9 @@ type extras struct {
 	added  []property
 	topics map[topicKey]*topic
 
-	conversations map[*conversation]struct{}       // guarded by conversations.mu
-	pins          map[*context.CancelFunc]struct{} // likewise
-	subscriptions map[*slot]struct{}               // guarded by waiting.mu
+	conversations lean.Map[*conversation, *conversation] // guarded by conversations.mu
+	pins          map[*context.CancelFunc]struct{}       // likewise
+	subscriptions map[*slot]struct{}                     // guarded by waiting.mu
 
 	kept *kept // set before the object has a name
 

@@ -32,7 +32,7 @@ func (o *Object) engaged() bool {
 	t, x := &o.exe.conversations, o.extra()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return len(x.pins)+len(x.conversations) > 0
+	return len(x.pins)+x.conversations.Len() > 0
 }
 
 // disengage ends the pins, conversations and subscriptions of an object that is

@@ -48,7 +48,7 @@ func (l *Link) returnAddress(sender kqml.Value, to *Link) string {
 	}
 	name, host := splitName(claimed)
 	e.names.mu.RLock()
-	registered, foremost, token := e.names.agents[fold(name)] == l, e.names.peer(peer) == l, l.token
+	registered, foremost, token := e.names.agents.Get(fold(name)) == l, e.names.peer(peer) == l, l.token
 	yielded := e.names.yielded[fold(name)]
 	e.names.mu.RUnlock()
 	switch own := host == "" || strings.EqualFold(host, peer); {

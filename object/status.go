@@ -88,7 +88,7 @@ func (r *resident) status(context.Context, struct{}) (Status, error) {
 	s.Latencies, s.HandlerTime = e.scheduler.stopwatch.read()
 
 	e.names.mu.RLock()
-	s.Objects = len(e.names.objects)
+	s.Objects = e.names.objects.Len()
 	e.names.mu.RUnlock()
 	e.waiting.mu.Lock()
 	s.Slots = e.waiting.count

@@ -119,7 +119,7 @@ func (o *Object) setListed(listed bool) {
 	e, key := o.exe, fold(o.name)
 	e.names.mu.Lock()
 	defer e.names.mu.Unlock()
-	if listed && e.names.objects[key] == nil && !o.removed.Load() {
+	if listed && e.names.objects.Get(key) == nil && !o.removed.Load() {
 		e.list(o)
 	} else if !listed {
 		e.unlist(o)
@@ -128,16 +128,16 @@ func (o *Object) setListed(listed bool) {
 
 // list and unlist are called with names.mu held.
 func (e *Executable) list(o *Object) {
-	e.names.objects = with(e.names.objects, fold(o.name), o)
+	e.names.objects.Set(fold(o.name), o)
 	if e.announce(observe.ObjectAdded, o.name, o.class.kind.name); !o.class.kind.unlisted {
 		e.names.announce(o.name, true)
 	}
 }
 
 func (e *Executable) unlist(o *Object) {
-	if key := fold(o.name); e.names.objects[key] == o {
+	if key := fold(o.name); e.names.objects.Get(key) == o {
 		e.announce(observe.ObjectRemoved, o.name, o.class.kind.name)
-		if delete(e.names.objects, key); !o.class.kind.unlisted {
+		if e.names.objects.Delete(key); !o.class.kind.unlisted {
 			e.names.announce(o.name, false)
 		}
 	}

@@ -39,7 +39,9 @@ var vices = []vice{
 	{"Opens links", []int{15_000}, holdLink},
 	{"Subscribes to a property", []int{1, 100, 3000}, repeat("(subscribe :receiver counter :reply-with s%[1]d-%[2]d :content (ask-one :content (get value)))")},
 	{"Subscribes to patterns", []int{1, 100, 3000}, repeat("(subscribe :reply-with s%[2]d :content (tell &key :content (news%[1]d-%[2]d . *)))")},
+	{"Subscribes to long patterns", []int{100}, repeat("(subscribe :content (tell &key :content (news" + strings.Repeat(" *", 240) + " x%[1]d-%[2]d)))")},
 	{"Subscribes to events", []int{1, 100, 3000}, repeat("(subscribe :receiver dispatcher :reply-with s%[2]d :content (news%[1]d-%[2]d . *))")},
+	{"Advertises", []int{1, 100, 3000}, repeat("(advertise :reply-with s%[2]d :content (ask-one :content (price%[1]d-%[2]d ?x)))")},
 	{"Registers names", []int{1, 100, 3000}, repeat("(register :name agent%[1]d-%[2]d :reply-with r)")},
 	{"Asks a slow object", []int{1, 3000}, repeat("(achieve :receiver sleeper :reply-with s%[1]d-%[2]d :content (sleep :ms 100))")},
 }
@@ -125,8 +127,8 @@ const (
 
 var limitName = regexp.MustCompile(`size|nesting|memory|queue|links|subscriptions|names|clients|unfinished`)
 
-// awaitLimit reads until the server names a limit, or closes the link.
-func awaitLimit(conn net.Conn) string {
+// awaitLimit reads until the server names a limit other than passing, or closes the link.
+func awaitLimit(conn net.Conn, passing string) string {
 	for r := kqml.NewReader(conn); ; {
 		m, err := r.Read()
 		switch {
@@ -135,7 +137,9 @@ func awaitLimit(conn net.Conn) string {
 		case err != nil:
 			return closed
 		case m.Is(kqml.Error):
-			return cmp.Or(limitName.FindString(m.Get(kqml.Comment).Text()), m.String())
+			if limit := cmp.Or(limitName.FindString(m.Get(kqml.Comment).Text()), m.String()); limit != passing {
+				return limit
+			}
 		}
 	}
 }
@@ -153,10 +157,10 @@ func neverRead(conn *net.TCPConn) string {
 
 // sendUntilLimit calls send until it fails, and returns the limit that was met. send is
 // told whether there is one yet.
-func sendUntilLimit(conn *net.TCPConn, send func(met bool) error) (limit string) {
+func sendUntilLimit(conn *net.TCPConn, passing string, send func(met bool) error) (limit string) {
 	met := make(chan struct{})
 	go func() { // until the connection is closed
-		limit = awaitLimit(conn)
+		limit = awaitLimit(conn, passing)
 		close(met)
 		_, _ = io.Copy(io.Discard, conn) // not reading is another vice
 	}()
@@ -168,7 +172,7 @@ func sendUntilLimit(conn *net.TCPConn, send func(met bool) error) (limit string)
 
 func drip(conn *net.TCPConn) string {
 	text := strings.NewReader(`(tell :content "` + strings.Repeat("x", int(viceTime.Seconds())))
-	return sendUntilLimit(conn, func(met bool) error {
+	return sendUntilLimit(conn, "", func(met bool) error {
 		if met {
 			return io.EOF
 		}
@@ -189,7 +193,7 @@ func pour(head, filler string, size int) func(*net.TCPConn) string {
 	block := []byte(strings.Repeat(filler, 64<<10/len(filler)))
 	return func(conn *net.TCPConn) string {
 		sent, err := io.WriteString(conn, head)
-		return sendUntilLimit(conn, func(met bool) error {
+		return sendUntilLimit(conn, "", func(met bool) error {
 			if err != nil || sent >= size || met && poured.Load() >= allPoured {
 				return io.EOF
 			}
@@ -202,10 +206,15 @@ func pour(head, filler string, size int) func(*net.TCPConn) string {
 }
 
 // repeat sends messages of the format, numbered by the client and by their order.
+// A full queue stops only one that asks: to hoard, it goes on to a lasting limit.
 func repeat(format string) func(*net.TCPConn) string {
+	passing := "queue"
+	if strings.HasPrefix(format, "(achieve") {
+		passing = ""
+	}
 	return func(conn *net.TCPConn) string {
 		client, n := conn.LocalAddr().(*net.TCPAddr).Port, 0
-		return sendUntilLimit(conn, func(met bool) error {
+		return sendUntilLimit(conn, passing, func(met bool) error {
 			if met {
 				return io.EOF
 			}

@@ -30,6 +30,7 @@ var dimensions = []dimension{
 	{"Subscriptions to a property", 20_000, notifySubscribers},
 	{"Subscriptions to patterns", 5_000, matchEach("facilitator", "(tell &key :content (news%d . *))", "(tell :content (news%d))")},
 	{"Subscriptions to events", 2_000, matchEach("dispatcher", "(news%d . *)", "(tell :receiver dispatcher :content (news%d))")},
+	{"Advertisements", 5_000, advertise},
 	{"Events in a backlog", 20_000, drainBacklog},
 	{"Rows", 10_000, streamRows},
 }
@@ -151,6 +152,20 @@ func matchEach(receiver, pattern, message string) func(*server, *object.Executab
 		for _, a := range agents {
 			a.expect(each)
 		}
+	}
+}
+
+func advertise(s *server, _ *object.Executable, n int) {
+	const each = 500
+	agents := dialAgents(s, n/each)
+	defer agents.close()
+	for _, a := range agents {
+		a.exchange(each+1, 1, func(i int) string {
+			if i == each {
+				return "(recommend-one :content (ask-one :content (price0 1)))"
+			}
+			return fmt.Sprintf("(advertise :content (ask-one :content (price%d ?x)))", i)
+		})
 	}
 }
 

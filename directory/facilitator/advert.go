@@ -2,10 +2,11 @@ package facilitator
 
 import (
 	"cmp"
-	"context"
+	"hash/maphash"
 	"slices"
 	"strings"
 
+	"github.com/bondkqml/bond/internal/lean"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -18,6 +19,26 @@ type advert struct {
 	template  kqml.Message
 	companion bool // it says ask-all and means ask-one
 	request   *object.Request
+	withdrawn bool
+}
+
+func (a *advert) Gone() bool { return a.withdrawn }
+
+// adverts holds them in order, and under a key by which one finds the one that it replaces.
+type adverts struct {
+	all   lean.List[*advert]
+	filed lean.Map[advertKey, []*advert]
+}
+
+type advertKey struct {
+	party
+	content uint64
+}
+
+var advertSeed = maphash.MakeSeed()
+
+func keyOfAdvert(who party, template kqml.Message) advertKey {
+	return advertKey{who, maphash.String(advertSeed, fold(template.Content().String()))}
 }
 
 func (f *Facilitator) advertise(r *object.Request) error {
@@ -33,18 +54,19 @@ func (f *Facilitator) advertise(r *object.Request) error {
 		return err
 	}
 	f.withdraw(who, template)
-	kept, err := r.Keep()
-	if err != nil {
+	if _, err := r.Keep(); err != nil {
 		return err
 	}
-	a := &advert{who, to, r.Sender(), template, f.describe(r.Link()).port != 0, r}
+	a := &advert{who, to, r.Sender(), template, f.describe(r.Link()).port != 0, r, false}
 	if r.Link() != nil && who.object == "" && !a.name.IsZero() {
 		a.to = r.Link().Shadow(a.name.Text())
 	}
+	key := keyOfAdvert(who, template)
 	f.mu.Lock()
-	f.adverts = append(f.adverts, a)
+	f.adverts.all.Add(a)
+	f.adverts.filed.Set(key, append(f.adverts.filed.Get(key), a))
 	f.mu.Unlock()
-	context.AfterFunc(kept, func() { f.dropAdverts(func(other *advert) bool { return other == a }) })
+	r.OnEnd(func() { f.dropAdverts(key, func(other *advert) bool { return other == a }) })
 	return nil
 }
 
@@ -61,39 +83,41 @@ func (f *Facilitator) unadvertise(r *object.Request) error {
 }
 
 func (f *Facilitator) withdraw(who party, template kqml.Message) bool {
-	return f.dropAdverts(func(a *advert) bool {
-		return a.party == who && a.template.Is(template.Verb()) && sameValue(a.template.Content(), template.Content()) &&
+	return f.dropAdverts(keyOfAdvert(who, template), func(a *advert) bool {
+		return a.template.Is(template.Verb()) && sameValue(a.template.Content(), template.Content()) &&
 			sameValue(a.template.Get(kqml.Ontology), template.Get(kqml.Ontology)) && sameValue(a.template.Get(kqml.Language), template.Get(kqml.Language))
 	})
 }
 
-func (f *Facilitator) dropAdverts(pick func(*advert) bool) (found bool) {
+func (f *Facilitator) dropAdverts(key advertKey, pick func(*advert) bool) (found bool) {
 	var dropped []*advert
 	f.mu.Lock()
-	for _, a := range f.adverts {
-		if pick(a) {
+	rest := slices.DeleteFunc(f.adverts.filed.Get(key), func(a *advert) bool {
+		if a.withdrawn = pick(a); a.withdrawn {
 			dropped = append(dropped, a)
+			f.adverts.all.Left()
 		}
-	}
-	if found = len(dropped) > 0; found { // a copy, as providers reads the old one unlocked
-		f.adverts = slices.DeleteFunc(slices.Clone(f.adverts), pick)
+		return a.withdrawn
+	})
+	if f.adverts.filed.Set(key, rest); len(rest) == 0 {
+		f.adverts.filed.Delete(key)
 	}
 	f.mu.Unlock()
 	for _, a := range dropped {
 		a.request.Release()
 	}
-	return found
+	return len(dropped) > 0
 }
 
 // providers returns one advert of each party that handles the query, or of just
 // one party. Those take turns.
 func (f *Facilitator) providers(query kqml.Message, all bool) (found []*advert) {
 	f.mu.Lock()
-	adverts, turn := f.adverts, f.turn
+	standing, turn := f.adverts.all.AppendTo(nil), f.turn
 	f.turn++
 	f.mu.Unlock()
 	seen := map[party]bool{}
-	for _, a := range adverts {
+	for _, a := range standing {
 		gone := a.link == nil && f.exe.Local(a.object) == nil || a.link != nil && a.link.Context().Err() != nil
 		if !gone && !seen[a.party] && a.covers(a.template, query) {
 			seen[a.party], found = true, append(found, a)

@@ -29,13 +29,12 @@ func wrap(r *object.Request, from kqml.Value, answer kqml.Message) kqml.Message 
 // askFor puts the questions in the facilitator's own name, and relays the
 // answers in forward messages. It does not wait for them.
 func (f *Facilitator) askFor(r *object.Request, questions []question, endWithEOS bool) error {
-	kept, err := r.Keep()
-	if err != nil {
+	if _, err := r.Keep(); err != nil {
 		return err
 	}
 	// Not the facilitator's own context, so that no answer waits in its queue.
 	ctx, stop := context.WithCancel(r.OnBehalf(context.Background()))
-	context.AfterFunc(kept, stop)
+	r.OnEnd(stop)
 	origin := cmp.Or(r.Message().Get(kqml.From), r.Sender())
 	if l := r.Link(); l != nil && l.Principal() != nil { // only :sender has been checked
 		origin = r.Sender()
@@ -44,7 +43,7 @@ func (f *Facilitator) askFor(r *object.Request, questions []question, endWithEOS
 	open.Store(int32(len(questions)))
 	for _, q := range questions {
 		relay := func(answer kqml.Message, last bool) {
-			_ = r.Reply(wrap(r, q.name, answer.With(kqml.InReplyTo, q.message.Get(kqml.ReplyWith)).With(kqml.Receiver, r.Sender()))) // a failure ends kept
+			_ = r.Reply(wrap(r, q.name, answer.With(kqml.InReplyTo, q.message.Get(kqml.ReplyWith)).With(kqml.Receiver, r.Sender()))) // a failure ends the request
 			if last && open.Add(-1) == 0 {
 				if endWithEOS {
 					_ = r.Reply(eos)

@@ -61,7 +61,7 @@ type Facilitator struct {
 	groups        map[string]*group // by folded name
 	subscriptions index
 	federation    *federation // may be nil
-	adverts       []*advert
+	adverts       adverts
 	systemStatus  kqml.Value
 	turn          int // of the adverts, for the -one verbs
 }

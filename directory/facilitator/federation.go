@@ -45,12 +45,8 @@ func (x *federation) Patterns() []string {
 	x.f.mu.RLock()
 	defer x.f.mu.RUnlock()
 	texts := map[string]bool{}
-	for _, filed := range x.f.subscriptions.filed {
-		for _, s := range filed {
-			if s.afar == "" {
-				texts[s.pattern.String()] = true
-			}
-		}
+	for _, s := range x.f.subscriptions.here() {
+		texts[s.pattern.String()] = true
 	}
 	return slices.Sorted(maps.Keys(texts))
 }

@@ -101,12 +101,8 @@ func (f *Facilitator) dump(registry bool) string {
 	}
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	for _, filed := range f.subscriptions.filed {
-		for _, s := range filed {
-			if s.afar == "" {
-				lines = append(lines, fmt.Sprintf("%q subscribes to %q\n", s.to.Name(), s.pattern))
-			}
-		}
+	for _, s := range f.subscriptions.here() {
+		lines = append(lines, fmt.Sprintf("%q subscribes to %q\n", s.to.Name(), s.pattern))
 	}
 	slices.Sort(lines)
 	return strings.Join(lines, "")

@@ -2,7 +2,6 @@ package facilitator
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -15,11 +14,14 @@ type subscription struct {
 	to       *object.Shadow
 	bySender bool // the pattern has a :sender, which may name a group
 	usual    bool // the pattern asks no more than its indexKey does
+	removed  bool // from the index
 	party
 	pattern kqml.Pattern
 	end     func() // frees what it holds, apart from its place in the index
 	afar    string // in place of to, party and end: the other executable where it is
 }
+
+func (s *subscription) Gone() bool { return s.removed }
 
 func newSubscription(pattern kqml.Pattern) *subscription {
 	key := keyOf(pattern)
@@ -28,62 +30,6 @@ func newSubscription(pattern kqml.Pattern) *subscription {
 		bySender: !pattern.Param(kqml.Sender).Value().IsZero(),
 		usual:    fold(pattern.String()) == "("+key.verb+" &key :content ("+key.head+" . *))",
 	}
-}
-
-// An index files subscriptions under the verb and the head of the :content that
-// their patterns demand, so that a message meets only those that might match.
-type index struct {
-	filed map[indexKey][]*subscription
-	// vague counts the subscriptions that leave the verb or head open, to save
-	// looking for them.
-	vague int
-}
-
-// An indexKey holds folded words. An empty one stands for any.
-type indexKey struct{ verb, head string }
-
-func keyOf(p kqml.Pattern) indexKey {
-	return indexKey{fold(p.Head()), fold(p.Param(kqml.Content).Head())}
-}
-
-func (k indexKey) vagueness() int {
-	if k.verb == "" || k.head == "" {
-		return 1
-	}
-	return 0
-}
-
-func (x *index) add(s *subscription) {
-	if x.filed == nil {
-		x.filed = map[indexKey][]*subscription{}
-	}
-	key := keyOf(s.pattern)
-	x.filed[key] = append(x.filed[key], s)
-	x.vague += key.vagueness()
-}
-
-func (x *index) remove(s *subscription) {
-	key := keyOf(s.pattern)
-	if i := slices.Index(x.filed[key], s); i >= 0 {
-		x.vague -= key.vagueness()
-		if x.filed[key] = slices.Delete(x.filed[key], i, i+1); len(x.filed[key]) == 0 {
-			delete(x.filed, key)
-		}
-	}
-}
-
-// candidates appends the subscriptions that might match.
-func (x *index) candidates(dst []*subscription, verb, head string) []*subscription {
-	if head != "" {
-		dst = append(dst, x.filed[indexKey{verb, head}]...)
-	}
-	if x.vague == 0 {
-		return dst
-	}
-	if head != "" {
-		dst = append(dst, x.filed[indexKey{"", head}]...)
-	}
-	return append(append(dst, x.filed[indexKey{verb, ""}]...), x.filed[indexKey{}]...)
 }
 
 func compilePattern(content kqml.Value) (kqml.Pattern, error) {
@@ -106,12 +52,11 @@ func (f *Facilitator) subscribe(r *object.Request, content kqml.Value) error {
 	if err != nil {
 		return err
 	}
-	kept, err := r.Keep()
-	if err != nil {
+	if _, err := r.Keep(); err != nil {
 		return err
 	}
 	s := f.addSubscription(who, to, pattern, r.Release)
-	context.AfterFunc(kept, func() { f.dropSubscription(s) })
+	r.OnEnd(func() { f.dropSubscription(s) })
 	return nil
 }
 
@@ -148,7 +93,7 @@ func (f *Facilitator) unsubscribe(r *object.Request, content kqml.Value) error {
 		return err
 	}
 	f.mu.RLock()
-	same := slices.DeleteFunc(slices.Clone(f.subscriptions.filed[keyOf(pattern)]), func(s *subscription) bool {
+	same := slices.DeleteFunc(f.subscriptions.filed.Get(keyOf(pattern)).AppendTo(nil), func(s *subscription) bool {
 		return s.afar != "" || s.party != who || !sameValue(s.pattern.Value(), content)
 	})
 	f.mu.RUnlock()

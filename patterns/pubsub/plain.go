@@ -42,7 +42,7 @@ func (d *dispatcher) subscribePlain(r *object.Request, f *rule.Filter) error {
 		}
 		s := &plainSubscriber{dispatcher: d, open: open, visit: visit{request: r}}
 		s.deliver = s.enqueue
-		d.begin(open, &s.visit, w)
+		d.begin(&s.visit, w)
 		return d.node.Subscribe(w.Client, w.Move, f, func(err error) {
 			if err == nil { // else it has gone
 				d.later(func() { _ = r.Reply(kqml.NewMessage(kqml.Ready, r.Content())) })

@@ -21,8 +21,7 @@ type visit struct {
 }
 
 func (d *dispatcher) moveIn(ctx context.Context, t dispatch.Ticket, r *object.Request) error {
-	open, err := r.Keep()
-	if err != nil {
+	if _, err := r.Keep(); err != nil {
 		return err
 	}
 	v := &visit{request: r, identity: eventwire.IdentityOf(ctx), deliver: func(delivery dispatch.Delivery) { tell(r, deliveryOf(delivery)) }}
@@ -31,7 +30,7 @@ func (d *dispatcher) moveIn(ctx context.Context, t dispatch.Ticket, r *object.Re
 			d.later(func() { r.Fail(err) })
 			return
 		}
-		d.begin(open, v, w)
+		d.begin(v, w)
 		content, _ := kqml.Marshal(w) // all its strings came as KQML
 		d.effects = append(d.effects, effect{func() { _ = r.Reply(kqml.NewMessage(kqml.Ready, content)) }, r.Fail})
 	}
@@ -46,10 +45,10 @@ func (d *dispatcher) moveIn(ctx context.Context, t dispatch.Ticket, r *object.Re
 }
 
 // begin lists a visit for as long as its conversation is open.
-func (d *dispatcher) begin(open context.Context, v *visit, w dispatch.Welcome) {
+func (d *dispatcher) begin(v *visit, w dispatch.Welcome) {
 	v.Badge = eventwire.Badge{Client: w.Client, Move: w.Move}
 	d.visits[v.Client] = v
-	context.AfterFunc(open, func() { d.step(func() { d.depart(v) }) })
+	v.request.OnEnd(func() { d.step(func() { d.depart(v) }) })
 }
 
 func (d *dispatcher) depart(v *visit) {
