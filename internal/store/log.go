@@ -220,15 +220,17 @@ func (l *logged) decode(data []byte) (changes []Change, size int) {
 	if checksum(l.stamp, body) != binary.BigEndian.Uint32(data[stampSize+4:]) {
 		return nil, 0
 	}
-	field := func() (value []byte) {
-		length, n := binary.Varint(body)
-		if body = body[n:]; length >= 0 {
-			value, body = body[:length:length], body[length:]
-		}
-		return value
-	}
 	for len(body) > 0 {
-		changes = append(changes, Change{Bucket: string(field()), Key: string(field()), Value: field()})
+		var fields [3][]byte
+		for i := range fields {
+			length, n := binary.Varint(body)
+			if n <= 0 || length > int64(len(body)-n) {
+				return nil, 0
+			} else if body = body[n:]; length >= 0 {
+				fields[i], body = body[:length:length], body[length:]
+			}
+		}
+		changes = append(changes, Change{Bucket: string(fields[0]), Key: string(fields[1]), Value: fields[2]})
 	}
 	return changes, blocks(headerSize + int(length))
 }

@@ -34,10 +34,10 @@ func Parse(text string) (Address, error) {
 		full = "tcp://" + full
 	}
 	u, err := url.Parse(full)
-	if err != nil {
+	if err != nil || !isHost(u.Hostname()) {
 		return Address{}, fmt.Errorf("%q is not an address such as tcp://127.0.0.1:6200", text)
 	}
-	a := Address{Scheme: u.Scheme, Name: u.User.Username(), Host: u.Hostname(), Port: u.Port(), Path: strings.TrimSuffix(u.Path, "/")}
+	a := Address{Scheme: u.Scheme, Name: u.User.Username(), Host: u.Hostname(), Port: u.Port(), Path: strings.TrimRight(u.Path, "/")}
 	if a.Host == "" {
 		a.Host = "127.0.0.1"
 	}
@@ -56,14 +56,22 @@ func Parse(text string) (Address, error) {
 	return a, nil
 }
 
+// isHost refuses what package url lets through, but that could not be written as a URL again.
+func isHost(host string) bool {
+	_, err := netip.ParseAddr(host)
+	return err == nil && !strings.ContainsAny(host, "[],") || !strings.ContainsAny(host, ":%[],")
+}
+
 // String leaves out any password or token.
 func (a Address) String() string {
 	if a.IsNATS() {
 		return a.natsURL("")
-	} else if a.Name != "" {
-		return a.Scheme + "://" + a.Name + "@" + a.HostPort() + a.Path
 	}
-	return a.Scheme + "://" + a.HostPort() + a.Path
+	u := url.URL{Scheme: a.Scheme, Host: a.HostPort(), Path: a.Path}
+	if a.Name != "" {
+		u.User = url.User(a.Name)
+	}
+	return u.String()
 }
 
 // Nameless returns the address as one may give it to others, or take it from them.

@@ -30,10 +30,11 @@ func parseNATS(text string) (Address, error) {
 		if err == nil && u.Port() != "" {
 			_, err = strconv.ParseUint(u.Port(), 10, 16)
 		}
-		if err != nil || server == "" { // the text may be part of a password, so it is not repeated
+		if err != nil || server == "" || !isHost(u.Hostname()) { // the text may be part of a password, so it is not repeated
 			return a, fmt.Errorf("server %d of the NATS URL is not one such as nats://127.0.0.1:4222; a comma in a password is written %%2C", len(servers)+1)
 		}
-		servers = append(servers, net.JoinHostPort(cmp.Or(u.Hostname(), "127.0.0.1"), cmp.Or(u.Port(), "4222")))
+		hostPort := net.JoinHostPort(cmp.Or(u.Hostname(), "127.0.0.1"), cmp.Or(u.Port(), "4222"))
+		servers = append(servers, strings.TrimPrefix((&url.URL{Host: hostPort}).String(), "//"))
 	}
 	a.Host = strings.Join(servers, ",")
 	u, err := url.Parse(natsPrefix + "server" + tail)

@@ -28,7 +28,7 @@ const maxHandshakeSize = 16 << 10
 func dialWebSocket(ctx context.Context, raw net.Conn, a Address) (Conn, error) {
 	defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
 	dialer := websocket.Dialer{NetDial: func(string, string) (net.Conn, error) { return raw, nil }}
-	ws, response, err := dialer.DialContext(ctx, "ws://"+a.HostPort()+a.Path, nil) //nolint:bodyclose // the dialer closes it; raw has any TLS
+	ws, response, err := dialer.DialContext(ctx, Address{Scheme: "ws", Host: a.Host, Port: a.Port, Path: a.Path}.String(), nil) //nolint:bodyclose // the dialer closes it; raw has any TLS
 	if err != nil {
 		_ = raw.Close()
 		if response != nil {

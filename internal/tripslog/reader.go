@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bondkqml/bond/internal/frame"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -78,25 +79,28 @@ func (r *reader) entry(opening string, opened time.Time) (Entry, error) {
 	if err != nil {
 		return Entry{}, fmt.Errorf("line %d: %w", r.line, err)
 	}
-	e := Entry{Tag: Tag(tag[1]), At: opened.Add(since), Client: tag[5]}
+	e := Entry{Tag: Tag(tag[1]), At: opened.Add(since), Client: strings.ToValidUTF8(tag[5], "\uFFFD")}
 	if e.Tag == Exited {
 		return e, nil
 	}
-	// Nothing is escaped, so a closing tag may be a line of a string. The bound
-	// keeps one unclosed string from having the rest of the log parsed many times.
-	const maxFalseEndings = 100
-	first, body, closing := r.line, r.rest, "</"+tag[1]+">"
-	for falseEndings := 0; r.rest != "" && falseEndings < maxFalseEndings; {
-		text := body[:len(body)-len(r.rest)]
-		if strings.TrimSpace(r.next()) != closing {
+	// Nothing is escaped, so a closing tag may be a line of a string. After one such, the
+	// scanner says when the message is worth parsing again.
+	var scanner frame.Scanner
+	first, body, closing, worthParsing := r.line, r.rest, "</"+tag[1]+">", true
+	for r.rest != "" {
+		text, line := body[:len(body)-len(r.rest)], r.next()
+		if _, ended := scanner.Scan([]byte(line + "\n")); ended {
+			worthParsing = true
+		}
+		if !worthParsing || strings.TrimSpace(line) != closing {
 			continue
 		}
 		if e.Tag == Malformed {
-			e.Fault = strings.TrimSpace(text)
+			e.Fault = strings.ToValidUTF8(strings.TrimSpace(text), "\uFFFD")
 			return e, nil
 		}
 		if e.Message, err = kqml.ParseMessage(text); errors.Is(err, io.ErrUnexpectedEOF) {
-			falseEndings++
+			worthParsing = false
 			continue
 		}
 		if err != nil {

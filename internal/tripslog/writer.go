@@ -55,7 +55,7 @@ func (w *Writer) Close() error {
 	return w.file.Close()
 }
 
-var oneLine = strings.NewReplacer("\n", " ", "\r", " ", `"`, "'")
+var oneLine = strings.NewReplacer("\n", " ", "\r", " ", `"`, "'", "</", "< /")
 
 func (w *Writer) attributes(key, name string) string {
 	d := time.Since(w.opened)

@@ -1,0 +1,35 @@
+package textfile_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"io"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/textfile"
+)
+
+func read(r io.Reader) string { return string(is.Must(io.ReadAll(textfile.NewReader(r)))) }
+
+// Any bytes read the same whole and one by one, and text reads the same in each encoding.
+func FuzzReader(f *testing.F) {
+	for _, seed := range []string{"a\r\nb\rc\n😀", "\xff\xfea\x00\x00\xd8", "\x00a\x00", "\xef\xbb"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		is.Equal(t, read(iotest.OneByteReader(strings.NewReader(text))), read(strings.NewReader(text)))
+		if !utf8.ValidString(text) {
+			return
+		}
+		want, marked := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\uFEFF"+text
+		is.Equal(t, read(strings.NewReader(marked)), want)
+		for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
+			is.Equal(t, read(bytes.NewReader(is.Must(binary.Append(nil, order, utf16.Encode([]rune(marked)))))), want)
+		}
+	})
+}
