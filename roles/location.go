@@ -27,6 +27,9 @@ type record struct {
 	Gone      bool       `kqml:",omitempty"` // it has closed, or been forgotten
 }
 
+// isByAClock is false for a version so high that later ones could overflow.
+func isByAClock(version int64) bool { return version < time.Now().AddDate(1000, 0, 0).UnixMicro() }
+
 func (r record) place() *rule.Place {
 	items := []kqml.Value{kqml.Word(":" + nameDimension), kqml.Word(fold(r.Node))}
 	return rule.NewPlace(kqml.List(slices.AppendSeq(items, r.Locations.Items())...))

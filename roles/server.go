@@ -152,6 +152,8 @@ func (s *server) admit(ctx context.Context, from way, r *record) error {
 		return object.ErrBadArgument.Errorf("%.80q cannot name a node: use a word without an @", name)
 	case who != nil && !who.MayName(name):
 		return object.ErrDenied.Errorf("%s may not take the name %s", who.Name(), name)
+	case !isByAClock(r.Version):
+		return object.ErrBadArgument.Errorf("the version of %s is %d, but must be a time in microseconds since 1970", name, r.Version)
 	case len(r.Locations.String()) > maxLocationBytes || len(r.URLs) > maxURLs || r.size() > maxLocationBytes+maxURLs*maxURL:
 		return object.ErrLimit.Errorf("the record of %s is too large: the limits are %d bytes of locations and %d URLs", name, maxLocationBytes, maxURLs)
 	}

@@ -61,6 +61,8 @@ func TestNodeWhoseClockWasAhead(t *testing.T) {
 	inWorld(t, "server", 1, func(t *testing.T, w *world) {
 		w.node("b", 10)
 		earlier := w.Dial("a", hubURL)
+		earlier.Send("(tell :receiver locations :reply-with p :content (place :node a :version 9223372036854775807))")
+		is.Failure(t, object.ErrorOf(earlier.Receive()), object.ErrBadArgument, "version")
 		earlier.Send("(tell :receiver locations :content (place :node a :version 9000000000000000 :locations (:position 500)))")
 		earlier.Receive()
 		is.OK(t, earlier.Close())

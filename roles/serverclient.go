@@ -141,9 +141,9 @@ func (c *serverClient) note(r receipt) {
 	n := c.node
 	c.firstEpoch = cmp.Or(c.firstEpoch, r.Epoch)
 	if r.Run != c.run { // the record is that of an earlier run of this node, whose clock was ahead
-		if r.Placed >= n.own.Version {
+		if r.Placed >= n.own.Version && isByAClock(r.Placed) {
 			n.own.Version = r.Placed + 1
-			c.place()
+			c.alarm.within(placeDelay)
 		}
 		return
 	}
