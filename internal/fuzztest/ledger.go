@@ -15,7 +15,7 @@ type ledger struct {
 	owed map[question]int
 
 	// excused has every label. It is true for one that was spoilt beyond its first link, as a
-	// relay passes on however many answers it gets.
+	// relay passes on however many answers it gets, or whose false :sender sends them in a circle.
 	excused map[string]bool
 }
 
@@ -40,7 +40,7 @@ func (l *ledger) note(from, to string, m kqml.Message, sent []kqml.Value, lastin
 		}
 		if label := labelOf(v, kqml.ReplyWith); label != "" {
 			excused, known := l.excused[label]
-			l.excused[label] = excused || known && spoilt
+			l.excused[label] = excused || spoilt && (known || v.Get(kqml.Sender) != m.Get(kqml.Sender))
 			l.owed[question{from, to, label}] += answersTo(v, lasting)
 		}
 	}
@@ -55,8 +55,9 @@ func isAnswer(m kqml.Message) bool {
 	return isOneOf(m.Value().At(0), kqml.Tell, kqml.Reply, kqml.Error, kqml.Sorry, kqml.Deny)
 }
 
+// isQuestion leaves out request, which may stand for stream-all.
 func isQuestion(m kqml.Value) bool {
-	return isOneOf(m.At(0), "ask", kqml.AskOne, kqml.AskAll, kqml.AskIf, kqml.Achieve, kqml.Request, kqml.Insert, kqml.DeleteOne, kqml.DeleteAll)
+	return isOneOf(m.At(0), "ask", kqml.AskOne, kqml.AskAll, kqml.AskIf, kqml.Achieve, kqml.Insert, kqml.DeleteOne, kqml.DeleteAll)
 }
 
 // answersTo says how many a message may have. One without a receiver goes to every subscriber.

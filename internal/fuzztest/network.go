@@ -11,6 +11,8 @@ import (
 	"github.com/bondkqml/bond/object"
 )
 
+const maxMessages = 50_000 // in one run of a scene
+
 // Host returns the network as one host sees it, with what it writes checked and then spoilt.
 func (w *World) Host(name string) object.Network { return host{w.Network.Host(name), w} }
 
@@ -81,6 +83,12 @@ func (c *conn) pass(text string) []kqml.Value {
 	m, err := kqml.ParseMessage(text)
 	if err != nil || strings.Contains(text, "panicked") {
 		w.Errorf("%s wrote %.1000s (%v)", here, text, err)
+		return nil
+	}
+	if n := w.written.Add(1); n >= maxMessages { // a fake clock would stand still for ever
+		if n == maxMessages {
+			w.Errorf("the conversation does not end: %s wrote %.1000s", here, text)
+		}
 		return nil
 	}
 	sent := []kqml.Value{m.Value()}

@@ -20,6 +20,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -94,6 +95,7 @@ type World struct {
 	agents  map[string]*agent
 	ends    []func()
 	ledger  ledger
+	written atomic.Int64
 }
 
 type mishap struct{ error }
