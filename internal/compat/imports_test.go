@@ -14,8 +14,8 @@ import (
 var layers = []string{"kqml", "object", "patterns", "directory", "roles", "subprotocol", "bond", "cmd", "examples"}
 
 var (
-	nats       = []string{"github.com/nats-io"}
-	sqlDrivers = []string{"modernc.org/sqlite", "github.com/jackc"}
+	natsModules = []string{"github.com/nats-io"}
+	sqlDrivers  = []string{"modernc.org/sqlite", "github.com/jackc"}
 )
 
 func layerOf(pkg string) int {
@@ -64,7 +64,7 @@ func TestOnlyClusterImportsNATS(t *testing.T) {
 	for _, pkg := range publicPackages() {
 		// The root assembles a cluster, and so links NATS that way.
 		imported(pkg, func(next string) bool { return pkg != module || next != cluster }, func(other, way string) {
-			if pkg != cluster && among(other, nats) {
+			if pkg != cluster && among(other, natsModules) {
 				t.Errorf("%s: NATS belongs in directory/cluster", way)
 			}
 		})
@@ -83,7 +83,7 @@ func TestOnlyProgramsImportSQLDrivers(t *testing.T) {
 
 func TestTheCoreLinksNoDatabaseNATSOrStarlark(t *testing.T) {
 	tree() // the result depends on the files
-	heavy := slices.Concat(nats, sqlDrivers, []string{"database/sql", "go.etcd.io/bbolt", "go.starlark.net"})
+	heavy := slices.Concat(natsModules, sqlDrivers, []string{"database/sql", "go.etcd.io/bbolt", "go.starlark.net"})
 	linked := goList(t, "-deps", module+"/kqml", module+"/object")
 	is.Equal(t, slices.Contains(linked, module+"/internal/transport"), true)
 	for _, pkg := range linked {

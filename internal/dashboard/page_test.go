@@ -35,7 +35,7 @@ type note struct {
 var noteKind = is.Must(object.NewKind("note"))
 
 func TestMain(m *testing.M) {
-	is.Patient(4)
+	is.Patient(3)
 	m.Run()
 }
 
@@ -67,7 +67,7 @@ func TestPagesOfObjects(t *testing.T) {
 func TestPagesOfServices(t *testing.T) {
 	tour(t, []step{
 		{"trees and absent clients show", showEvents}, {"agvents show", showAgvents}, {"sessions show", showSessions},
-		{"views show", showViews}, {"forms lead through the states", useForms},
+		{"views show", showViews}, {"forms lead through the states", useForms}, {"a read-only page sends nothing", useReadOnly},
 	})
 }
 
@@ -220,11 +220,10 @@ func revive(t *testing.T, s *site, p *tab) {
 	p.sees(".node.up", "beta")
 }
 
-func TestReadOnlyPage(t *testing.T) {
-	t.Parallel()
+func useReadOnly(t *testing.T, _ *site, p *tab) {
 	s := newSite(t, dashboard.Config{ReadOnly: true, Token: "open-sesame-1234"})
 	is.Must(s.alpha.Add("memo", noteKind, &note{Text: "hello"}))
-	p := openTab(t, s.url+"/?token=open-sesame-1234")
+	p.run(chromedp.Navigate(s.url + "/?token=open-sesame-1234"))
 	p.visit("executable/alpha/memo")
 	p.sees("[data-property=text]", "hello")
 	p.click(".subprotocol button", "set")

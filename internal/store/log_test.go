@@ -19,13 +19,6 @@ func openLogged(t *testing.T, dir string) *store.Store {
 	return s
 }
 
-// crashImage returns a copy of what a killed process would leave.
-func crashImage(t *testing.T, dir string) string {
-	image := t.TempDir()
-	is.OK(t, os.CopyFS(image, os.DirFS(dir)))
-	return image
-}
-
 func contents(s *store.Store) map[string]string {
 	all := map[string]string{}
 	for _, key := range is.Must(s.Keys("b")) {
@@ -54,7 +47,7 @@ func TestALoggedStoreHasEveryWriteAfterACrashOrAClose(t *testing.T) {
 			is.Equal(t, len(is.Must(os.ReadDir(dir))), 1)
 			s = openLogged(t, dir)
 		case 1, 2:
-			dir = crashImage(t, dir)
+			dir = is.CopyOf(t, dir)
 			s = openLogged(t, dir)
 		}
 		if !maps.Equal(contents(s), want) {
@@ -70,7 +63,7 @@ func TestOnlyALogsLastRecordMayBeTorn(t *testing.T) {
 		is.OK(t, s.Write(store.Change{Bucket: "b", Key: text[:1], Value: []byte(text)}))
 	}
 	spoilt := func(text string) string {
-		image := crashImage(t, dir)
+		image := is.CopyOf(t, dir)
 		log := filepath.Join(image, store.LogName)
 		is.OK(t, os.WriteFile(log, bytes.Replace(is.Must(os.ReadFile(log)), []byte(text), bytes.ToUpper([]byte(text)), 1), 0o600))
 		return image
@@ -78,7 +71,15 @@ func TestOnlyALogsLastRecordMayBeTorn(t *testing.T) {
 	is.Equal(t, contents(openLogged(t, spoilt("second"))), map[string]string{"f": "first"})
 	is.Failure(t, is.Err(store.OpenLogged(spoilt("first"), 0)), store.ErrDamaged, "at byte 0")
 
-	image := crashImage(t, dir)
+	image := is.CopyOf(t, dir)
 	is.OK(t, os.Remove(filepath.Join(image, store.LogName)))
 	is.Failure(t, is.Err(store.OpenLogged(image, 0)), store.ErrDamaged, "missing")
+}
+
+// testdata/format-1 is what a crash left: a and b are in the file, and the log then deletes a and
+// puts c. It must open in every release. Never rewrite it.
+func TestALogOfFormat1IsReplayed(t *testing.T) {
+	dir := is.CopyOf(t, "testdata/format-1")
+	is.OK(t, os.Truncate(filepath.Join(dir, store.LogName), 2<<20)) // the fixture leaves out the zeros at its end
+	is.Equal(t, contents(openLogged(t, dir)), map[string]string{"b": "two", "c": "three"})
 }

@@ -80,3 +80,10 @@ func TestRepeatsAreKeptAndCopiesAreNot(t *testing.T) {
 	}
 	is.Equal(t, len(s.Take()), 3)
 }
+
+// testdata/format-1.kqml must open in every release. Never rewrite it.
+func TestATraceOfFormat1Opens(t *testing.T) {
+	entries := is.Must(trace.Read(strings.NewReader(string(is.Must(os.ReadFile("testdata/format-1.kqml"))))))
+	is.Equal(t, outline(entries), []string{"ANN facilitator register 0 0s", "ANN BOB request 0 0s", "BOB ANN reply 2 250ms", "BOB: expected a list 0 0s", "BOB disconnected 0 0s"})
+	is.Equal(t, entries[2].Message.Content().Text(), "two\n</R>\nlines")
+}

@@ -82,8 +82,7 @@ func TestAFullDiskAcknowledgesAndDeliversNothing(t *testing.T) {
 // copyOfFormat1 returns the data of dispatcher a, and the ticket of a client that has
 // ticks 2 to 6 waiting there. It must open in every release. Never rewrite it.
 func copyOfFormat1(t *testing.T) (dir string, ticket pubsub.Ticket) {
-	dir = t.TempDir()
-	is.OK(t, os.CopyFS(dir, os.DirFS("testdata/format-1")))
+	dir = is.CopyOf(t, "testdata/format-1")
 	is.OK(t, kqml.Unmarshal(kqml.MustParse(string(is.Must(os.ReadFile(filepath.Join(dir, "ticket"))))), &ticket))
 	return dir, ticket
 }

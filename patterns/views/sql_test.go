@@ -1,7 +1,6 @@
 package views_test
 
 import (
-	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -46,15 +45,8 @@ func onSQLite(t *testing.T) *site {
 }
 
 func onPostgres(t *testing.T) *site {
-	if os.Getenv("BOND_POSTGRES") == "" {
-		is.Missing(t, "the URL of a PostgreSQL in $BOND_POSTGRES")
-	}
-	address, name := is.Must(url.Parse(os.Getenv("BOND_POSTGRES"))), "bond_"+strings.ToLower(rand.Text())
-	query := address.Query()
-	query.Set("search_path", name)
-	query.Set("application_name", name)
-	address.RawQuery = query.Encode()
-	s := newSite(t, "pgx", address.String(), address.String())
+	address, name := is.Postgres(t)
+	s := newSite(t, "pgx", address, address)
 	s.exec("CREATE SCHEMA " + name)
 	t.Cleanup(func() {
 		is.OK(t, s.server.Close())
@@ -319,4 +311,19 @@ func TestAnOpenTransactionInPostgresHoldsUpOnlyANewTrigger(t *testing.T) {
 	is.Failure(s, is.Err(views.HostSource(s.server, second)), nil, "a transaction that has written to it is still open")
 	is.OK(s, open.Commit())
 	s.agrees(view, "SELECT * FROM job", "the commit")
+}
+
+// testdata/format-1.sql is a database with the triggers and change tables that the first release
+// leaves there. Every later one must follow it, and leave nothing of its own behind that is unused.
+func TestASQLiteFileOfFormat1IsFollowed(t *testing.T) {
+	old, fresh := onSQLite(t), onSQLite(t)
+	old.exec(string(is.Must(os.ReadFile("testdata/format-1.sql"))))
+	fresh.exec(shop)
+	var schemas [2]string
+	for i, s := range []*site{old, fresh} {
+		s.serve("part", "line")
+		s.follows(s.view(lines), lines, "INSERT OR REPLACE INTO part VALUES (2, 'bolt', 4)", "UPDATE line SET n = 6")
+		is.OK(t, s.sql.QueryRow("SELECT group_concat(sql, ';' ORDER BY name) FROM sqlite_schema").Scan(&schemas[i]))
+	}
+	is.Equal(t, schemas[0], schemas[1])
 }

@@ -16,13 +16,6 @@ import (
 	"github.com/bondkqml/bond/subprotocol/checkpoint"
 )
 
-// crashImage copies a store as a kill at this moment would leave it.
-func crashImage(t *testing.T, dir string) string {
-	image := filepath.Join(t.TempDir(), "image")
-	is.OK(t, os.CopyFS(image, os.DirFS(dir)))
-	return image
-}
-
 func TestRestoreReturnsToTheCheckpoint(t *testing.T) {
 	bothWays(t, func(t *testing.T, durable bool) {
 		ctx, dir := t.Context(), t.TempDir()
@@ -32,7 +25,7 @@ func TestRestoreReturnsToTheCheckpoint(t *testing.T) {
 		is.Must(Append.Call(ctx, j, Entry{}))
 		is.Equal(t, is.Must(checkpoint.Checkpoint.Call(ctx, j, none)), "saved")
 		is.Must(Append.Call(ctx, j, Entry{}))
-		is.Equal(t, count(t, open(t, journals(crashImage(t, dir), durable)).Local("j")), map[bool]int{true: 2, false: 1}[durable])
+		is.Equal(t, count(t, open(t, journals(is.CopyOf(t, dir), durable)).Local("j")), map[bool]int{true: 2, false: 1}[durable])
 
 		is.OK(t, h.Close())
 		j = open(t, journals(dir, durable)).Local("J")
@@ -40,7 +33,7 @@ func TestRestoreReturnsToTheCheckpoint(t *testing.T) {
 		is.Equal(t, is.Must(watch.Next(ctx)), 2)
 		is.Must(checkpoint.Restore.Call(ctx, j, none))
 		is.Equal(t, is.Must(watch.Next(ctx)), 1)
-		is.Equal(t, count(t, open(t, journals(crashImage(t, dir), durable)).Local("j")), 1)
+		is.Equal(t, count(t, open(t, journals(is.CopyOf(t, dir), durable)).Local("j")), 1)
 	})
 }
 
@@ -51,7 +44,7 @@ func TestDoReturnsOnceADurableStateIsStored(t *testing.T) {
 		o.State().(*Journal).Count += 6
 		return nil
 	}))
-	is.Equal(t, count(t, open(t, journals(crashImage(t, dir), true)).Local("j")), 7)
+	is.Equal(t, count(t, open(t, journals(is.CopyOf(t, dir), true)).Local("j")), 7)
 }
 
 func TestPassivationLosesAndReordersNothing(t *testing.T) {
@@ -156,7 +149,7 @@ func TestAStoredNameIsTaken(t *testing.T) {
 	h.Object("j").Remove()
 	is.Equal(t, count(t, h.add(t, "j")), 0)
 	is.OK(t, h.store.Remove("j"))
-	is.Equal(t, open(t, journals(crashImage(t, dir), true)).Local("j"), nil)
+	is.Equal(t, open(t, journals(is.CopyOf(t, dir), true)).Local("j"), nil)
 }
 
 func TestAddRefusesWhatItCannotStore(t *testing.T) {
@@ -180,7 +173,7 @@ func TestARecordIsJustProperties(t *testing.T) {
 	is.OK(t, object.Set(ctx, r, "target", `"warm" (enough)`))
 	is.Failure(t, object.Set(ctx, r, "tagret", 1), object.ErrUnknownProperty)
 
-	later := open(t, checkpoint.Config{Dir: crashImage(t, dir)})
+	later := open(t, checkpoint.Config{Dir: is.CopyOf(t, dir)})
 	r = is.Must(later.store.Ensure(ctx, "hall", checkpoint.Record, kqml.MustParse("(:target 21 :floor 2)"))).Shadow()
 	is.Equal(t, is.Must(object.Get[string](ctx, r, "target")), `"warm" (enough)`)
 	is.Equal(t, is.Must(object.Get[int](ctx, r, "floor")), 2)

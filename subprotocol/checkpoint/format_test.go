@@ -20,7 +20,7 @@ import (
 
 // The store in testdata/format-1 must open in every release. Never rewrite it.
 func TestFormat1Opens(t *testing.T) {
-	ctx, h := t.Context(), open(t, journals(crashImage(t, "testdata/format-1"), false))
+	ctx, h := t.Context(), open(t, journals(is.CopyOf(t, "testdata/format-1"), false))
 	diary := h.Local("diary")
 	is.Equal(t, h.Object("diary").Name(), "Diary")
 	is.Equal(t, is.Must(object.Get[string](ctx, diary, "text")), "één \"two\"\n")
@@ -59,7 +59,7 @@ func TestAStateGainsAndLosesFieldsOrMigrates(t *testing.T) {
 	dir, _ := storeOf(t, "a b")
 	as := func(dir string, k ...checkpoint.Kind) host { return open(t, checkpoint.Config{Dir: dir, Kinds: k}) }
 
-	j := as(crashImage(t, dir), checkpoint.Of[grown]{Kind: kind, Prepare: func(g *grown) { g.Ready = true }}).Local("j0")
+	j := as(is.CopyOf(t, dir), checkpoint.Of[grown]{Kind: kind, Prepare: func(g *grown) { g.Ready = true }}).Local("j0")
 	is.Equal(t, is.Must(checkpoint.AskSnapshot.Call(ctx, j, none)).State.String(), "(:count 1 :tags () :ready true)")
 
 	for _, misfit := range []struct {
@@ -160,7 +160,7 @@ func TestAFullStoreUndoesWhatItCannotSave(t *testing.T) {
 	}
 	callers.Wait()
 	is.Equal(t, count(t, j), int(acknowledged.Load()))
-	is.Equal(t, count(t, open(t, journals(crashImage(t, config.Dir), true)).Local("j")), int(acknowledged.Load()))
+	is.Equal(t, count(t, open(t, journals(is.CopyOf(t, config.Dir), true)).Local("j")), int(acknowledged.Load()))
 }
 
 func TestAFullStoreKeepsUnsavedObjectsInMemory(t *testing.T) {

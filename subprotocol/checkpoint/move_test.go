@@ -121,7 +121,7 @@ func TestAMoveThatFailsMidwayLeavesOneOwner(t *testing.T) {
 			}
 			err := <-moved
 			if seed%3 == 0 { // both are killed
-				from.Dir, to.Dir = crashImage(t, from.Dir), crashImage(t, to.Dir)
+				from.Dir, to.Dir = is.CopyOf(t, from.Dir), is.CopyOf(t, to.Dir)
 				is.OK(t, errors.Join(alpha.Close(), beta.Close()))
 				beta, alpha = node(t, n, "beta", to), node(t, n, "alpha", from, "beta:1")
 			}

@@ -1,12 +1,10 @@
 package database_test
 
 import (
-	"crypto/rand"
 	"database/sql"
 	"errors"
 	"log/slog"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -64,14 +62,8 @@ func onSQLite(t *testing.T) *site {
 }
 
 func onPostgres(t *testing.T) *site {
-	if os.Getenv("BOND_POSTGRES") == "" {
-		is.Missing(t, "the URL of a PostgreSQL in $BOND_POSTGRES")
-	}
-	address, name := is.Must(url.Parse(os.Getenv("BOND_POSTGRES"))), "bond_"+strings.ToLower(rand.Text())
-	query := address.Query()
-	query.Set("search_path", name)
-	address.RawQuery = query.Encode()
-	s := newSite(t, "pgx", address.String(), address.String(), "CREATE SCHEMA "+name+";"+schema)
+	address, name := is.Postgres(t)
+	s := newSite(t, "pgx", address, address, "CREATE SCHEMA "+name+";"+schema)
 	t.Cleanup(func() { s.exec("DROP SCHEMA " + name + " CASCADE") })
 	return s
 }

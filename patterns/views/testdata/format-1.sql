@@ -1,0 +1,14 @@
+CREATE TABLE part (id integer PRIMARY KEY, name text UNIQUE, "Unit Price" integer);
+CREATE TABLE line (part integer, n integer);
+CREATE TABLE `bond_changes_part` (seq INTEGER PRIMARY KEY, k0);
+CREATE TRIGGER `bond_after_insert_part` AFTER INSERT ON `part` BEGIN INSERT INTO `bond_changes_part` (k0) VALUES (NEW._rowid_); DELETE FROM `bond_changes_part` WHERE seq <= (SELECT max(seq) FROM `bond_changes_part`) - 100000; END;
+CREATE TRIGGER `bond_after_update_part` AFTER UPDATE ON `part` BEGIN INSERT INTO `bond_changes_part` (k0) VALUES (OLD._rowid_); INSERT INTO `bond_changes_part` (k0) VALUES (NEW._rowid_); DELETE FROM `bond_changes_part` WHERE seq <= (SELECT max(seq) FROM `bond_changes_part`) - 100000; END;
+CREATE TRIGGER `bond_after_delete_part` AFTER DELETE ON `part` BEGIN INSERT INTO `bond_changes_part` (k0) VALUES (OLD._rowid_); DELETE FROM `bond_changes_part` WHERE seq <= (SELECT max(seq) FROM `bond_changes_part`) - 100000; END;
+CREATE TRIGGER `bond_before_insert_part` BEFORE INSERT ON `part` BEGIN INSERT INTO `bond_changes_part` (k0) SELECT _rowid_ FROM `part` WHERE `name` = NEW.`name` COLLATE `BINARY`; DELETE FROM `bond_changes_part` WHERE seq <= (SELECT max(seq) FROM `bond_changes_part`) - 100000; END;
+CREATE TRIGGER `bond_before_update_part` BEFORE UPDATE ON `part` BEGIN INSERT INTO `bond_changes_part` (k0) SELECT _rowid_ FROM `part` WHERE `name` = NEW.`name` COLLATE `BINARY`; DELETE FROM `bond_changes_part` WHERE seq <= (SELECT max(seq) FROM `bond_changes_part`) - 100000; END;
+CREATE TABLE `bond_changes_line` (seq INTEGER PRIMARY KEY, k0);
+CREATE TRIGGER `bond_after_insert_line` AFTER INSERT ON `line` BEGIN INSERT INTO `bond_changes_line` (k0) VALUES (NEW._rowid_); DELETE FROM `bond_changes_line` WHERE seq <= (SELECT max(seq) FROM `bond_changes_line`) - 100000; END;
+CREATE TRIGGER `bond_after_update_line` AFTER UPDATE ON `line` BEGIN INSERT INTO `bond_changes_line` (k0) VALUES (OLD._rowid_); INSERT INTO `bond_changes_line` (k0) VALUES (NEW._rowid_); DELETE FROM `bond_changes_line` WHERE seq <= (SELECT max(seq) FROM `bond_changes_line`) - 100000; END;
+CREATE TRIGGER `bond_after_delete_line` AFTER DELETE ON `line` BEGIN INSERT INTO `bond_changes_line` (k0) VALUES (OLD._rowid_); DELETE FROM `bond_changes_line` WHERE seq <= (SELECT max(seq) FROM `bond_changes_line`) - 100000; END;
+INSERT INTO part VALUES (1, 'bolt', 3), (2, 'nut', 1);
+INSERT INTO line VALUES (1, 5), (1, 5), (2, NULL);
