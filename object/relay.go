@@ -16,6 +16,8 @@ import (
 //	counter@beta       an object of the peer beta
 //	SENDER~token@alpha any other sender, or none, on the link with that token
 
+const maxReturnAddress = 4 * maxName
+
 // onward returns the link that a name leads to without a search, and the
 // :receiver to write there. It returns nil if there is none.
 func (e *Executable) onward(receiver string) (*Link, string) {
@@ -43,7 +45,7 @@ func (l *Link) returnAddress(sender kqml.Value, to *Link) string {
 		return sender.String()
 	}
 	claimed := ""
-	if word := kqml.Word(sender.Text()); word.Kind() == kqml.KindWord && len(word.String()) <= 4*maxName {
+	if word := kqml.Word(sender.Text()); word.Kind() == kqml.KindWord && len(word.String()) <= maxReturnAddress {
 		claimed = word.String()
 	}
 	name, host := splitName(claimed)
@@ -64,6 +66,23 @@ func (l *Link) returnAddress(sender kqml.Value, to *Link) string {
 		token = l.newToken()
 	}
 	return claimed + "~" + token + "@" + e.name
+}
+
+// maxRelays bounds a message's way, as stale names can lead it in a circle.
+const maxRelays = 16
+
+// circling counts the relays in the message's return address. A reply may pass
+// twice as many, so that it can report this very error.
+func (env *envelope) circling() error {
+	sender := env.sender.String()
+	relays := strings.Count(sender, "~")
+	if env.isReply() {
+		relays /= 2
+	}
+	if relays < maxRelays && (relays == 0 || len(sender) <= maxReturnAddress) {
+		return nil
+	}
+	return ErrCycle.errorf("the message has passed too many relays, which may be sending it in a circle: the limit is %d", maxRelays)
 }
 
 // newToken makes a name for the link that nobody can guess, as a client must get
@@ -131,7 +150,9 @@ func (l *Link) carry(ctx context.Context, env *envelope, was, now address, to *L
 	case to.leadsToLapsed() && !env.isReply():
 		err = e.lapsedError(now.receiver)
 	case l.Peer() != "" || to.Peer() != "" || to.adopts.Load() != nil || e.guard != nil:
-		followed, err = e.errands.follow(l, to, env, now)
+		if err = env.circling(); err == nil {
+			followed, err = e.errands.follow(l, to, env, now)
+		}
 	}
 	if err == nil {
 		err = to.sendReaddressed(ctx, env.message, was, now)
@@ -197,6 +218,9 @@ func (r *Request) Forward(to *Shadow, m kqml.Message) error {
 		now.receiver = route.receiver
 	}
 	if r.link != nil {
+		if err := env.circling(); err != nil {
+			return err
+		}
 		now.sender = r.link.returnAddress(env.sender, route.link)
 	} else if e.waiting.delegate(env.label, route.link); route.link.Peer() != "" && !strings.Contains(now.sender, "@") {
 		now.sender += "@" + e.name
