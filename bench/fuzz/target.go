@@ -109,7 +109,8 @@ func (t *target) fuzz(ctx context.Context, each time.Duration, work string) (r r
 	defer cancel()
 	cmd := exec.CommandContext(bounded, t.program, "-test.run=^$", "-test.fuzz=^"+t.name+"$", "-test.fuzztime="+each.String(),
 		"-test.parallel=1", "-test.fuzzminimizetime=0", "-test.fuzzcachedir="+t.program+".inputs")
-	cmd.Dir, cmd.Env, cmd.WaitDelay = t.dir, append(os.Environ(), "TMPDIR="+work), 30*time.Second
+	crashFile := filepath.Join(work, t.String()+".crash")
+	cmd.Dir, cmd.Env, cmd.WaitDelay = t.dir, append(os.Environ(), "TMPDIR="+work, "BOND_CRASH_FILE="+crashFile), 30*time.Second
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) } // it then ends its worker
 	began := time.Now()
 	output, err := cmd.CombinedOutput()
@@ -127,7 +128,8 @@ func (t *target) fuzz(ctx context.Context, each time.Duration, work string) (r r
 	case err == nil:
 		r.verdict = "never ran"
 	default:
-		r.verdict, r.details = "failed", fmt.Sprintf("%s%v, in %s\n", progress.ReplaceAll(output, nil), err, t.dir)
+		crash, _ := os.ReadFile(crashFile) // not every target leaves one
+		r.verdict, r.details = "failed", fmt.Sprintf("%s%s%v, in %s\n", progress.ReplaceAll(output, nil), crash, err, t.dir)
 	}
 	return r
 }

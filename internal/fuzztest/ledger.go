@@ -55,15 +55,15 @@ func isAnswer(m kqml.Message) bool {
 	return isOneOf(m.Value().At(0), kqml.Tell, kqml.Reply, kqml.Error, kqml.Sorry, kqml.Deny)
 }
 
-// isQuestion leaves out request, which may stand for stream-all.
 func isQuestion(m kqml.Value) bool {
-	return isOneOf(m.At(0), "ask", kqml.AskOne, kqml.AskAll, kqml.AskIf, kqml.Achieve, kqml.Insert, kqml.DeleteOne, kqml.DeleteAll)
+	return isOneOf(m.At(0), "ask", kqml.AskOne, kqml.AskAll, kqml.AskIf, kqml.Achieve, kqml.Request, kqml.Insert, kqml.DeleteOne, kqml.DeleteAll)
 }
 
-// answersTo says how many a message may have. One without a receiver goes to every subscriber.
+// answersTo says how many a message may have. One without a receiver goes to every subscriber, and
+// request may stand for stream-all.
 func answersTo(m kqml.Value, lasting []string) int {
 	receiver := m.Get(kqml.Receiver)
-	if !isQuestion(m) || receiver.IsZero() || receiver.Is("nil") || isOneOf(receiver, lasting...) || isOneOf(m.Get(kqml.Content).At(0), lasting...) {
+	if !isQuestion(m) || m.At(0).Is(kqml.Request) || receiver.IsZero() || receiver.Is("nil") || isOneOf(receiver, lasting...) || isOneOf(m.Get(kqml.Content).At(0), lasting...) {
 		return math.MaxInt16
 	}
 	return 1

@@ -5,6 +5,7 @@ import (
 	"context"
 	"net"
 	"strings"
+	"testing"
 
 	"github.com/bondkqml/bond/internal/frame"
 	"github.com/bondkqml/bond/kqml"
@@ -48,6 +49,7 @@ type conn struct {
 	net.Conn
 	world *World
 
+	scripted      bool // it says what its script says, asked or not
 	begun, opaque bool // TLS and HTTP pass as they are
 	scanner       frame.Scanner
 	text          []byte // of the message being written
@@ -91,11 +93,14 @@ func (c *conn) pass(text string) []kqml.Value {
 		}
 		return nil
 	}
+	if testing.Verbose() {
+		w.Logf("%s to %s: %.500s", here, there, m)
+	}
 	sent := []kqml.Value{m.Value()}
 	if !w.scene.RecordsOnly {
 		sent = w.editor.edit(m)
 	}
-	if !w.ledger.note(here, there, m, sent, w.scene.Lasting) {
+	if !w.ledger.note(here, there, m, sent, w.scene.Lasting) && !c.scripted {
 		w.Errorf("%s answered once too often: %.1000s", here, m)
 	}
 	return sent

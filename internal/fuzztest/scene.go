@@ -17,7 +17,9 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"os"
 	"regexp"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -50,6 +52,7 @@ func (s Scene) Fuzz(f *testing.F) {
 	edits := make([]byte, 20*editSize)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(edits) // it cannot fail
 	f.Add(edits, "word")
+	keepCrash(f)
 	var rehearsal *editor
 	f.Fuzz(func(t *testing.T, edits []byte, word string) {
 		if unsafeWord.MatchString(word) {
@@ -64,6 +67,15 @@ func (s Scene) Fuzz(f *testing.F) {
 		}
 		s.run(t, newEditor(rehearsal, edits[:min(len(edits), maxEdits*editSize)], word))
 	})
+}
+
+// keepCrash saves the stacks of a worker that dies, which the fuzzer throws away.
+func keepCrash(f *testing.F) {
+	if path := os.Getenv("BOND_CRASH_FILE"); path != "" {
+		file := is.Must(os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600))
+		debug.SetTraceback("all")
+		is.OK(f, errors.Join(debug.SetCrashOutput(file, debug.CrashOptions{}), file.Close()))
+	}
 }
 
 func (s Scene) run(t *testing.T, e *editor) {

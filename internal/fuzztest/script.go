@@ -54,7 +54,8 @@ func (w *World) agent(name, executable string) *agent {
 	if a := w.agents[name+"@"+executable]; a != nil {
 		return a
 	}
-	a := &agent{Conn: Need(w.Host(name).Dial(w.Soon(), executable+":6200")), world: w, received: make(chan kqml.Message, 256)}
+	c := &conn{Conn: Need(w.Network.Host(name).Dial(w.Soon(), executable+":6200")), world: w, scripted: true}
+	a := &agent{Conn: c, world: w, received: make(chan kqml.Message, 256)}
 	go func() {
 		defer close(a.received)
 		for r := kqml.NewReader(a); ; {
