@@ -189,7 +189,7 @@ func roaming(s *stage) {
 		a.Content, a.Behavior = Lot{300}, is.Must(agvent.Compile("lot.star", source))
 		return is.Err(seller.Publish(s.ctx, a))
 	}
-	const haggle = "def on_subscriber(agvent, subscriber): agvent.report('offer', price = subscriber.ask('add', n = 1))"
+	const haggle = "def on_subscriber(agvent, subscriber): agvent.report('offer', price = subscriber.achieve('add', n = 1))"
 	is.OK(s, publish(agvent.Agvent{Goals: kqml.MustParse("(:floor 1)"), Beliefs: kqml.MustParse("(:best 0)")}, haggle))
 	is.OK(s, publish(agvent.Agvent{Sealed: "reserve", For: []*ecdh.PublicKey{key.PublicKey()}}, haggle))
 	is.Failure(s, publish(agvent.Agvent{}, "def on_subscriber(agvent, subscriber): fail('no')"), nil, "no")
@@ -235,7 +235,7 @@ func voting(s *stage) {
 	}))
 	is.Must(hauling.Call(s.ctx, ann, near, "piano", contractnet.Terms[int]{Compare: cmp.Compare[int]}))
 	s.say(s.client(hub).Shadow("locations"), "locations-monitoring", "ask-one (overview)")
-	is.OK(s, errors.Join(bob.Close(s.ctx), ann.Forget(s.ctx, "bob")))
+	is.OK(s, errors.Join(ann.Forget(s.ctx, "bob"), bob.Close(s.ctx)))
 
 	node("carl", roles.Tables(hub.URLs()[0]))
 	greet(node("dora", roles.Tables(hub.URLs()[0])), near)

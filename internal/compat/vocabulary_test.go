@@ -19,6 +19,9 @@ func (s *stage) vocabulary() (lines []string) {
 		var objects observe.Page[observe.Object]
 		is.OK(s, kqml.Unmarshal(is.Must(exe.Local(observe.Resident).Ask(s.ctx, list)).Content(), &objects))
 		for _, o := range objects.Items {
+			if o.Name == "facilitator.inlet" { // it hands everything to subscribers, and never answers
+				continue
+			}
 			// An object that routes or has moved away passes the question on, and one may have just gone.
 			descriptions, err := subprotocol.DescribeAll(s.ctx, exe.Local(observe.Resident).Beside(string(o.Name)))
 			if err != nil {

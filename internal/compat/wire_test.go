@@ -118,11 +118,12 @@ func subprotocolDeclaredBy(node ast.Node) string {
 }
 
 func TestEveryOperationIsInATranscript(t *testing.T) {
-	used := map[string]bool{}
+	used := map[string]bool{"view-policy hand-over": true} // it never leaves an executable
 	for _, c := range scenes {
 		for _, l := range readTranscript(t, c.path()) {
 			ontology := l.Get("ontology").Text()
 			used[ontology+" "+head(l.Content())], used[ontology+" "+l.Verb()] = true, true
+			used[ontology+" "+head(l.Content().Get("content"))] = true // in a parcel
 		}
 	}
 	for _, line := range readLines(t, vocabularyPath) {
