@@ -168,14 +168,17 @@ func (n *Node) askAgain(p *peer) {
 }
 
 // ask sends a question to an origin, unless the same one is on its way.
-func (n *Node) ask(q question, m Message) {
-	if p := n.peer(nameOf(q.origin)); p != nil && p.state == up && !p.asked[q] {
-		if p.asked == nil {
-			p.asked = map[question]bool{}
-		}
-		p.asked[q] = true
-		n.send(p.name, m)
+func (n *Node) ask(q question, m Message) (sent bool) {
+	p := n.peer(nameOf(q.origin))
+	if p == nil || p.state != up || p.asked[q] {
+		return false
 	}
+	if p.asked == nil {
+		p.asked = map[question]bool{}
+	}
+	p.asked[q] = true
+	n.send(p.name, m)
+	return true
 }
 
 // missing reports whether a dispatcher has been out of reach for that long.

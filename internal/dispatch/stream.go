@@ -21,7 +21,13 @@ type stream struct {
 	want   int64     // a parcel that is known to exist, because another comes after it
 	behind bool      // it is in its session's list
 	urgent bool      // what it lacks is unlikely to be on its way
+
+	fetchedAfter int64 // the cursor at its last fetch
+	fetches      int   // from there, since the session was last hurried
 }
+
+// maxFetches stops a replay that does not help from drawing the next at once, for ever.
+const maxFetches = 4
 
 func (sub *subscription) stream(origin string) *stream {
 	st := sub.streams.get(origin)
@@ -97,7 +103,7 @@ func (n *Node) alert(g *group, origin string, urgent bool) {
 // hurry has a session fetch whatever it still lacks.
 func (n *Node) hurry(s *session) {
 	for _, st := range s.behind {
-		st.urgent = true
+		st.urgent, st.fetches = true, 0
 		n.stir(s)
 	}
 }
@@ -112,11 +118,21 @@ func (n *Node) catchUp(st *stream) bool {
 		n.skip(st, head.Seq, 0)
 	}
 	lacks := st.lacks()
-	if group := st.sub.group.Group; lacks && st.urgent {
-		n.ask(question{st.Origin, group}, Message{Fetch: &Fetch{group, st.Origin, st.Seq}})
+	if lacks && st.urgent {
+		n.fetch(st)
 	}
 	st.urgent = false
 	return !lacks
+}
+
+func (n *Node) fetch(st *stream) {
+	if st.fetchedAfter != st.Seq {
+		st.fetchedAfter, st.fetches = st.Seq, 0
+	}
+	group := st.sub.group.Group
+	if st.fetches < maxFetches && n.ask(question{st.Origin, group}, Message{Fetch: &Fetch{group, st.Origin, st.Seq}}) {
+		st.fetches++
+	}
 }
 
 // skip gives up a stream's events up to seq, and reports as many as it knows of.
