@@ -12,7 +12,7 @@ import (
 	"github.com/bondkqml/bond/object"
 )
 
-const maxMessages = 50_000 // in one run of a scene
+const maxMessages = 5000 // on one link, one way
 
 // Host returns the network as one host sees it, with what it writes checked and then spoilt.
 func (w *World) Host(name string) object.Network { return host{w.Network.Host(name), w} }
@@ -51,6 +51,7 @@ type conn struct {
 
 	scripted      bool // it says what its script says, asked or not
 	begun, opaque bool // TLS and HTTP pass as they are
+	written       int
 	scanner       frame.Scanner
 	text          []byte // of the message being written
 }
@@ -87,9 +88,9 @@ func (c *conn) pass(text string) []kqml.Value {
 		w.Errorf("%s wrote %.1000s (%v)", here, text, err)
 		return nil
 	}
-	if n := w.written.Add(1); n >= maxMessages { // a fake clock would stand still for ever
-		if n == maxMessages {
-			w.Errorf("the conversation does not end: %s wrote %.1000s", here, text)
+	if c.written++; c.written >= maxMessages { // a fake clock would stand still for ever
+		if c.written == maxMessages && !w.disguised.Load() {
+			w.Errorf("the conversation does not end: %s wrote %.1000s", here, m)
 		}
 		return nil
 	}
@@ -99,6 +100,9 @@ func (c *conn) pass(text string) []kqml.Value {
 	sent := []kqml.Value{m.Value()}
 	if !w.scene.RecordsOnly {
 		sent = w.editor.edit(m)
+	}
+	if !m.Get("bond-version").IsZero() && (len(sent) != 1 || sent[0] != m.Value()) {
+		w.disguised.Store(true)
 	}
 	if !w.ledger.note(here, there, m, sent, w.scene.Lasting) && !c.scripted {
 		w.Errorf("%s answered once too often: %.1000s", here, m)

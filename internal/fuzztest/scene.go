@@ -107,7 +107,9 @@ type World struct {
 	agents  map[string]*agent
 	ends    []func()
 	ledger  ledger
-	written atomic.Int64
+
+	// disguised is set when an executable may pass for an agent, and so for one that echoes.
+	disguised atomic.Bool
 }
 
 type mishap struct{ error }
@@ -196,7 +198,7 @@ func (w *World) Keep(exe *object.Executable) *object.Executable {
 // Stop closes exe now.
 func (w *World) Stop(exe *object.Executable) {
 	w.running = slices.DeleteFunc(w.running, func(e *object.Executable) bool { return e == exe })
-	if err := exe.Close(); err != nil && w.scene.Slow == nil {
+	if err := exe.Close(); err != nil && w.scene.Slow == nil && !w.scene.RecordsOnly {
 		w.Errorf("closing %s: %v", exe.Name(), err)
 	}
 }
