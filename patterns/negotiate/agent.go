@@ -209,7 +209,7 @@ func (a *Agent) attend(ctx context.Context) error {
 func (a *Agent) evaluate(ctx context.Context, entry kqml.Value) error {
 	var o options
 	isOwn := func(name string) bool { return fold(name) == fold(a.party.Name) }
-	if kqml.Unmarshal(entry, &o) != nil {
+	if !entry.At(0).Is("options") || kqml.Unmarshal(entry, &o) != nil {
 		return nil // not a facilitator's
 	} else if !slices.ContainsFunc(o.Parties, isOwn) {
 		a.postAgain() // it was dropped for its silence
