@@ -2,11 +2,9 @@ package facilitator
 
 import (
 	"cmp"
-	"hash/maphash"
 	"slices"
 	"strings"
 
-	"github.com/bondkqml/bond/internal/lean"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -19,27 +17,11 @@ type advert struct {
 	template  kqml.Message
 	companion bool // it says ask-all and means ask-one
 	request   *object.Request
+	serial    uint64 // its place among all
 	withdrawn bool
 }
 
 func (a *advert) Gone() bool { return a.withdrawn }
-
-// adverts holds them in order, and under a key by which one finds the one that it replaces.
-type adverts struct {
-	all   lean.List[*advert]
-	filed lean.Map[advertKey, []*advert]
-}
-
-type advertKey struct {
-	party
-	content uint64
-}
-
-var advertSeed = maphash.MakeSeed()
-
-func keyOfAdvert(who party, template kqml.Message) advertKey {
-	return advertKey{who, maphash.String(advertSeed, fold(template.Content().String()))}
-}
 
 func (f *Facilitator) advertise(r *object.Request) error {
 	template, err := embedded(r)
@@ -57,14 +39,13 @@ func (f *Facilitator) advertise(r *object.Request) error {
 	if _, err := r.Keep(); err != nil {
 		return err
 	}
-	a := &advert{who, to, r.Sender(), template, f.describe(r.Link()).port != 0, r, false}
+	a := &advert{who, to, r.Sender(), template, f.describe(r.Link()).port != 0, r, 0, false}
 	if r.Link() != nil && who.object == "" && !a.name.IsZero() {
 		a.to = r.Link().Shadow(a.name.Text())
 	}
 	key := keyOfAdvert(who, template)
 	f.mu.Lock()
-	f.adverts.all.Add(a)
-	f.adverts.filed.Set(key, append(f.adverts.filed.Get(key), a))
+	f.adverts.add(a)
 	f.mu.Unlock()
 	r.OnEnd(func() { f.dropAdverts(key, func(other *advert) bool { return other == a }) })
 	return nil
@@ -90,18 +71,8 @@ func (f *Facilitator) withdraw(who party, template kqml.Message) bool {
 }
 
 func (f *Facilitator) dropAdverts(key advertKey, pick func(*advert) bool) (found bool) {
-	var dropped []*advert
 	f.mu.Lock()
-	rest := slices.DeleteFunc(f.adverts.filed.Get(key), func(a *advert) bool {
-		if a.withdrawn = pick(a); a.withdrawn {
-			dropped = append(dropped, a)
-			f.adverts.all.Left()
-		}
-		return a.withdrawn
-	})
-	if f.adverts.filed.Set(key, rest); len(rest) == 0 {
-		f.adverts.filed.Delete(key)
-	}
+	dropped := f.adverts.remove(key, pick)
 	f.mu.Unlock()
 	for _, a := range dropped {
 		a.request.Release()
@@ -113,7 +84,7 @@ func (f *Facilitator) dropAdverts(key advertKey, pick func(*advert) bool) (found
 // one party. Those take turns.
 func (f *Facilitator) providers(query kqml.Message, all bool) (found []*advert) {
 	f.mu.Lock()
-	standing, turn := f.adverts.all.AppendTo(nil), f.turn
+	standing, turn := f.adverts.candidates(query), f.turn
 	f.turn++
 	f.mu.Unlock()
 	seen := map[party]bool{}

@@ -54,14 +54,14 @@ type Facilitator struct {
 	config    Config
 	groupKind *object.Kind
 	log       trafficLog
-	federator
+	federator //nolint:unused // seam.Of reaches it
 
 	mu            sync.RWMutex
 	clients       map[*object.Link]*client
 	groups        map[string]*group // by folded name
 	subscriptions index
 	federation    *federation // may be nil
-	adverts       adverts
+	adverts       advertIndex
 	systemStatus  kqml.Value
 	turn          int // of the adverts, for the -one verbs
 }

@@ -22,7 +22,7 @@ type federation struct {
 }
 
 // federator is how package cluster reaches [Facilitator.federate].
-type federator = seam.Field[func(changed func(), reach func(executable string) *object.Link) (*federation, error)]
+type federator = seam.Field[func(changed func(), reach func(executable string) *object.Link) (*federation, error)] //nolint:unused // seam.Of reaches it
 
 // federate has changed called, under a lock, when [federation.Patterns] may be different. reach
 // returns a link to another executable, or nil; it may wait for a moment.
