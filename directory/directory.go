@@ -63,11 +63,11 @@ type Config struct {
 	// in the central directory, one that stands alone, or each member of a cluster.
 	Policies map[string]Policy
 
-	clustered
+	clustered //nolint:unused // seam.Of reaches it
 }
 
 // clustered is set by package cluster, in place of Central and URL.
-type clustered = seam.Field[registry]
+type clustered = seam.Field[registry] //nolint:unused // seam.Of reaches it
 
 // A Directory is one executable's part in the directory service. It ends with
 // its executable. Its methods are safe for concurrent use.

@@ -13,7 +13,7 @@ import (
 // names are only lent to it.
 
 // carrying is how package cluster reaches carry.
-type carrying = seam.Field[transport.Carry]
+type carrying = seam.Field[transport.Carry] //nolint:unused // seam.Of reaches it
 
 // carry has c dial the nats:// addresses, and Close close it.
 func (e *Executable) carry(c transport.Carrier) (transport.Tenant, error) {

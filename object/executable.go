@@ -18,14 +18,14 @@ import (
 // An Executable is one Bond runtime: its objects, its links and the goroutine
 // that dispatches their messages. Its methods are safe for concurrent use.
 type Executable struct {
-	carrying
-	name    string
-	limits  Limits
-	log     *slog.Logger
-	network Network
-	guard   Guard // may be nil
-	tls     transport.TLS
-	started time.Time
+	carrying //nolint:unused // seam.Of reaches it
+	name     string
+	limits   Limits
+	log      *slog.Logger
+	network  Network
+	guard    Guard // may be nil
+	tls      transport.TLS
+	started  time.Time
 
 	// ctx ends when Close has finished draining. Handlers' contexts end with it.
 	ctx  context.Context

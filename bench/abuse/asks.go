@@ -90,7 +90,7 @@ func watch(ctx context.Context, ledger *object.Shadow) {
 	ctx, cancel := context.WithTimeout(ctx, rand.N(4*time.Second))
 	defer cancel()
 	if slot, err := object.Watch[int64](ctx, ledger, "entries"); err == nil {
-		for range slot.All(ctx) { //nolint:revive // only the traffic matters
+		for range slot.All(ctx) { //nolint:errcheck // only the traffic matters
 		}
 		slot.Close()
 	}

@@ -164,7 +164,7 @@ func sendUntilLimit(conn *net.TCPConn, passing string, send func(met bool) error
 		close(met)
 		_, _ = io.Copy(io.Discard, conn) // not reading is another vice
 	}()
-	for send(isClosed(met)) == nil { //nolint:revive // send is the work
+	for send(isClosed(met)) == nil {
 	}
 	<-met
 	return limit

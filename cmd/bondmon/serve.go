@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -74,6 +75,8 @@ func runServe(c *cli.Context) error {
 	draining, cancel := context.WithTimeout(context.WithoutCancel(c.Context), drain)
 	defer cancel()
 	_ = server.Shutdown(draining) // Close cuts off what is left
-	<-served
+	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
 	return nil
 }

@@ -23,7 +23,8 @@ func TestSIGTERMLetsARequestFinish(t *testing.T) {
 	defer conn.Close()
 	replies := bufio.NewReader(conn)
 	status := func() int {
-		response := is.Must(http.ReadResponse(replies, nil))
+		response, err := http.ReadResponse(replies, nil)
+		is.OK(t, err)
 		defer response.Body.Close()
 		return response.StatusCode
 	}

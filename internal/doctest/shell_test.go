@@ -66,11 +66,12 @@ func (s *shell) run(command, want string) {
 		n, err := s.out.Read(buffer)
 		got += string(buffer[:n])
 		before, after, ended := strings.Cut(got, prompt)
-		if ended && wanted.MatchString(before+after) {
+		switch {
+		case ended && wanted.MatchString(before+after):
 			return
-		} else if err != nil {
+		case err != nil:
 			s.t.Fatalf("$ %s\ngot:%s\nwant:\n%s\n%v", command, before+after, want, err)
-		} else if ended {
+		case ended:
 			is.OK(s.t, s.out.SetReadDeadline(time.Now().Add(outputPatience)))
 		}
 	}

@@ -6,11 +6,11 @@ import (
 	"github.com/bondkqml/bond/internal/seam"
 )
 
-type greeting = seam.Field[string]
+type greeting = seam.Field[string] //nolint:unused // seam.Of reaches it
 
 type Config struct {
-	Name string
-	greeting
+	Name     string
+	greeting //nolint:unused // seam.Of reaches it
 }
 
 func ExampleOf() {

@@ -59,7 +59,8 @@ func Parse(text string) (Address, error) {
 // isHost refuses what package url lets through, but that could not be written as a URL again.
 func isHost(host string) bool {
 	_, err := netip.ParseAddr(host)
-	return err == nil && !strings.ContainsAny(host, "[],") || !strings.ContainsAny(host, ":%[],")
+	isOdd := func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune("[],", r) }
+	return err == nil && !strings.ContainsFunc(host, isOdd) || !strings.ContainsAny(host, ":%[],")
 }
 
 // String leaves out any password or token.

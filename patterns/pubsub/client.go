@@ -50,11 +50,11 @@ type ClientConfig struct {
 	// crash, it gets again what it had not yet finished with.
 	Save func(Ticket) error
 
-	rider
+	rider //nolint:unused // seam.Of reaches it
 }
 
 // rider is set by package agvent.
-type rider = seam.Field[dispatch.Rider]
+type rider = seam.Field[dispatch.Rider] //nolint:unused // seam.Of reaches it
 
 // NewClient returns a client that has yet to move in.
 func NewClient(exe *object.Executable, config ClientConfig) *Client {
