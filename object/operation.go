@@ -42,7 +42,8 @@ func (op Operation[A, R]) Call(ctx context.Context, to *Shadow, args A) (result 
 	if op.member.err != nil {
 		return result, op.member.err
 	}
-	c := &call[A, R]{member: op.member, args: args}
+	c := op.newCall(to, args)
+	defer c.recycle()
 	reply, err := to.ask(ctx, outgoing{call: c})
 	switch {
 	case err != nil:
@@ -73,7 +74,10 @@ func (op Operation[A, R]) Send(ctx context.Context, to *Shadow, args A) error {
 	if op.member.err != nil {
 		return op.member.err
 	}
-	return to.send(ctx, outgoing{call: &call[A, R]{member: op.member, args: args}})
+	c := op.newCall(to, args)
+	err := to.send(ctx, outgoing{call: c})
+	c.recycle()
+	return err
 }
 
 func (m *member) readResult(a answer, result any) error {
@@ -123,6 +127,25 @@ type call[A, R any] struct {
 	direct *directCall // set when queued as it is
 	args   A
 	result R
+}
+
+// newCall reuses one if it is likely only to supply text.
+func (op Operation[A, R]) newCall(to *Shadow, args A) *call[A, R] {
+	if r := to.route.Load(); r != nil && r.link != nil {
+		if c, ok := op.member.spareCalls.Get().(*call[A, R]); ok {
+			c.args = args
+			return c
+		}
+	}
+	return &call[A, R]{member: op.member, args: args}
+}
+
+// recycle leaves a call that was queued, as its handler may keep it as a context.
+func (c *call[A, R]) recycle() {
+	if c.direct == nil {
+		c.args, c.result = *new(A), *new(R)
+		c.member.spareCalls.Put(c)
+	}
 }
 
 // A typedCall is a call with its types forgotten.

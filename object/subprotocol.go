@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/bondkqml/bond/kqml"
 )
@@ -38,6 +39,7 @@ type member struct {
 	args, result reflect.Type
 	sizer        *sizer // nil unless arguments and result can skip the text form
 	err          error
+	spareCalls   sync.Pool
 	traits
 }
 
