@@ -43,7 +43,17 @@ func (p *Parcel) mark(group string) (Mark, bool) {
 func (p *Parcel) head(m Mark) Head { return Head{p.Origin, Position{p.Seq, m.Count + p.Count}, p.At} }
 
 // sound reports whether a parcel from outside can be worked with.
-func (p *Parcel) sound() bool { return p != nil && p.Count > 0 && p.Events.Kind() == kqml.KindList }
+func (p *Parcel) sound() bool {
+	if p == nil || p.Count <= 0 || p.Events.Kind() != kqml.KindList {
+		return false
+	}
+	for i := 1; i < len(p.Marks); i++ {
+		if p.Marks[i-1].Group >= p.Marks[i].Group { // mark could not find them
+			return false
+		}
+	}
+	return true
+}
 
 // size is roughly what the parcel takes, in memory or as text.
 func (p *Parcel) size() int {
