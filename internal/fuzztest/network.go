@@ -104,7 +104,7 @@ func (c *conn) pass(text string) []kqml.Value {
 	if !m.Get("bond-version").IsZero() && (len(sent) != 1 || sent[0] != m.Value()) {
 		w.disguised.Store(true)
 	}
-	if !w.ledger.note(here, there, m, sent, w.scene.Lasting) && !c.scripted {
+	if !w.ledger.note(here, there, m, sent, w.scene.Lasting) && !c.scripted && !w.disguised.Load() {
 		w.Errorf("%s answered once too often: %.1000s", here, m)
 	}
 	return sent

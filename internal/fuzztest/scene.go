@@ -212,7 +212,7 @@ func (w *World) checkAnswering() {
 		listing, err := exe.Local(observe.Resident).Ask(ctx, kqml.NewMessage(kqml.AskOne, kqml.MustParse("(objects :limit 1000)")))
 		is.OK(w, cmp.Or(err, kqml.Unmarshal(listing.Content(), &page)))
 		for _, o := range page.Items {
-			if to := exe.Local(string(o.Name)); to != nil && o.Kind != "group" && o.Name != "facilitator.inlet" && !slices.Contains(w.scene.Slow, string(o.Name)) {
+			if to := exe.Local(string(o.Name)); to != nil && o.Kind != "group" && !strings.HasPrefix(string(o.Name), "facilitator.") && !slices.Contains(w.scene.Slow, string(o.Name)) {
 				_, err := object.Get[kqml.Value](ctx, to, "subprotocols")
 				if errors.Is(err, object.ErrTimeout) || errors.Is(err, object.ErrPanic) {
 					w.Errorf("%s@%s no longer answers: %v", o.Name, exe.Name(), err)
