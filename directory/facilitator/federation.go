@@ -56,7 +56,7 @@ func (x *federation) Set(executable string, patterns []string) {
 	var now []*subscription
 	for _, text := range patterns {
 		v, _ := kqml.Parse(text)
-		if p, err := compilePattern(v); err == nil {
+		if p, err := compilePattern(v); err == nil && executable != "" { // which stands for this one
 			s := newSubscription(p)
 			s.afar, now = fold(executable), append(now, s)
 		}
