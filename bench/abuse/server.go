@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -100,7 +101,7 @@ var (
 	readCPU    = object.Ask[struct{}, time.Duration](gauging, "cpu")
 	addLedgers = object.Achieve[struct{ N int }, struct{}](gauging, "add-ledgers")
 	gaugeKind  = must(object.NewKind("gauge", object.Unlisted(),
-		object.HandleFunc(readLevel, func(context.Context, struct{}) (level, error) { return ownLevel(), nil }),
+		object.HandleFunc(readLevel, serverLevel),
 		object.HandleFunc(readCPU, ownCPU), object.Handle(addLedgers, (*gauge).addLedgers)))
 )
 
@@ -111,6 +112,17 @@ type gauge struct{ added int }
 type level struct {
 	Heap                    int64
 	Goroutines, Descriptors int
+	PeerLinks               int // of a server, to the others
+}
+
+func serverLevel(ctx context.Context, _ struct{}) (level, error) {
+	l := ownLevel()
+	for _, link := range object.Self(ctx).Executable().Links() {
+		if slices.Contains(serverNames, link.Peer()) {
+			l.PeerLinks++
+		}
+	}
+	return l, nil
 }
 
 func ownLevel() level {

@@ -14,6 +14,8 @@ import (
 
 const ledgersEach = 100
 
+var serverNames = []string{"alpha", "beta", "gamma"}
+
 // A place is where a server is, whether or not it is running.
 type place struct{ name, url, address string }
 
@@ -27,7 +29,7 @@ type site struct {
 
 func startSite() *site {
 	s := new(site)
-	for i, name := range []string{"alpha", "beta", "gamma"} {
+	for i, name := range serverNames {
 		spec := serverSpec{Name: name, Dir: filepath.Join(scratch, name), Directory: "central", Ledgers: ledgersEach}
 		if i > 0 {
 			spec.Directory, spec.Neighbors = s.places[0].url, []string{s.places[i-1].url}
@@ -116,9 +118,11 @@ func soak() {
 	m.events.report()
 	for i, who := range []string{"The server that was never killed", "The clients' process"} {
 		b, a := before[i], after[i]
-		printRow(who+" returns to its level",
-			fmt.Sprintf("Heap %.1f MiB, then %.1f; goroutines %d, then %d; descriptors %d, then %d", mib(b.Heap), mib(a.Heap), b.Goroutines, a.Goroutines, b.Descriptors, a.Descriptors),
-			verdict(a.isBackTo(b)))
+		figures := fmt.Sprintf("Heap %.1f MiB, then %.1f; goroutines %d, then %d; descriptors %d, then %d", mib(b.Heap), mib(a.Heap), b.Goroutines, a.Goroutines, b.Descriptors, a.Descriptors)
+		if b.PeerLinks > 0 {
+			figures += fmt.Sprintf("; links to the other servers %d, then %d", b.PeerLinks, a.PeerLinks)
+		}
+		printRow(who+" returns to its level", figures, verdict(a.isBackTo(b)))
 	}
 	printRow("That server keeps within the cap", fmt.Sprintf("At most %.0f MiB resident", mib(peak)), verdict(peak > 0))
 	for _, server := range s.servers {
@@ -127,7 +131,9 @@ func soak() {
 }
 
 // isBackTo allows for what Go never gives back: the records of past goroutines
-// and descriptors, and the buckets of maps.
+// and descriptors, and the buckets of maps. Two servers that have lost each other may
+// both dial, and then keep up to two links more, each with two goroutines.
 func (l level) isBackTo(start level) bool {
-	return l.Heap <= start.Heap+5<<20 && l.Goroutines <= start.Goroutines && l.Descriptors <= start.Descriptors
+	spare := min(l.PeerLinks-start.PeerLinks, 2*(len(serverNames)-1))
+	return l.Heap <= start.Heap+5<<20 && l.Goroutines <= start.Goroutines+2*spare && l.Descriptors <= start.Descriptors+spare
 }
