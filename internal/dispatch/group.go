@@ -81,7 +81,13 @@ func (r *Record) compare(other *Record) int {
 	return cmp.Or(cmp.Compare(r.Term, other.Term), alive[r.Ended]-alive[other.Ended], cmp.Compare(r.Leader, other.Leader))
 }
 
+// maxTerm is far beyond any real one. A term that overflowed would be claimed again and again.
+const maxTerm = 1 << 62
+
 func (n *Node) onAnnounce(from *peer, r *Record) {
+	if r.Term < 0 || r.Term > maxTerm {
+		return
+	}
 	g := n.groups.get(r.Group)
 	if g == nil {
 		f, err := rule.Parse(r.Filter)

@@ -1,6 +1,7 @@
 package dispatch_test
 
 import (
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -163,4 +164,31 @@ func TestANewcomerLetsAnEndedGroupRest(t *testing.T) {
 	s.byName["b"].start()
 	s.run(2 * time.Second)
 	s.checkQuiet(t)
+}
+
+func TestAnOddRecordDoesNotGoRoundForEver(t *testing.T) {
+	for _, term := range []int64{math.MinInt64, 0, 1, 9, math.MaxInt64 - 1, math.MaxInt64} {
+		for _, leader := range []string{"a", "b", "c"} {
+			for _, ended := range []bool{false, true} {
+				s := newScene(t, 3, dispatch.Limits{})
+				var record dispatch.Record
+				s.sent = func(_, _ string, m dispatch.Message) {
+					if m.Announce != nil {
+						record = *m.Announce
+					}
+				}
+				s.group("ac")
+				record.Term, record.Leader, record.Ended = term, leader, ended
+				sent := 0
+				s.sent = func(string, string, dispatch.Message) {
+					if sent++; sent > 200 {
+						t.Fatalf("they go on talking after %+v", record)
+					}
+				}
+				b := s.byName["b"].process
+				b.do(func() { b.Receive("a", dispatch.Message{Announce: new(record)}) })
+				s.run(10 * time.Second)
+			}
+		}
+	}
 }
