@@ -63,6 +63,7 @@ func TestStatusCountsTrafficAndTimesHandlersOnlyWhileWatched(t *testing.T) {
 		equal(t, before.HandlerTime, 0)
 		for range 10 {
 			must(act.Call(w.ctx, slow, cue{}))
+			synctest.Wait() // or the next might join the same turn
 		}
 		synctest.Wait()
 		s := status(w.alpha)
