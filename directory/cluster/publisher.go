@@ -103,7 +103,7 @@ func (p *publisher) fence(ctx context.Context) error {
 
 // publish stores the events, which are numbered from first, apart from those that it has.
 func (p *publisher) publish(ctx context.Context, first int64, events []kqml.Value) error {
-	for last := first + int64(len(events)) - 1; p.published < last; {
+	for last := first + int64(len(events)) - 1; len(events) > 0 && p.published < last; {
 		if err := p.insist(ctx, func(ctx context.Context) error {
 			done := min(max(p.published+1-first, 0), int64(len(events)))
 			var batch []*nats.Msg

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -117,7 +118,7 @@ func (v *visit) end(ctx context.Context) error {
 }
 
 func (v *visit) publish(ctx context.Context, first int64, events []kqml.Value) error {
-	if first < 1 {
+	if first < 1 || first > math.MaxInt64/2 { // it may be ahead, if the log has been trimmed
 		return object.ErrBadArgument.Errorf("the client's next event is number %d, not %d", v.publisher.published+1, first)
 	} else if err := v.log.check(events...); err != nil {
 		return err
