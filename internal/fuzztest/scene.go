@@ -19,6 +19,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"regexp"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -199,7 +200,8 @@ func (w *World) Keep(exe *object.Executable) *object.Executable {
 func (w *World) Stop(exe *object.Executable) {
 	w.running = slices.DeleteFunc(w.running, func(e *object.Executable) bool { return e == exe })
 	if err := exe.Close(); err != nil && w.scene.Slow == nil && !w.scene.RecordsOnly {
-		w.Errorf("closing %s: %v", exe.Name(), err)
+		stacks := make([]byte, 1<<20)
+		w.Errorf("closing %s: %v\n%s", exe.Name(), err, stacks[:runtime.Stack(stacks, true)])
 	}
 }
 
