@@ -124,6 +124,8 @@ func TestAnyAgentCanMove(t *testing.T) {
 			"(tell :sender dispatcher :in-reply-to in :content (events :first 2 :publisher C :events ((tick :n 2))))",
 			`(tell :sender dispatcher :in-reply-to in :content (events :first 3 :publisher "" :events ((tick :n 3))))`)
 		b.says("q", "(publish "+me+move+" :first 2 :events ((tick :n 2)))", done)
+		b.says("empty", "(publish "+me+move+" :first 9 :events ())")
+		is.Equal(w, b.Receive().Get(kqml.InReplyTo).String(), "empty")
 		b.says("q", "(acknowledge "+me+move+" :received 3)", done)
 		thief := talker{w, w.agent("thief", "b"), hide}
 		thief.says("q", "(end "+me+move+")")
