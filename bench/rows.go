@@ -29,9 +29,9 @@ var (
 const slowRow = "stored-million"
 
 var rows = []row{
-	{"ask-64", "per_s", remoteSystems, remotely(askRate), []target{{bestPeer, 1.5}}},
-	{"ask-latency", "us", remoteSystems, remotely(askLatency), []target{{bestPeer, 1}}},
-	{"tell", "per_s", remoteSystems, remotely(tellRate), []target{{"protoactor", 1.25}, {"nats", 0.8}}},
+	{"ask-64", "per_s", remoteSystems, remotely(askRate), []target{{bestPeer, 2.5}}},
+	{"ask-latency", "us", remoteSystems, remotely(askLatency), []target{{bestPeer, 1}, {"tcp", 2}}},
+	{"tell", "per_s", remoteSystems, remotely(tellRate), []target{{"protoactor", 1.25}, {"nats", 1.2}}},
 	{"local-ask", "us", actorSystems, locally(askTime), []target{{"protoactor", 0.4}}},
 	{"local-tell", "per_s", actorSystems, locally(tellRate), []target{{"protoactor", 1}}},
 	{"idle-object", "bytes", actorSystems, idleObject, []target{{"protoactor", 0.35}}},
@@ -44,7 +44,7 @@ var rows = []row{
 	{"durable-64", "per_s", []string{"bond", "bbolt", "bbolt-batch"}, durableRate, []target{{"bbolt", 5}}},
 	{"tls-64", "per_s", []string{"bond", "plain"}, securely(askRate), nil},
 	{"tls-latency", "us", []string{"bond", "plain"}, securely(askLatency), nil},
-	{"fanout-10", "per_s", []string{"bond", "nats"}, fanOutRate, []target{{"nats", 0.7}}},
+	{"fanout-10", "per_s", []string{"bond", "nats"}, fanOutRate, []target{{"nats", 1}}},
 	{"durable-events", "per_s", []string{"bond", "jetstream"}, durableFeedRate(false), []target{{"jetstream", 1}}},
 	{"durable-events-1", "per_s", []string{"bond", "jetstream"}, durableFeedRate(true), nil},
 	{"match-10000", "per_s", []string{"bond", "ten"}, matchRate, []target{{"ten", 0.5}}},
