@@ -41,7 +41,9 @@ func newLinkReader(l *Link) *linkReader {
 		} else if !l.exe.memory.reserve(n) {
 			return l.exe.memory.refusal()
 		}
-		r.buffered += n
+		if r.buffered += n; n > allowance {
+			l.exe.memory.allocating(r.buffered)
+		}
 		return nil
 	}
 	return r
@@ -85,7 +87,9 @@ func (r *linkReader) Read(p []byte) (int, error) {
 		return 0, errLull
 	}
 	r.flush()
-	r.pace()
+	if r.pace(); r.streaming {
+		r.giveWay()
+	}
 	if limit := r.exe.limits.Queue; r.Peer() == "" {
 		r.out.awaitRoom(limit)
 	} else {

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"runtime"
 	"time"
 
 	"github.com/bondkqml/bond/internal/blocking"
@@ -16,6 +17,9 @@ const (
 	// the link's other messages, so its queue fills and then it is busy.
 	paceBytes    = 256 << 10
 	pacePatience = 10 * time.Millisecond
+
+	pausePerLink = 500 * time.Microsecond
+	longestPause = 2 * time.Second
 )
 
 func (l *Link) paceMark() int { return min(paceBytes, l.exe.limits.Queue/4) }
@@ -37,6 +41,19 @@ func (r *linkReader) pace() {
 			}
 			before = now
 		}
+	}
+}
+
+// giveWay lets others run after a link has sent all that could be read at once, as Go would give
+// each of a crowd 10 ms in turn. One that was refused waits, or refusals would take all the time.
+func (r *linkReader) giveWay() {
+	links := r.exe.admitted.Load()
+	switch {
+	case links < crowd:
+	case r.refused.Swap(false):
+		_ = blocking.Sleep(r.Context(), min(time.Duration(links)*pausePerLink, longestPause)) // the read sees a closed link
+	default:
+		runtime.Gosched()
 	}
 }
 

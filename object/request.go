@@ -205,6 +205,9 @@ func (r *Request) run() {
 }
 
 func (r *Request) abandon(reason *Error) {
+	if reason.Code == ErrBusy && r.link != nil {
+		r.link.refused.Store(true)
+	}
 	r.handlerFailed(reason)
 	r.leaveBacklog()
 }
