@@ -17,6 +17,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/bondkqml/bond/kqml"
@@ -115,7 +116,10 @@ func (v vice) try(n int) {
 func dialThinly(s *server) *net.TCPConn {
 	ctx, cancel := context.WithTimeout(background, patience)
 	defer cancel()
-	conn := must(new(net.Dialer).DialContext(ctx, "tcp", s.address())).(*net.TCPConn)
+	dialer := net.Dialer{Control: func(_, _ string, c syscall.RawConn) error { // loopback's 64 KiB segments would swell the server's side
+		return c.Control(func(fd uintptr) { check(syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_MAXSEG, 1460)) })
+	}}
+	conn := must(dialer.DialContext(ctx, "tcp", s.address())).(*net.TCPConn)
 	_, _ = conn.SetReadBuffer(128<<10), conn.SetWriteBuffer(64<<10) // it may have been refused already
 	return conn
 }

@@ -25,8 +25,8 @@ type process struct {
 func startProcess[S any](role string, settings S) (p *process, ready string) {
 	cmd := exec.Command(must(os.Executable()), "-role", role, "-spec", string(must(json.Marshal(settings))),
 		"-cap", strconv.Itoa(*capMiB), "-v="+strconv.FormatBool(*verbose))
-	cmd.Stderr = os.Stderr
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // a paused one would not see its leash drop
+	cmd.Stderr, cmd.Env = os.Stderr, append(os.Environ(), "GOTRACEBACK=none") // not thousands of stacks
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}        // a paused one would not see its leash drop
 	p = &process{cmd, must(cmd.StdinPipe()), bufio.NewReader(must(cmd.StdoutPipe()))}
 	check(cmd.Start())
 	return p, p.line()

@@ -26,12 +26,13 @@ import (
 )
 
 // serverSpec describes what bondexec serve --demo --dispatcher would run, with a
-// database, a gauge, and durable ledgers. All limits are the defaults.
+// database, a gauge, and durable ledgers. All other limits are the defaults.
 type serverSpec struct {
 	Name, URL, Dir string
 	Directory      string // a URL, or "central"
 	Neighbors      []string
 	Ledgers        int
+	EventAge       time.Duration
 }
 
 // A server is the parent's handle on one.
@@ -61,7 +62,7 @@ func serve() {
 		Config:     object.Config{Name: s.Name, Listen: []string{s.URL}},
 		Directory:  directory.Config{URL: s.Directory},
 		Store:      checkpoint.Config{Dir: s.Dir, Kinds: []checkpoint.Kind{checkpoint.Of[ledger]{Kind: ledgerKind, Durable: true}}},
-		Dispatcher: &pubsub.Config{Neighbors: s.Neighbors},
+		Dispatcher: &pubsub.Config{Neighbors: s.Neighbors, Limits: pubsub.Limits{Age: s.EventAge}},
 		Databases:  []database.Config{{Name: s.Name + "-db"}},
 		Setup: func(server *bond.Server) error {
 			must(server.Add("gauge", gaugeKind, &gauge{}))

@@ -12,7 +12,10 @@ import (
 	"github.com/bondkqml/bond/object"
 )
 
-const ledgersEach = 100
+const (
+	ledgersEach = 100
+	eventAge    = 90 * time.Second // not a day, so that the log is seen to empty
+)
 
 var serverNames = []string{"alpha", "beta", "gamma"}
 
@@ -30,7 +33,7 @@ type site struct {
 func startSite() *site {
 	s := new(site)
 	for i, name := range serverNames {
-		spec := serverSpec{Name: name, Dir: filepath.Join(scratch, name), Directory: "central", Ledgers: ledgersEach}
+		spec := serverSpec{Name: name, Dir: filepath.Join(scratch, name), Directory: "central", Ledgers: ledgersEach, EventAge: eventAge}
 		if i > 0 {
 			spec.Directory, spec.Neighbors = s.places[0].url, []string{s.places[i-1].url}
 		}
@@ -98,7 +101,7 @@ func soak() {
 	var f faults
 	loadFor(*soakTime, *links, func(ctx context.Context) { f.inflict(ctx, s) })
 	var after [2]level
-	eventually(90*time.Second, func() bool {
+	eventually(eventAge+30*time.Second, func() bool {
 		after = levels()
 		return after[0].isBackTo(before[0]) && after[1].isBackTo(before[1])
 	})
