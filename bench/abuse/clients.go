@@ -47,8 +47,9 @@ var vices = []vice{
 	{"Asks a slow object", []int{1, 3000}, repeat("(achieve :receiver sleeper :reply-with s%[1]d-%[2]d :content (sleep :ms 100))")},
 }
 
-// viceTime is how long a client goes on without meeting a limit.
-const viceTime = 150 * time.Second
+// viceTime is how long a client goes on without meeting a limit. A kernel that is short of memory
+// drops a crowd's packets, and TCP may wait two minutes before it sends them again.
+const viceTime = 5 * time.Minute
 
 func badClients() {
 	printHead("Bad clients", "Each client", "Clients", "Limits met", "Server's peak", "A good client's asks", "Verdict")
@@ -116,12 +117,14 @@ func (v vice) try(n int) {
 func dialThinly(s *server) *net.TCPConn {
 	ctx, cancel := context.WithTimeout(background, patience)
 	defer cancel()
-	dialer := net.Dialer{Control: func(_, _ string, c syscall.RawConn) error { // loopback's 64 KiB segments would swell the server's side
-		return c.Control(func(fd uintptr) { check(syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_MAXSEG, 1460)) })
+	dialer := net.Dialer{Control: func(_, _ string, c syscall.RawConn) error {
+		return c.Control(func(fd uintptr) {
+			check(syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_MAXSEG, 1460)) // loopback's 64 KiB would swell the server's side
+			check(syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF, 32<<10))
+			check(syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_SNDBUF, 32<<10))
+		})
 	}}
-	conn := must(dialer.DialContext(ctx, "tcp", s.address())).(*net.TCPConn)
-	_, _ = conn.SetReadBuffer(128<<10), conn.SetWriteBuffer(64<<10) // it may have been refused already
-	return conn
+	return must(dialer.DialContext(ctx, "tcp", s.address())).(*net.TCPConn)
 }
 
 const (

@@ -61,7 +61,7 @@ type part struct {
 func runParts() {
 	known := map[string]part{
 		"soak":    {*soakTime + 10*time.Minute, soak},
-		"clients": {30 * time.Minute, badClients},
+		"clients": {time.Hour, badClients},
 		"scale":   {30 * time.Minute, scale},
 		"fuzz":    {100**fuzzTime + time.Hour, fuzz},
 	}
