@@ -118,10 +118,12 @@ func (t *conversations) begin(r *Request, onEnd func()) error {
 	case r.link != nil && isClosed(r.link.closed):
 		return r.link.brokenError()
 	case r.link != nil && held != nil && held.count >= limit:
+		r.link.noteRefusal()
 		return ErrLimit.errorf("too many subscriptions: the limit for one link is %d", limit)
 	case (held == nil || held.count < assuredConversations) && c.size <= allowance/assuredConversations:
 		o.exe.memory.force(c.size)
 	case !o.exe.memory.reserve(c.size):
+		r.link.noteRefusal()
 		return o.exe.memory.refusal()
 	}
 	if held == nil {
@@ -148,7 +150,7 @@ func with[K comparable, V any](m map[K]V, key K, value V) map[K]V {
 // costOfKeeping allows for the content to be a pattern, which its holder compiles.
 func costOfKeeping(r *Request) int {
 	const mostElements, elementSize = 256, 80
-	return int(r.job.size) + 4*jobOverhead + elementSize*countElements(r.content, mostElements)
+	return int(r.job.size) + 8*jobOverhead + elementSize*countElements(r.content, mostElements)
 }
 
 func countElements(v kqml.Value, most int) (n int) {

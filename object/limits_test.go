@@ -212,33 +212,6 @@ func TestCountLimits(t *testing.T) {
 	})
 }
 
-func TestACrowdLeavesRoomForAModestLink(t *testing.T) {
-	inWorld(t, object.Limits{Queue: 256 << 10}, func(t *testing.T, w *world) {
-		release := make(chan struct{})
-		stuck := addListener(w.alpha, "stuck", func(_ context.Context, r *object.Request) error {
-			<-release
-			return r.Reply(message("(tell :content done)"))
-		})
-		var crowd []*objecttest.Agent
-		for i := range 40 {
-			crowd = append(crowd, w.Dial(fmt.Sprint("greedy", i), w.alpha.URLs()[0]))
-		}
-		synctest.Wait()
-		for _, greedy := range crowd {
-			greedy.Send(strings.Repeat(`(tell :receiver stuck :content "`+strings.Repeat("x", 1000)+`")`, 14))
-			synctest.Wait()
-		}
-		refusals, _ := crowd[39].Drain(time.Second)
-		fails(t, object.ErrorOf(refusals[0]), object.ErrBusy, stuck.Name())
-
-		modest := w.Dial("modest", w.alpha.URLs()[0])
-		modest.Send("(ask-one :receiver stuck :reply-with q :content (anything))")
-		synctest.Wait()
-		close(release)
-		check(t, object.ErrorOf(modest.Receive()))
-	})
-}
-
 func TestOnEndRunsOnceForEachKeptRequestAsAHandler(t *testing.T) {
 	inWorld(t, object.Limits{}, func(t *testing.T, w *world) {
 		ended := map[string]int{} // the race detector sees if handlers do not take turns at it

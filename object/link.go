@@ -48,7 +48,7 @@ type Link struct {
 	backlog  atomic.Int64  // bytes that it has in objects' queues
 	owed     atomic.Int64  // its questions that are not yet answered
 	caughtUp chan struct{} // nudges the reader when either has fallen
-	refused  atomic.Bool   // a full queue has turned one of its requests away
+	refused  atomic.Int32  // its requests that found no room, since the reader last paused for that
 	misses   atomic.Uint32 // unknown-receiver errors: routes found before one are in doubt
 
 	names     []string // guarded by names.mu, as token is

@@ -56,7 +56,9 @@ func (r *linkReader) run() {
 	for {
 		m, err := r.messages.Read()
 		if err == nil {
-			r.receive(m)
+			if r.receive(m); r.refused.Load() >= refusalsPerPause {
+				r.backOff()
+			}
 		} else if err == errLull { //nolint:errorlint // our own, and never wrapped
 			if jobs, backlog := r.takeBatch(); !r.exe.scheduler.offerAndServe(jobs, backlog, self, relieve) {
 				return

@@ -239,12 +239,14 @@ func (l *Link) Register(name string) error {
 	case l.broken.Load():
 		return l.brokenError()
 	case len(l.names) >= e.limits.Subscriptions:
+		l.noteRefusal()
 		return ErrLimit.errorf("too many names: the limit for one link is %d", e.limits.Subscriptions)
 	}
 	if err := e.checkFree(name); err != nil {
 		return err
 	}
 	if !e.memory.reserve(nameCost) {
+		l.noteRefusal()
 		return e.memory.refusal()
 	}
 	e.names.agents.Set(fold(name), l)

@@ -18,8 +18,9 @@ const (
 	paceBytes    = 256 << 10
 	pacePatience = 10 * time.Millisecond
 
-	pausePerLink = 500 * time.Microsecond
-	longestPause = 2 * time.Second
+	refusalsPerPause = 64
+	pausePerLink     = 500 * time.Microsecond
+	longestPause     = 2 * time.Second
 )
 
 func (l *Link) paceMark() int { return min(paceBytes, l.exe.limits.Queue/4) }
@@ -45,15 +46,26 @@ func (r *linkReader) pace() {
 }
 
 // giveWay lets others run after a link has sent all that could be read at once, as Go would give
-// each of a crowd 10 ms in turn. One that was refused waits, or refusals would take all the time.
+// each of a crowd 10 ms in turn.
 func (r *linkReader) giveWay() {
-	links := r.exe.admitted.Load()
-	switch {
-	case links < crowd:
-	case r.refused.Swap(false):
-		_ = blocking.Sleep(r.Context(), min(time.Duration(links)*pausePerLink, longestPause)) // the read sees a closed link
-	default:
+	if r.exe.admitted.Load() >= crowd {
 		runtime.Gosched()
+	}
+}
+
+// noteRefusal counts a request for which there was no room. l may be nil.
+func (l *Link) noteRefusal() {
+	if l != nil {
+		l.refused.Add(1)
+	}
+}
+
+// backOff pauses one of a crowd that is refused again and again, or refusals would take all the time.
+func (r *linkReader) backOff() {
+	r.flush()
+	r.refused.Store(0)
+	if links := r.exe.admitted.Load(); links >= crowd {
+		_ = blocking.Sleep(r.Context(), min(time.Duration(links)*pausePerLink, longestPause)) // the read sees a closed link
 	}
 }
 

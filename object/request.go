@@ -205,8 +205,8 @@ func (r *Request) run() {
 }
 
 func (r *Request) abandon(reason *Error) {
-	if reason.Code == ErrBusy && r.link != nil {
-		r.link.refused.Store(true)
+	if reason.Code == ErrBusy {
+		r.link.noteRefusal()
 	}
 	r.handlerFailed(reason)
 	r.leaveBacklog()

@@ -51,6 +51,9 @@ var vices = []vice{
 // drops a crowd's packets, and TCP may wait two minutes before it sends them again.
 const viceTime = 5 * time.Minute
 
+// afterLimit is how long it may go on once it has met one.
+const afterLimit = 30 * time.Second
+
 func badClients() {
 	printHead("Bad clients", "Each client", "Clients", "Limits met", "Server's peak", "A good client's asks", "Verdict")
 	for _, v := range vices {
@@ -169,6 +172,7 @@ func sendUntilLimit(conn *net.TCPConn, passing string, send func(met bool) error
 	go func() { // until the connection is closed
 		limit = awaitLimit(conn, passing)
 		close(met)
+		_ = conn.SetWriteDeadline(time.Now().Add(afterLimit)) // it may be closed
 		_, _ = io.Copy(io.Discard, conn) // not reading is another vice
 	}()
 	for send(isClosed(met)) == nil {

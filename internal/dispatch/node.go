@@ -62,9 +62,10 @@ type Node struct {
 	peers table[string, *peer]
 	calm  time.Time // since when all peers have been up
 
-	groups    table[string, *group]
-	index     rule.Index[*group]
-	tableSize int
+	groups     table[string, *group]
+	index      rule.Index[*group]
+	tableSize  int
+	subscribed int // the weight of all subscriptions
 
 	origin  string
 	log     log

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"math"
 	"slices"
 
 	"github.com/bondkqml/bond/internal/rule"
@@ -37,6 +38,17 @@ func (sub *subscription) state() SubscriptionState {
 	return state
 }
 
+// weight is about the bytes that it holds. A compiled filter is many times its text.
+func (sub *subscription) weight() int {
+	if sub.filter == sub.group.filter {
+		return 512
+	}
+	return 512 + 32*len(sub.filter.String())
+}
+
+// subscribed bounds the weight of all subscriptions at a node.
+func (l Limits) subscribed() int { return max(1<<20, min(l.Clients, math.MaxInt>>11)<<11) }
+
 func (sub *subscription) active() bool { return sub.started && sub.session.here() }
 
 func (sub *subscription) answer(err error) {
@@ -65,6 +77,8 @@ func (n *Node) Subscribe(client string, move int64, f *rule.Filter, done func(er
 		return object.ErrBusy.Errorf("this subscription is still being made")
 	case sub == nil && s.subs.len() >= MaxSubscriptions:
 		return object.ErrLimit.Errorf("too many subscriptions: the limit for one client is %d", MaxSubscriptions)
+	case sub == nil && n.subscribed >= n.limits.subscribed():
+		return object.ErrLimit.Errorf("too many subscriptions: the limit for %s is %d bytes of them; raise clients", n.self.name, n.limits.subscribed())
 	case sub == nil:
 		g, err := n.groupFor(f)
 		if err != nil {
@@ -86,7 +100,11 @@ func (s *session) find(f *rule.Filter) *subscription {
 }
 
 func (n *Node) subscribe(s *session, g *group, filter *rule.Filter) *subscription {
+	if filter.String() == g.filter.String() {
+		filter = g.filter
+	}
 	sub := &subscription{session: s, group: g, filter: filter}
+	n.subscribed += sub.weight()
 	s.subs.put(g.Group, sub)
 	g.subs.put(s, sub)
 	n.note(sub)
@@ -174,6 +192,7 @@ func (n *Node) unsubscribe(sub *subscription) {
 	s.behind = slices.DeleteFunc(s.behind, func(st *stream) bool { return st.sub == sub })
 	s.subs.remove(g.Group)
 	g.subs.remove(s)
+	n.subscribed -= sub.weight()
 	n.erase(sub)
 	n.review(g)
 	n.stir(s)

@@ -118,3 +118,21 @@ func TestAPartitionLongerThanTheLogGivesAGap(t *testing.T) {
 		expect(w, sub, expectGap(w, sub)+1, 100)
 	})
 }
+
+func TestADispatchersSubscriptionsAreBoundedTogether(t *testing.T) {
+	inWorld(t, "a", pubsub.Config{Limits: pubsub.Limits{Clients: 10}}, func(w *world) {
+		hoard := func(c *pubsub.Client) (n int, err error) {
+			for ; n < 900 && err == nil; n++ {
+				err = c.Subscribe(ctx, fmt.Sprintf("(news%d . *)", n))
+			}
+			return n, err
+		}
+		first, second, third := w.client("first", "a"), w.client("second", "a"), w.client("third", "a")
+		is.OK(w, errors.Join(is.Err(hoard(first)), is.Err(hoard(second))))
+		tries, err := hoard(third)
+		is.Failure(w, err, object.ErrLimit, "too many subscriptions", "raise clients")
+		is.Equal(w, 2*900+tries-1, 1<<20/512)
+		is.OK(w, first.Close(ctx))
+		is.OK(w, is.Err(hoard(third)))
+	})
+}
