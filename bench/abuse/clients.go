@@ -92,6 +92,7 @@ func (v vice) try(n int) {
 		_ = conn.SetLinger(0) // the server may have closed it
 		_ = conn.Close()
 	}
+	_, dropErr := ask(s, dropSleeper) // what it has accepted outlives the askers, and would take it hours
 	var after level
 	var err error
 	recovered := eventually(time.Minute, func() bool {
@@ -113,7 +114,7 @@ func (v vice) try(n int) {
 	}
 	printRow(v.name, grouped(n), strings.Join(limits, "; "), fmt.Sprintf("%.0f MiB", mib(peak)),
 		fmt.Sprintf("%d failed; median %.1f ms, worst %.0f", t.Failed, t.Median.Seconds()*1000, t.Worst.Seconds()*1000),
-		verdict(survived && recovered && t.Failed == 0 && met[""] == 0 && met[admitted] <= 10_000))
+		verdict(survived && dropErr == nil && recovered && t.Failed == 0 && met[""] == 0 && met[admitted] <= 10_000))
 }
 
 // dialThinly keeps the kernel from buffering megabytes for each of thousands of clients.
@@ -173,7 +174,7 @@ func sendUntilLimit(conn *net.TCPConn, passing string, send func(met bool) error
 		limit = awaitLimit(conn, passing)
 		close(met)
 		_ = conn.SetWriteDeadline(time.Now().Add(afterLimit)) // it may be closed
-		_, _ = io.Copy(io.Discard, conn) // not reading is another vice
+		_, _ = io.Copy(io.Discard, conn)                      // not reading is another vice
 	}()
 	for send(isClosed(met)) == nil {
 	}

@@ -97,12 +97,13 @@ func (l *ledger) enter(context.Context, struct{}) (int64, error) {
 }
 
 var (
-	gauging    = object.NewSubprotocol("gauging")
-	readLevel  = object.Ask[struct{}, level](gauging, "level")
-	readCPU    = object.Ask[struct{}, time.Duration](gauging, "cpu")
-	addLedgers = object.Achieve[struct{ N int }, struct{}](gauging, "add-ledgers")
-	gaugeKind  = must(object.NewKind("gauge", object.Unlisted(),
-		object.HandleFunc(readLevel, serverLevel),
+	gauging     = object.NewSubprotocol("gauging")
+	readLevel   = object.Ask[struct{}, level](gauging, "level")
+	readCPU     = object.Ask[struct{}, time.Duration](gauging, "cpu")
+	addLedgers  = object.Achieve[struct{ N int }, struct{}](gauging, "add-ledgers")
+	dropSleeper = object.Achieve[struct{}, struct{}](gauging, "drop-sleeper")
+	gaugeKind   = must(object.NewKind("gauge", object.Unlisted(),
+		object.HandleFunc(readLevel, serverLevel), object.HandleFunc(dropSleeper, removeSleeper),
 		object.HandleFunc(readCPU, ownCPU), object.Handle(addLedgers, (*gauge).addLedgers)))
 )
 
@@ -138,6 +139,11 @@ func ownCPU(context.Context, struct{}) (time.Duration, error) {
 	var used syscall.Rusage
 	err := syscall.Getrusage(syscall.RUSAGE_SELF, &used)
 	return time.Duration(used.Utime.Nano() + used.Stime.Nano()), err
+}
+
+func removeSleeper(ctx context.Context, _ struct{}) (struct{}, error) {
+	object.Self(ctx).Executable().Object("sleeper").Remove()
+	return struct{}{}, nil
 }
 
 // addLedgers adds some that are not stored.
