@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -15,7 +16,10 @@ import (
 )
 
 // faults counts what was done to a site.
-type faults struct{ kills, restarts, pauses, cuts, crashes int }
+type faults struct {
+	kills, restarts, pauses, cuts int
+	crashes                       []string // who ended unbidden, and how
+}
 
 // inflict does one harm after another until ctx ends, and leaves all servers running.
 func (f *faults) inflict(ctx context.Context, s *site) {
@@ -29,8 +33,9 @@ func (f *faults) inflict(ctx context.Context, s *site) {
 			pause(ctx, upTo(3*time.Second))
 			mortal.start()
 		case 2:
-			if check(mortal.leash.Close()); mortal.cmd.Wait() != nil {
-				f.crashes++
+			check(mortal.leash.Close())
+			if err := mortal.cmd.Wait(); err != nil {
+				f.crashes = append(f.crashes, fmt.Sprintf("; %s, told to stop: %v", mortal.Name, err))
 			}
 			f.restarts++
 			mortal.start()
@@ -48,14 +53,14 @@ func (f *faults) inflict(ctx context.Context, s *site) {
 
 func (f *faults) kill(s *server) {
 	if !s.kill() {
-		f.crashes++
+		f.crashes = append(f.crashes, fmt.Sprintf("; %s: %v", s.Name, s.cmd.ProcessState))
 	}
 }
 
 func (f *faults) report() {
 	printRow("No server fails by itself",
-		fmt.Sprintf("%d did, under %d kills, %d clean restarts, %d pauses and %s cut links", f.crashes, f.kills, f.restarts, f.pauses, grouped(f.cuts)),
-		verdict(f.crashes == 0))
+		fmt.Sprintf("%d did, under %d kills, %d clean restarts, %d pauses and %s cut links", len(f.crashes), f.kills, f.restarts, f.pauses, grouped(f.cuts))+strings.Join(f.crashes, ""),
+		verdict(len(f.crashes) == 0))
 }
 
 // cuttable is the machine's network, with a record of the connections that are open.
