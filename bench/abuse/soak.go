@@ -134,9 +134,9 @@ func soak() {
 }
 
 // isBackTo allows for what Go never gives back: the records of past goroutines
-// and descriptors, and the buckets of maps. Two servers that have lost each other may
-// both dial, and then keep up to two links more, each with two goroutines.
+// and descriptors, and the buckets of maps. While two servers have no link, the directory
+// and the dispatcher of each may dial, which leaves up to four spare links of two goroutines.
 func (l level) isBackTo(start level) bool {
-	spare := min(l.PeerLinks-start.PeerLinks, 2*(len(serverNames)-1))
+	spare := min(l.PeerLinks-start.PeerLinks, 4*(len(serverNames)-1))
 	return l.Heap <= start.Heap+5<<20 && l.Goroutines <= start.Goroutines+2*spare && l.Descriptors <= start.Descriptors+spare
 }
