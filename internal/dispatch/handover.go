@@ -129,6 +129,7 @@ func (n *Node) install(a *arrival, last *Piece) {
 	s := &session{State: *last.State, debt: &debt{Transfer{Client: a.Client, Move: a.Move}, a.from}}
 	s.Client, s.Absent, s.Clock = a.Client, n.now, s.Clock.clone()
 	n.sessions.put(s.Client, s)
+	n.noteIfIdle(s)
 	n.note(s)
 	for _, e := range a.entries {
 		n.stock(s, e)

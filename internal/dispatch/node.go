@@ -73,7 +73,8 @@ type Node struct {
 	gone    map[string]time.Time // origins that restarted without their data
 
 	sessions table[string, *session]
-	plain    Clock // shared by the clients that have no ticket
+	idle     table[string, *session] // includes all that are absent and have no subscription, so that a refusal need not search the rest
+	plain    Clock                   // shared by the clients that have no ticket
 	parcels  map[parcelID]*kept
 	stocked  int // bytes in all backlogs, each parcel counted once
 	moves    table[int64, *move]

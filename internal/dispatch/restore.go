@@ -37,7 +37,9 @@ func (n *Node) restore(records Records) error {
 		return nil
 	})
 	read(r, bucketClients, func(state State) error {
-		n.sessions.put(state.Client, &session{State: state})
+		s := &session{State: state}
+		n.sessions.put(s.Client, s)
+		n.noteIfIdle(s)
 		return nil
 	})
 	read(r, bucketBacklogs, func(e entryRecord) error {

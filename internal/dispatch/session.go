@@ -97,17 +97,25 @@ func (n *Node) makeRoom() error {
 	if n.sessions.len() < n.limits.Clients {
 		return nil
 	}
-	var idle *session
-	for s := range n.sessions.all() {
-		if !s.present() && s.subs.len() == 0 && len(s.entries) == 0 && (idle == nil || s.Absent.Before(idle.Absent)) {
-			idle = s
+	var longest *session
+	for s := range n.idle.all() {
+		if s.present() || s.subs.len() > 0 {
+			n.idle.remove(s.Client)
+		} else if len(s.entries) == 0 && (longest == nil || s.Absent.Before(longest.Absent)) {
+			longest = s
 		}
 	}
-	if idle == nil {
+	if longest == nil {
 		return object.ErrLimit.Errorf("too many clients: the limit for %s is %d", n.self.name, n.limits.Clients)
 	}
-	n.end(idle)
+	n.end(longest)
 	return nil
+}
+
+func (n *Node) noteIfIdle(s *session) {
+	if !s.present() && s.subs.len() == 0 {
+		n.idle.put(s.Client, s)
+	}
 }
 
 func (n *Node) attach(s *session, token string) Welcome {
@@ -132,6 +140,7 @@ func (n *Node) detach(s *session) {
 	for sub := range s.subs.all() {
 		sub.answer(errMoved)
 	}
+	n.noteIfIdle(s)
 	n.relist(s)
 	n.note(s)
 }
@@ -175,6 +184,7 @@ func (n *Node) End(client string, move int64) error {
 func (n *Node) end(s *session) {
 	n.empty(s)
 	n.sessions.remove(s.Client)
+	n.idle.remove(s.Client)
 	n.erase(s)
 	s.ended = true
 }

@@ -193,6 +193,7 @@ func (n *Node) unsubscribe(sub *subscription) {
 	s.subs.remove(g.Group)
 	g.subs.remove(s)
 	n.subscribed -= sub.weight()
+	n.noteIfIdle(s)
 	n.erase(sub)
 	n.review(g)
 	n.stir(s)

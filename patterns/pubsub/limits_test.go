@@ -106,6 +106,26 @@ func TestAClientThatStaysAwayExpires(t *testing.T) {
 	})
 }
 
+func TestOnlyAnAbsentClientWithNothingToLoseMakesRoom(t *testing.T) {
+	inWorld(t, "ab", pubsub.Config{Limits: pubsub.Limits{Clients: 2}}, func(w *world) {
+		subscriber, idle := w.client("subscriber", "a", ticks), w.client("idle", "a")
+		connect := func() error { return is.Err(pubsub.Connect(ctx, w.exes["idle"], at("a"))) }
+		is.OK(w, subscriber.MoveOut(ctx))
+		is.OK(w, idle.MoveOut(ctx))
+		is.OK(w, idle.MoveIn(ctx, at("a")))
+		is.Failure(w, connect(), object.ErrLimit, "too many clients")
+
+		is.OK(w, idle.MoveOut(ctx))
+		is.OK(w, connect())
+		is.Failure(w, idle.MoveIn(ctx, at("b")), pubsub.ErrExpired)
+		is.Failure(w, connect(), object.ErrLimit, "too many clients")
+
+		is.OK(w, subscriber.MoveIn(ctx, at("b"))) // which leaves only its trail at a
+		time.Sleep(time.Second)
+		is.OK(w, connect())
+	})
+}
+
 func TestAPartitionLongerThanTheLogGivesAGap(t *testing.T) {
 	inWorld(t, "ab", pubsub.Config{Limits: pubsub.Limits{Log: 20_000}}, func(w *world) {
 		sub, pub := w.client("sub", "a", ticks), w.client("pub", "b")
