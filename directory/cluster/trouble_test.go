@@ -31,14 +31,19 @@ func TestEnsureKeepsWhatIsBeingTakenOver(t *testing.T) {
 	is.OK(t, alpha.Close())
 	beta := w.member("beta", storing)
 	var racing sync.WaitGroup
+	added := make([]int, objects)
 	for i := range objects {
 		name := fmt.Sprint("c", i)
-		racing.Go(func() { _, _ = plusAt(client, name, 0) })
+		racing.Go(func() {
+			if is.Err(plusAt(client, name, 1)) == nil {
+				added[i] = 1
+			}
+		})
 		racing.Go(func() { is.OK(t, is.Err(beta.Store.Ensure(ctx, name, "counter", nil))) })
 	}
 	racing.Wait()
 	for i := range objects {
-		is.Equal(t, is.Must(plusAt(client, fmt.Sprint("c", i), 0)), sum{100, "beta"})
+		is.Equal(t, is.Must(plusAt(client, fmt.Sprint("c", i), 0)), sum{100 + added[i], "beta"})
 	}
 }
 

@@ -77,6 +77,8 @@ func (e *entry) Activate(ctx context.Context) error {
 	case r == nil:
 		e.left.Store(s.shared != nil)
 		e.object.Remove()
+		fallthrough
+	case e.deletion() != nil: // while this waited for disk; the record may be a successor's
 		return object.ErrUnknownReceiver.Errorf("%s has been removed from %s", name, s.exe.Name())
 	case r.isMoving():
 		return r.movingError()

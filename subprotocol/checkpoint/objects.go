@@ -66,8 +66,12 @@ func (s *Store) taken(o *object.Object) error {
 // is left so; its handle refuses Do.
 func (s *Store) Ensure(ctx context.Context, name, kind string, state any) (*object.Object, error) {
 	o, err := s.Add(ctx, name, kind, state)
+	if !errors.Is(err, object.ErrNameTaken) {
+		return o, err
+	}
+	absent := s.exe.Local(name) == nil // first, as a message may have it taken over at any moment
 	e := s.entry(name)
-	if s.shared != nil && errors.Is(err, object.ErrNameTaken) && s.exe.Local(name) == nil && e == nil {
+	if s.shared != nil && absent && e == nil {
 		var failure error
 		if e, failure = s.takeOver(ctx, name); failure != nil {
 			return nil, failure
@@ -75,8 +79,8 @@ func (s *Store) Ensure(ctx context.Context, name, kind string, state any) (*obje
 			return s.absentee(name)
 		}
 	}
-	if !errors.Is(err, object.ErrNameTaken) || e == nil {
-		return o, err
+	if e == nil {
+		return nil, err
 	}
 	r, err := s.read(name)
 	switch {
