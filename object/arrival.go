@@ -26,6 +26,7 @@ type destination struct {
 	receiver kqml.Value
 	version  uint64
 	yields   uint32
+	bare     bool // it has no @executable
 	object   *Object
 	link     *Link
 	as       string // the :receiver to write on the link
@@ -51,6 +52,7 @@ func (r *linkReader) destination(env *envelope, receiver kqml.Value) (*destinati
 func (r *linkReader) locate(receiver kqml.Value) {
 	e, d := r.exe, &r.last
 	if *d = (destination{receiver: receiver.Clone(), version: e.names.version.Load(), yields: e.names.yields.Load()}); !receiver.IsZero() {
+		d.bare = !strings.Contains(d.receiver.String(), "@")
 		if d.object = e.lookup(d.receiver.String()); d.object == nil {
 			d.link, d.as = e.onward(d.receiver.String())
 		}
@@ -102,6 +104,7 @@ func (r *linkReader) deliver(env *envelope, receiver kqml.Value) {
 		e.refuse(r.Link, env, receiver, e.closedError())
 	default:
 		request := r.newRequest(o, env)
+		request.job.reachedBy(d.bare && o == d.object)
 		if o.class.router != nil && o != r.detour {
 			if r.flush(); request.routeInline() {
 				return

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -160,5 +161,54 @@ func (j *job) needsName() bool {
 	return !j.object.class.kind.unlisted && j.object != j.object.exe.procedures
 }
 
-// leadsToLapsed reports whether l is the link of an agent whose name is no longer held.
-func (l *Link) leadsToLapsed() bool { return l.exe.lapsed() && l.signature.Load() != nil }
+// inCluster reports whether e's names are only lent to it.
+func (e *Executable) inCluster() bool { return e.names.heldUntil.Load() != 0 }
+
+// reachedBy notes whether j, which may be nil, came by a name without @executable.
+func (j *job) reachedBy(bareName bool) *job {
+	if j != nil && bareName && j.object.exe.inCluster() {
+		j.flags.Or(jobByName)
+	}
+	return j
+}
+
+// withheld says why the cluster does not let j run now, if it does not.
+func (j *job) withheld() *Error {
+	switch o := j.object; {
+	case !o.exe.inCluster() || !j.needsName():
+		return nil
+	case o.exe.lapsed():
+		return o.exe.lapsedError(o.name)
+	case j.is(jobByName):
+		return o.exe.lostSinceRouted(o.name, nil)
+	}
+	return nil
+}
+
+// withheld is the same for a message down l, which may be the link of an agent. The receiver is as
+// the sender gave it.
+func (l *Link) withheld(receiver string) *Error {
+	switch e := l.exe; {
+	case !e.inCluster() || l.signature.Load() == nil:
+		return nil
+	case e.lapsed():
+		return e.lapsedError(cmp.Or(receiver, l.describe()))
+	default:
+		return e.lostSinceRouted(receiver, l)
+	}
+}
+
+// lostSinceRouted refuses a name that has been yielded; agent is nil for an object's. Call it after
+// lapsed: a new lease begins only once what it could not claim has been yielded.
+func (e *Executable) lostSinceRouted(name string, agent *Link) *Error {
+	n := &e.names
+	if n.yields.Load() == 0 {
+		return nil
+	}
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	if key := fold(name); !n.yielded[key] || n.agents.Get(key) != agent {
+		return nil
+	}
+	return ErrUnknownReceiver.errorf("the name %s has passed from %s to another executable: send the message again", clip(name, 80), e.name)
+}

@@ -34,6 +34,7 @@ const (
 	jobStateless                    // it runs even while its object is passive
 	jobRetracted                    // a failure was sent in place of a reply that had been held back
 	jobUncounted                    // it is monitoring's own, and no part of the figures
+	jobByName                       // it came by a bare name, which a cluster may give to another
 )
 
 // jobOverhead is roughly what a queued job costs beyond its message.

@@ -179,13 +179,13 @@ func (o *Object) slotsOff(mode slotMode) bool {
 // run does one job. The scheduler recovers from a panic.
 func (o *Object) run(j *job) {
 	_, isChore := j.work.(*chore)
-	switch {
+	switch withheld := j.withheld(); {
 	case o.removed.Load():
 		o.drop(j, o.goneError())
 	case o.exe.scheduler.stopped.Load() && !isChore: // callbacks still learn of the close
 		o.drop(j, o.exe.closedError())
-	case o.exe.lapsed() && j.needsName():
-		o.drop(j, o.exe.lapsedError(o.name))
+	case withheld != nil:
+		o.drop(j, withheld)
 	case o.stored:
 		o.keeping().run(o, j)
 	default:

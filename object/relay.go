@@ -144,11 +144,11 @@ func (l *Link) carry(ctx context.Context, env *envelope, was, now address, to *L
 	e := l.exe
 	var followed *errand
 	var err error
-	switch {
+	switch withheld := to.withheld(was.receiver); {
 	case e.closing.Load() && !env.isReply():
 		err = e.closedError()
-	case to.leadsToLapsed() && !env.isReply():
-		err = e.lapsedError(now.receiver)
+	case withheld != nil && !env.isReply():
+		err = withheld
 	case l.Peer() != "" || to.Peer() != "" || to.adopts.Load() != nil || e.guard != nil:
 		if err = env.circling(); err == nil {
 			followed, err = e.errands.follow(l, to, env, now)
@@ -210,6 +210,7 @@ func (r *Request) Forward(to *Shadow, m kqml.Message) error {
 		}
 		passed := newRequest(route.object, r.link, &env)
 		passed.behalf = r.behalf
+		passed.job.reachedBy(route.bare)
 		r.link.offer(passed)
 		return nil
 	}
@@ -265,7 +266,9 @@ func (d *detour) relay(r *Request) (taken bool) {
 	case err != nil:
 		r.fail(asError(err))
 	case route.object != nil:
-		r.link.offer(newRequest(route.object, r.link, &r.envelope))
+		passed := newRequest(route.object, r.link, &r.envelope)
+		passed.job.reachedBy(route.bare)
+		r.link.offer(passed)
 	default:
 		r.link.relay(ctx, &r.envelope, address{r.message.Get(kqml.Sender).String(), receiver.String()}, route.link, route.receiver)
 	}

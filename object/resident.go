@@ -56,8 +56,9 @@ type findArgs struct {
 }
 
 func (r *resident) find(_ context.Context, args findArgs) (kqml.Symbol, error) {
+	lapsed := r.exe.lapsed() // first, as a new lease may lack the name
 	found := r.exe.locateHere(args.Name)
-	if r.exe.lapsed() && found != nil && (found.object == nil || !found.object.class.kind.unlisted) {
+	if lapsed && found != nil && (found.object == nil || !found.object.class.kind.unlisted) {
 		return "", r.exe.lapsedError(args.Name)
 	}
 	if o := r.exe.lookup(args.Name); found == nil && o != nil && o.movedTo() != nil {

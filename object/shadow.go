@@ -55,6 +55,17 @@ func (r *route) good() bool {
 	return !r.link.broken.Load() && r.misses == r.link.misses.Load() && r.unyielded(r.link.exe)
 }
 
+// withheld is [Link.withheld] for a route. An object's messages are checked when they run.
+func (r *route) withheld() *Error {
+	switch {
+	case r.link == nil:
+		return nil
+	case r.bare:
+		return r.link.withheld(r.receiver)
+	}
+	return r.link.withheld("")
+}
+
 func (r *route) unyielded(e *Executable) bool { return !r.bare || r.yields == e.names.yields.Load() }
 
 // Name returns the name that the shadow was made for. For a service, it is that
@@ -146,6 +157,9 @@ func (s *Shadow) send(ctx context.Context, out outgoing) error {
 // transmit queues a message on a link. For a local object it returns the job
 // instead, so that the caller can check for a cycle before queueing it.
 func (e *Executable) transmit(ctx context.Context, out outgoing, to *route, from *Object, slot uint64) (*job, error) {
+	if withheld := to.withheld(); withheld != nil {
+		return nil, withheld
+	}
 	var behalf *Request
 	if e.guard != nil {
 		behalf, _ = ctx.Value(behalfKey{}).(*Request)
@@ -155,23 +169,23 @@ func (e *Executable) transmit(ctx context.Context, out outgoing, to *route, from
 			if e.traces.watched() {
 				e.traceText(e.compose(nil, out, to, from, slot))
 			}
-			return j, nil
+			return j.reachedBy(to.bare), nil
 		}
 	}
 	buf := e.scratch.Get().(*[]byte)
 	defer e.recycle(buf)
 	text, err := e.compose((*buf)[:0], out, to, from, slot)
+	var j *job
 	switch *buf = text; {
 	case err != nil:
-		return nil, err
-	case to.link != nil && to.link.leadsToLapsed():
-		return nil, e.lapsedError(to.link.describe())
 	case behalf != nil:
-		return behalf.transmit(ctx, text, to)
+		j, err = behalf.transmit(ctx, text, to)
 	case to.object != nil:
-		return e.localRequest(to.object, text)
+		j, err = e.localRequest(to.object, text)
+	default:
+		err = to.link.send(ctx, text, slot != 0)
 	}
-	return nil, to.link.send(ctx, text, slot != 0)
+	return j.reachedBy(to.bare), err
 }
 
 // ask sends a question and waits for one answer. A question that found nobody

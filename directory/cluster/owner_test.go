@@ -1,8 +1,10 @@
 package cluster_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"testing"
 	"time"
 
@@ -44,6 +46,39 @@ func TestAnOwnerStopsServingBeforeAnotherBegins(t *testing.T) {
 	is.Mentions(t, asker.Receive().String(), `:at "beta"`)
 	is.OK(t, is.Must(beta.Find(ctx, "ann")).Send(ctx, kqml.MustParseMessage("(tell :content (welcome back))")))
 	is.Mentions(t, agent.Receive().String(), "(welcome back)")
+}
+
+func TestAQueuedMessageIsNotServedUnderANameThatHasBeenLost(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 1)
+	w.lease = shortLease
+	alpha := w.member("alpha", listening, withCounter("counter"))
+	is.Must(alpha.Add("other", counterKind, &counter{}))
+	beta := w.member("beta", withCounter("counter"))
+	asker, busy := w.agent(alpha, "asker"), alpha.Object("counter")
+	begun, held := make(chan struct{}), make(chan struct{})
+	release := sync.OnceFunc(func() { close(held) })
+	var holding sync.WaitGroup
+	defer holding.Wait()
+	defer release()
+	holding.Go(func() { is.OK(t, busy.Do(ctx, func(context.Context) error { close(begun); <-held; return nil })) })
+	<-begun
+
+	start := func(to *object.Shadow) *object.Slot[sum] { return is.Must(add.Start(ctx, to, struct{ N int }{1})) }
+	byName, pinned := start(is.Must(alpha.Find(ctx, "counter"))), start(alpha.Local("counter"))
+	asker.Send("(achieve :receiver counter :reply-with q :content (add :n 1))")
+	asker.Send("(achieve :receiver counter@alpha :reply-with q :content (add :n 1))")
+	w.settle(alpha, asker)
+
+	w.cables["alpha"].Pull()
+	is.Eventually(t, "beta owns the name", func() bool { return beta.Directory.Claim(ctx, "counter") == nil })
+	w.cables["alpha"].Plug()
+	is.Eventually(t, "alpha is back", func() bool { return is.Err(plus(alpha.Local("other"), 0)) == nil })
+	release()
+	is.Failure(t, is.Err(byName.Next(ctx)), object.ErrUnknownReceiver, "another executable")
+	is.Equal(t, is.Must(pinned.Next(ctx)), sum{1, "alpha"})
+	is.Mentions(t, asker.Receive().String(), ":code unknown-receiver", "another executable")
+	is.Mentions(t, asker.Receive().String(), ":value 2", `:at "alpha"`)
 }
 
 func TestOfManyWhoClaimAtOnceOneWins(t *testing.T) {
