@@ -3,6 +3,7 @@ package agvent_test
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"os"
 	"regexp"
 	"slices"
@@ -95,9 +96,19 @@ func (w *world) compare(path, got string) {
 	w.Helper()
 	if os.Getenv("BOND_UPDATE") != "" {
 		is.OK(w, os.WriteFile(path, []byte(got), 0o644))
-	} else if want := strings.ReplaceAll(string(is.Must(os.ReadFile(path))), "\r\n", "\n"); got != want {
+	} else if want := strings.ReplaceAll(string(is.Must(os.ReadFile(path))), "\r\n", "\n"); !maps.Equal(byLink(got), byLink(want)) {
 		w.Errorf("%s: got\n%swant\n%s", path, got, want)
 	}
+}
+
+// byLink keeps the order within each direction of a link. Between links it is the scheduler's.
+func byLink(transcript string) map[string]string {
+	lines := map[string]string{}
+	for line := range strings.Lines(transcript) {
+		words := strings.Fields(line)
+		lines[words[0]+" "+words[2]] += line
+	}
+	return lines
 }
 
 func TestPlainAgents(t *testing.T) {
