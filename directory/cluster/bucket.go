@@ -89,20 +89,44 @@ func (b *bucket) watch(ctx context.Context, keys []string, each func(key string,
 	if slow.Stop(); err != nil {
 		return err
 	}
-	err = errAgain
-	for entry := range w.Updates() { // closed soon after ctx ends
-		key, c := "", cell{}
-		if entry != nil {
-			if key, c.revision = entry.Key(), entry.Revision(); entry.Operation() == jetstream.KeyValuePut {
-				c.value = entry.Value()
+	defer func() {
+		cancel()
+		drain(w.Updates())
+	}()
+	for {
+		select {
+		case entry, open := <-w.Updates():
+			if !open || ctx.Err() != nil {
+				return errAgain
+			} else if !each(cellOf(entry)) {
+				return nil
 			}
-		}
-		if ctx.Err() == nil && !each(key, c) {
-			err = nil
-			cancel()
+		case <-ctx.Done():
+			return errAgain
 		}
 	}
-	return err
+}
+
+func cellOf(entry jetstream.KeyValueEntry) (key string, c cell) {
+	if entry != nil {
+		if key, c.revision = entry.Key(), entry.Revision(); entry.Operation() == jetstream.KeyValuePut {
+			c.value = entry.Value()
+		}
+	}
+	return key, c
+}
+
+// drain frees the sender of a watch whose context has ended. It needs a deadline: nats.go never
+// closes the channel if that context ended while the watch was being set up.
+func drain(updates <-chan jetstream.KeyValueEntry) {
+	deadline := time.After(time.Second)
+	for open := true; open; {
+		select {
+		case _, open = <-updates:
+		case <-deadline:
+			return
+		}
+	}
 }
 
 // scan returns the cells that have a value.
