@@ -3,7 +3,6 @@ package agvent_test
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"os"
 	"regexp"
 	"slices"
@@ -96,17 +95,21 @@ func (w *world) compare(path, got string) {
 	w.Helper()
 	if os.Getenv("BOND_UPDATE") != "" {
 		is.OK(w, os.WriteFile(path, []byte(got), 0o644))
-	} else if want := strings.ReplaceAll(string(is.Must(os.ReadFile(path))), "\r\n", "\n"); !maps.Equal(byLink(got), byLink(want)) {
+	} else if want := strings.ReplaceAll(string(is.Must(os.ReadFile(path))), "\r\n", "\n"); !slices.Equal(inOrder(got), inOrder(want)) {
 		w.Errorf("%s: got\n%swant\n%s", path, got, want)
 	}
 }
 
-// byLink keeps the order within each direction of a link. Between links it is the scheduler's.
-func byLink(transcript string) map[string]string {
-	lines := map[string]string{}
-	for line := range strings.Lines(transcript) {
-		words := strings.Fields(line)
-		lines[words[0]+" "+words[2]] += line
+// inOrder sorts each run of pages by link, as a page waits while its own link's channel is busy.
+func inOrder(transcript string) []string {
+	lines := slices.Collect(strings.Lines(transcript))
+	link := func(line string) string { before, _, _ := strings.Cut(line, " page "); return before }
+	for i := 0; i < len(lines); i++ {
+		first := i
+		for i < len(lines) && link(lines[i]) != lines[i] {
+			i++
+		}
+		slices.SortStableFunc(lines[first:i], func(a, b string) int { return cmp.Compare(link(a), link(b)) })
 	}
 	return lines
 }
