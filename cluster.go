@@ -3,61 +3,78 @@ package bond
 import (
 	"cmp"
 	"context"
-	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 
-	"github.com/bondkqml/bond/directory"
 	"github.com/bondkqml/bond/directory/cluster"
 	"github.com/bondkqml/bond/patterns/pubsub"
 )
 
-// ClusterConfig says how a server takes part in a cluster.
-type ClusterConfig struct {
-	cluster.Config
-
-	// Store keeps the store's objects in JetStream and not in its Dir, so that another server can
-	// take them over.
-	Store bool
-
-	// OwnEvents leaves events to the dispatchers of package pubsub, which agvents need. Without it
-	// every server is a dispatcher, and only the Limits of Config.Dispatcher count.
-	OwnEvents bool
+type natsTable struct {
+	URL, Namespace, Identity                string
+	Credentials, NKey, CA, Certificate, Key string
+	Replicas                                int
+	Room                                    int64
+	Lease                                   duration
+	Store                                   bool
+	OwnEvents                               bool `toml:"own-events"`
 }
 
-// hostDirectory gives the server its own, or joins a cluster. It then changes config for the
-// services that the cluster provides.
-func (s *Server) hostDirectory(config *Config) (err error) {
-	wanted := config.Cluster
-	switch {
-	case wanted.URL == "" && wanted.Store:
-		return errors.New("objects can be kept in JetStream only in a cluster: give --nats")
-	case wanted.URL == "":
-		s.Directory, err = directory.Host(s.Executable, config.Directory)
-		return err
-	case config.Directory.Central || config.Directory.URL != "":
+func readCluster(f *configFile, c *Config) error {
+	given := f.NATS
+	override(&c.Cluster.URL, given.URL)
+	override(&c.Cluster.Namespace, given.Namespace)
+	override(&c.Cluster.Identity, given.Identity)
+	override(&c.Cluster.Replicas, given.Replicas)
+	override(&c.Cluster.Room, given.Room)
+	override(&c.Cluster.Store, given.Store)
+	override(&c.Cluster.OwnEvents, given.OwnEvents)
+	override(&c.Cluster.Lease, given.Lease.Duration)
+	override(&c.Cluster.Credentials, f.resolve(given.Credentials))
+	override(&c.Cluster.NKey, f.resolve(given.NKey))
+	override(&c.Cluster.CA, f.resolve(given.CA))
+	override(&c.Cluster.Certificate, f.resolve(given.Certificate))
+	override(&c.Cluster.Key, f.resolve(given.Key))
+	if given.URL == "" {
+		return nil
+	}
+	if err := c.Cluster.Check(); err != nil {
+		return fmt.Errorf("[nats]: %w", err)
+	}
+	return nil
+}
+
+// joinCluster makes the server a member. It then changes c for the services that the cluster provides.
+func joinCluster(s *Server, c *Config) error {
+	if c.Directory.Central || c.Directory.URL != "" {
 		s.Logger().Warn("a cluster has its own directory, so --central and --directory do nothing")
 	}
+	wanted := c.Cluster
 	if wanted.Policies == nil {
-		wanted.Policies = config.Directory.Policies
+		wanted.Policies = c.Directory.Policies
 	}
-	c, err := cluster.Join(context.Background(), s.Executable, wanted.Config)
+	member, err := cluster.Join(context.Background(), s.Executable, wanted.Config)
 	if err != nil {
 		return err
 	}
-	if s.Directory = c.Directory(); wanted.Store {
-		config.Store.Shared = c.Checkpoints()
+	s.Directory = member.Directory()
+	if wanted.Store {
+		c.Store.InCluster = true
 		s.warnOfUnused("bond.db")
 	}
 	if !wanted.OwnEvents {
-		d := cmp.Or(config.Dispatcher, new(pubsub.Config))
-		if config.Dispatcher = nil; len(d.Neighbors) > 0 {
+		dispatcher := cmp.Or(c.Dispatcher, new(pubsub.Config))
+		c.Dispatcher = nil
+		if len(dispatcher.Neighbors) > 0 {
 			s.Logger().Warn("events go through JetStream, so --neighbor does nothing without --own-events")
 		}
 		s.warnOfUnused("dispatcher")
-		err = c.HostDispatcher(d.Limits)
+		if err := member.HostDispatcher(dispatcher.Limits); err != nil {
+			return err
+		}
 	}
-	return cmp.Or(err, c.Federate(s.Facilitator))
+	return member.Federate(s.Facilitator)
 }
 
 func (s *Server) warnOfUnused(name string) {

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/bondkqml/bond"
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 )
 
 // leadsAway matches what could begin a path outside the file's own folder.

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/bondkqml/bond"
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/pubsub"
 	"github.com/bondkqml/bond/subprotocol/checkpoint"
@@ -46,7 +46,8 @@ func tallyKind(name string) *object.Kind {
 
 func TestMain(m *testing.M) {
 	if os.Getenv(asServer) != "" {
-		bond.Main(checkpoint.Of[tally]{Kind: tallyKind("durable"), Durable: true}, checkpoint.Of[tally]{Kind: tallyKind("checkpointed")})
+		durable := checkpoint.Of[tally]{Kind: tallyKind("durable"), Durable: true}
+		bond.Main(bond.Config{Store: checkpoint.Config{Kinds: []checkpoint.Kind{durable}}}, checkpoint.Of[tally]{Kind: tallyKind("checkpointed")})
 	}
 	m.Run()
 }
@@ -163,7 +164,8 @@ func TestAKilledDispatcherHasEveryAcknowledgedEvent(t *testing.T) {
 	for range kills {
 		for range 1 + random.IntN(200) {
 			sent++
-			if is.OK(t, publisher.Send(ctx, tick{sent})); random.IntN(30) == 0 {
+			is.OK(t, publisher.Send(ctx, tick{sent}))
+			if random.IntN(30) == 0 {
 				is.OK(t, publisher.Flush(ctx)) // then the publisher no longer has them
 			}
 		}

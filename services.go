@@ -1,69 +1,85 @@
 package bond
 
-import (
-	"cmp"
-	"fmt"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
+// A service is one part of a server. Its read function is nil if it has no table in the file.
+type service struct {
+	// read adds the service's part of a configuration file to a Config.
+	read func(*configFile, *Config) error
 
-	"github.com/bondkqml/bond/subprotocol/database"
-	"github.com/bondkqml/bond/subprotocol/scheduling"
-	"github.com/bondkqml/bond/subprotocol/wrapper"
-)
-
-// services is the part of a configuration file that lists databases, wrappers and a scheduler.
-type services struct {
-	Database []struct {
-		Name, URL       string
-		Tables, Objects []string
-		Versions        map[string]string
-		Timeout, Idle   duration
-	}
-	Wrapper []struct {
-		Name, Program, Dir string
-		Command, Env       []string
-		Args, Parallel     int
-		Options            bool
-		Timeout            duration
-		OutputLimit        int `toml:"output-limit"`
-		Cost               float64
-	}
-	Scheduler *struct {
-		Name                              string
-		Parallel, Contracts, Keep, Memory int
-	}
+	// host starts the service, if the Config asks for it. It may change the Config for the
+	// services that follow.
+	host func(*Server, *Config) error
 }
 
-func (f *services) readServices(c *Config, beside func(string) string) error {
-	c.Databases, c.Wrappers = slices.Clone(c.Databases), slices.Clone(c.Wrappers)
-	for i, d := range f.Database {
-		if d.Name == "" {
-			return fmt.Errorf("[[database]] number %d needs a name", i+1)
-		} else if !strings.Contains(d.URL, "://") {
-			d.URL = beside(d.URL)
+// services lists the parts of a server, in the order in which they start. A new service needs a
+// line here, a field in [Config] for its settings and, if a file can give those, one in
+// serviceTables.
+var services = []service{
+	{read: readTrust, host: hostAuthority},
+	{host: hostFacilitator},
+	{read: readDirectory, host: hostDirectory},
+	{host: hostStore},
+	{read: readDispatcher, host: hostDispatcher},
+	{read: readLocations, host: hostLocations},
+	{read: readDatabases, host: hostDatabases},
+	{read: readSources, host: hostSources},
+	{read: readWrappers, host: hostWrappers},
+	{read: readMCPServers, host: hostMCPServers},
+	{read: readObjects, host: hostObjects},
+	{host: runSetup},
+
+	// Views follow Setup, which may have added their sources.
+	{read: readViews, host: hostViews},
+
+	// The scheduler may go on with stored contracts, which need all the services above.
+	{read: readScheduler, host: hostScheduler},
+
+	{host: joinFacilitators},
+	{read: readGateway, host: hostGateway},
+}
+
+// serviceTables holds the services' tables in a configuration file. Each field's name is the
+// table's.
+type serviceTables struct {
+	Trust      *trustTable
+	Directory  directoryTable
+	NATS       natsTable
+	Dispatcher *dispatcherTable
+	Agvents    agventsTable
+	Locations  *locationsTable
+	Database   []databaseTable
+	Source     []sourceTable
+	Wrapper    []wrapperTable
+	MCP        []mcpTable
+	Agent      []agentTable
+	Object     []objectTable
+	View       []viewTable
+	Scheduler  *schedulerTable
+}
+
+func (s *Server) hostServices(config Config) error {
+	for _, service := range services {
+		if err := service.host(s, &config); err != nil {
+			return err
 		}
-		c.Databases = append(c.Databases, database.Config{
-			Name: d.Name, URL: d.URL, Tables: d.Tables, Versions: d.Versions, Objects: d.Objects, Timeout: d.Timeout.Duration, Idle: d.Idle.Duration,
-		})
-	}
-	for i, w := range f.Wrapper {
-		if w.Name == "" || len(w.Command) == 0 {
-			return fmt.Errorf("[[wrapper]] number %d needs a name and a command", i+1)
-		} else if strings.ContainsAny(w.Command[0], "/"+string(os.PathSeparator)) {
-			w.Command[0], _ = filepath.Abs(beside(w.Command[0])) // an empty one is not found
-		}
-		c.Wrappers = append(c.Wrappers, wrapper.Config{
-			Name: w.Name, Program: w.Program, Command: w.Command, Args: w.Args, Options: w.Options, Dir: beside(cmp.Or(w.Dir, ".")), Env: w.Env,
-			Timeout: w.Timeout.Duration, OutputLimit: w.OutputLimit, Parallel: w.Parallel, Cost: w.Cost,
-		})
-	}
-	if given := f.Scheduler; given != nil {
-		s := *cmp.Or(c.Scheduler, new(scheduling.Config))
-		s.Name, s.Parallel, s.Contracts = cmp.Or(given.Name, s.Name), cmp.Or(given.Parallel, s.Parallel), cmp.Or(given.Contracts, s.Contracts)
-		s.Keep, s.MaxBytes = cmp.Or(given.Keep, s.Keep), cmp.Or(given.Memory, s.MaxBytes)
-		c.Scheduler = &s
 	}
 	return nil
+}
+
+func (f *configFile) readServices(c *Config) error {
+	for _, service := range services {
+		if service.read == nil {
+			continue
+		}
+		if err := service.read(f, c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func runSetup(s *Server, c *Config) error {
+	if c.Setup == nil {
+		return nil
+	}
+	return c.Setup(s)
 }

@@ -57,8 +57,10 @@ func quietly(name string, network object.Network) *object.Executable {
 // byAgvents is byBond for agvents with the given behaviour.
 func (f *feed) byAgvents(source string) func(address string) {
 	return func(address string) {
-		ctx, exe := context.Background(), quietly("", nil)
-		subscriber, publisher := must(agvent.Connect(ctx, exe, address, agvent.Config{})), must(agvent.Connect(ctx, exe, address, agvent.Config{}))
+		ctx := context.Background()
+		exe := quietly("", nil)
+		subscriber := must(agvent.Connect(ctx, exe, address, agvent.Config{}))
+		publisher := must(agvent.Connect(ctx, exe, address, agvent.Config{}))
 		check(subscriber.Subscribe(ctx, "rule all onAgvent text"))
 		check(publisher.Advertise(ctx, textType))
 		go func() {
@@ -110,7 +112,8 @@ type way struct {
 }
 
 func startWay(network object.Network) (w way) {
-	w.seller, w.bidder = quietly("seller", network), quietly("bidder", network)
+	w.seller = quietly("seller", network)
+	w.bidder = quietly("bidder", network)
 	must(w.bidder.Add("trader", must(object.NewKind("trader", object.HandleFunc(counter, func(_ context.Context, a asking) (int, error) {
 		return a.Price - 175, nil
 	}))), nil))
@@ -185,7 +188,8 @@ func distantHaggleTime(system string) float64 {
 }
 
 func haggleOn(network object.Network, system string) (took, messages float64) {
-	ctx, w := context.Background(), startWay(network)
+	ctx := context.Background()
+	w := startWay(network)
 	var haggle func() int
 	switch system {
 	case "bond":
@@ -197,7 +201,8 @@ func haggleOn(network object.Network, system string) (took, messages float64) {
 	}
 	times := 0
 	once := func() {
-		if times++; haggle() != agreed {
+		times++
+		if haggle() != agreed {
 			log.Fatalf("the negotiation ended at %d", haggle())
 		}
 	}

@@ -22,14 +22,16 @@ func serveBareNATS() string { return echoThrough(startClusterBroker()) }
 
 // serveMember joins its broker in memory, as the bare subscriber does.
 func serveMember() string {
-	broker, exe := startClusterBroker(), startBond(object.Config{Name: "server"})
+	broker := startClusterBroker()
+	exe := startBond(object.Config{Name: "server"})
 	must(exe.Add("echo", echoKind, &echoer{}))
 	must(cluster.Join(context.Background(), exe, cluster.Config{URL: broker.ClientURL(), Options: []nats.Option{nats.InProcessServer(broker)}}))
 	return broker.ClientURL()
 }
 
 func dialMember(address string) client {
-	ctx, exe := context.Background(), startBond(object.Config{Name: "client"})
+	ctx := context.Background()
+	exe := startBond(object.Config{Name: "client"})
 	must(cluster.Join(ctx, exe, cluster.Config{URL: address}))
 	return bondClient{must(exe.Find(ctx, "echo"))}
 }
@@ -64,7 +66,9 @@ func clusterCosts(system string) float64 {
 	defer hush()
 	window := f.lease // in which every periodic task has its turn
 	if *quick {
-		f.members, f.namesEach, f.lease = 20, 20, 4*time.Second
+		f.members = 20
+		f.namesEach = 20
+		f.lease = 4 * time.Second
 		window = f.lease / 6 // one renewal each
 	}
 	if system == "five" {
@@ -99,7 +103,8 @@ func (f fleet) idleTraffic(window time.Duration) float64 {
 		return bytes
 	}
 	time.Sleep(*span / 2) // for news of the last member to spread
-	before, start := carried(), time.Now()
+	before := carried()
+	start := time.Now()
 	time.Sleep(window)
 	return float64(carried()-before) / time.Since(start).Seconds() / float64(f.members)
 }
@@ -111,7 +116,8 @@ func (f fleet) findTime() float64 {
 	defer func() { check(exe.Close()) }()
 	times := make([]float64, f.namesEach)
 	for i := range times {
-		name, start := objectName(i%f.members*f.namesEach+i), time.Now()
+		name := objectName(i%f.members*f.namesEach + i)
+		start := time.Now()
 		must(exe.Find(context.Background(), name))
 		times[i] = time.Since(start).Seconds() * 1e6
 	}

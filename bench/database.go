@@ -57,8 +57,10 @@ func rowRate(system string) float64 {
 		}
 	}
 	return warmed(func(each func(func(part)), _ time.Duration) float64 {
-		start, sum := time.Now(), int64(0)
-		if each(func(p part) { sum += p.ID }); sum != total*(total+1)/2 {
+		start := time.Now()
+		sum := int64(0)
+		each(func(p part) { sum += p.ID })
+		if sum != total*(total+1)/2 {
 			log.Fatalf("the ids of the rows add up to %d", sum)
 		}
 		return float64(total) / time.Since(start).Seconds()

@@ -13,7 +13,8 @@ import (
 // and a client stream, which is gRPC's way to send one-way.
 func serveGRPC() string {
 	var told atomic.Int64
-	server, l := grpc.NewServer(), listen()
+	server := grpc.NewServer()
+	l := listen()
 	server.RegisterService(&grpc.ServiceDesc{
 		ServiceName: "Echo",
 		Methods: []grpc.MethodDesc{

@@ -36,7 +36,8 @@ func idleObject(system string) float64 {
 		root := newActorSystem().Root
 		add = func(name string) { must(root.SpawnNamed(echoProps, name)) }
 	}
-	before, goroutines := liveHeap(), runtime.NumGoroutine()
+	before := liveHeap()
+	goroutines := runtime.NumGoroutine()
 	for i := range objects {
 		add("object-" + strconv.Itoa(i))
 	}
@@ -105,7 +106,8 @@ func sleeperRate(system string) float64 {
 		return rate(1, *span, func(int) { must(sleep(ctx, struct{}{})) })
 	}
 	nap := object.Achieve[struct{}, struct{}](object.NewSubprotocol("napping"), "nap")
-	exe, kind := startBond(object.Config{}), must(object.NewKind("sleeper", object.HandleFunc(nap, sleep)))
+	exe := startBond(object.Config{})
+	kind := must(object.NewKind("sleeper", object.HandleFunc(nap, sleep)))
 	var sleepers [1000]*object.Shadow
 	for i := range sleepers {
 		sleepers[i] = must(exe.Add("sleeper-"+strconv.Itoa(i), kind, nil)).Shadow()

@@ -48,13 +48,18 @@ var systems = map[string]system{
 	"member":    {serve: serveMember, dial: dialMember},
 	"bare-nats": {serve: serveBareNATS, dial: dialNATS},
 
-	"facilitator": {serve: serveFacilitator},
-	"durable":     {serve: serveDurable},
-	"secure":      {serve: serveSecure},
-	"dispatcher":  {serve: serveDispatcher},
-	"jetstream":   {serve: serveJetStream},
-	"parts":       {serve: serveParts},
-	"bidders":     {serve: serveBidders},
+	"facilitator":     {serve: serveFacilitator},
+	"durable":         {serve: serveDurable},
+	"wallets":         {serve: serveWallets(false)},
+	"counted-wallets": {serve: serveWallets(true)},
+	"sampled":         {serve: serveSampled},
+	"gateway":         {serve: serveGateway},
+	"bare-http":       {serve: serveBareHTTP},
+	"secure":          {serve: serveSecure},
+	"dispatcher":      {serve: serveDispatcher},
+	"jetstream":       {serve: serveJetStream},
+	"parts":           {serve: serveParts},
+	"bidders":         {serve: serveBidders},
 
 	"voters":         {serve: serveVoters(roles.Tables)},
 	"located-voters": {serve: serveVoters(roles.Server)},
@@ -70,7 +75,8 @@ func serve(name string) error {
 // startServer runs a system's server in a second process.
 func startServer(name string) (address string, stop func()) {
 	server := child(context.Background(), "-serve", name)
-	leash, out := must(server.StdinPipe()), must(server.StdoutPipe())
+	leash := must(server.StdinPipe())
+	out := must(server.StdoutPipe())
 	check(server.Start())
 	return strings.TrimSpace(must(bufio.NewReader(out).ReadString('\n'))), func() {
 		check(leash.Close())
@@ -145,7 +151,9 @@ func latency(f func(), span time.Duration) float64 {
 
 // tellRate stops the clock when the receiver has counted every message.
 func tellRate[C teller](c C, span time.Duration) float64 {
-	before, sent, start := c.told(), int64(0), time.Now()
+	before := c.told()
+	sent := int64(0)
+	start := time.Now()
 	rate(1, span, func(int) {
 		c.tell()
 		sent++

@@ -33,7 +33,8 @@ var (
 
 func main() {
 	log.SetFlags(0)
-	if flag.Parse(); *quick {
+	flag.Parse()
+	if *quick {
 		*rounds, *span = 1, 100*time.Millisecond
 	}
 	var err error
@@ -57,7 +58,7 @@ func measureAll() error {
 	}
 	var results []result
 	for i, row := range rows {
-		if isWanted(i, wanted) && (!*quick || row.name != slowRow) {
+		if isWanted(i, wanted) && (!*quick || !row.isSlow()) {
 			results = append(results, result{row, map[string][]float64{}})
 		}
 	}
@@ -67,7 +68,7 @@ func measureAll() error {
 	for round := range *rounds {
 		log.Printf("round %d of %d", round+1, *rounds)
 		for at, r := range results {
-			if r.name == slowRow && round > 0 || r.measure == nil {
+			if r.isSlow() && round > 0 || r.measure == nil {
 				continue
 			}
 			for i := range r.systems {
@@ -94,7 +95,8 @@ func isWanted(i int, wanted *regexp.Regexp) bool {
 		i--
 	}
 	for !wanted.MatchString(rows[i].name) {
-		if i++; i == len(rows) || rows[i].measure != nil {
+		i++
+		if i == len(rows) || rows[i].measure != nil {
 			return false
 		}
 	}

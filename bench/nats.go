@@ -11,9 +11,12 @@ import (
 )
 
 func startNATS(options *server.Options) *server.Server {
-	options.Host, options.Port, options.NoSigs = "127.0.0.1", server.RANDOM_PORT, true
+	options.Host = "127.0.0.1"
+	options.Port = server.RANDOM_PORT
+	options.NoSigs = true
 	broker := must(server.NewServer(options))
-	if broker.Start(); !broker.ReadyForConnections(10 * time.Second) {
+	broker.Start()
+	if !broker.ReadyForConnections(10 * time.Second) {
 		log.Fatal("the NATS server did not start")
 	}
 	return broker

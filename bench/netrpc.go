@@ -21,7 +21,8 @@ func (e *Echo) Told(_ int, out *int64) error { *out = e.told.Load(); return nil 
 func listen() net.Listener { return must(net.Listen("tcp", "127.0.0.1:0")) }
 
 func serveNetRPC() string {
-	server, l := rpc.NewServer(), listen()
+	server := rpc.NewServer()
+	l := listen()
 	check(server.Register(new(Echo)))
 	go server.Accept(l)
 	return l.Addr().String()

@@ -14,7 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/bondkqml/bond/internal/rule"
+	"github.com/bondkqml/bond/internal/events/rule"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/agvent"
@@ -66,7 +66,9 @@ func (f *feed) arrive(subscriber int, text int) {
 }
 
 func (f *feed) byBond(address string) {
-	ctx, exe := context.Background(), startBond(object.Config{Logger: slog.New(slog.DiscardHandler)}) // the server ends first
+	// the server ends first
+	ctx := context.Background()
+	exe := startBond(object.Config{Logger: slog.New(slog.DiscardHandler)})
 	for i := range f.received {
 		subscriber := must(pubsub.Connect(ctx, exe, address))
 		check(subscriber.Subscribe(ctx, "rule all onEvent text"))
@@ -87,20 +89,23 @@ func (f *feed) byNATS(address string) {
 		must(conn.Subscribe("feed", func(m *nats.Msg) { f.arrive(i, len(m.Data)) }))
 		check(conn.Flush())
 	}
-	from, data := must(nats.Connect(address)), []byte(payload)
+	from := must(nats.Connect(address))
+	data := []byte(payload)
 	f.send = func() { check(from.Publish("feed", data)) }
 }
 
 // byJetStream acknowledges a hundred events at once, as Bond's receipts are
 // cumulative too.
 func (f *feed) byJetStream(address string) {
-	ctx, data := context.Background(), []byte(payload)
+	ctx := context.Background()
+	data := []byte(payload)
 	from := must(jetstream.New(must(nats.Connect(address)), jetstream.WithPublishAsyncMaxPending(2*int(f.lead))))
 	must(from.CreateStream(ctx, jetstream.StreamConfig{Name: "feed", Subjects: []string{"feed"}, Storage: jetstream.FileStorage}))
 	to := must(jetstream.New(must(nats.Connect(address))))
 	consumer := must(to.CreateConsumer(ctx, "feed", jetstream.ConsumerConfig{Durable: "one", AckPolicy: jetstream.AckAllPolicy, MaxAckPending: -1}))
 	must(consumer.Consume(func(m jetstream.Msg) {
-		if f.arrive(0, len(m.Data())); f.received[0].Load()%100 == 0 {
+		f.arrive(0, len(m.Data()))
+		if f.received[0].Load()%100 == 0 {
 			check(m.Ack())
 		}
 	}))
@@ -163,7 +168,8 @@ func matchRate(system string) float64 {
 	asked := 0
 	return warmed(func(f func(int), span time.Duration) float64 { return rate(1, span, f) }, func(int) {
 		asked++
-		if matches = index.Match(matches[:0], events[asked%len(events)]); len(matches) != 1 {
+		matches = index.Match(matches[:0], events[asked%len(events)])
+		if len(matches) != 1 {
 			log.Fatalf("an event matched %d rules", len(matches))
 		}
 	})

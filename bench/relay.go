@@ -56,7 +56,9 @@ func patternRate(system string) float64 {
 }
 
 func relayByNATS(address string) *relayed {
-	from, to, data := must(nats.Connect(address)), must(nats.Connect(address)), []byte(payload)
+	from := must(nats.Connect(address))
+	to := must(nats.Connect(address))
+	data := []byte(payload)
 	r := &relayed{send: func() { check(from.Publish("relay", data)) }, flush: from.Flush}
 	check(must(to.Subscribe("relay", func(*nats.Msg) { r.received.Add(1) })).SetPendingLimits(-1, -1))
 	check(to.Flush())
@@ -68,7 +70,8 @@ func routingRate(patterns int) float64 {
 	defer stop()
 	register := func(name string, patterns int) (*bufio.Writer, *kqml.Reader) {
 		conn := must(net.Dial("tcp", strings.TrimPrefix(address, "tcp://")))
-		out, in := bufio.NewWriterSize(conn, 32<<10), kqml.NewReader(conn)
+		out := bufio.NewWriterSize(conn, 32<<10)
+		in := kqml.NewReader(conn)
 		fmt.Fprintf(out, "(register :name %s)\n", name)
 		for i := range patterns {
 			fmt.Fprintf(out, "(subscribe :content (tell &key :content (note%d . *)))\n", i)
@@ -116,7 +119,8 @@ func lookupTime(system string) float64 {
 		must(server.Add("object-"+strconv.Itoa(i), echoKind, &echoer{}))
 	}
 	check(server.Directory.Sync(ctx))
-	central, asked := server.Local("directory.central"), 0
+	central := server.Local("directory.central")
+	asked := 0
 	liveHeap()
 	return 1e9 / rate(1, *span, func(int) {
 		asked++

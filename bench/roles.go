@@ -8,7 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/bondkqml/bond/internal/warehouse"
+	"github.com/bondkqml/bond/internal/sample/warehouse"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/pubsub"
 	"github.com/bondkqml/bond/roles"
@@ -60,7 +60,8 @@ func sessionTime(system string) float64 {
 	node := startNode("chair", resolver(address))
 	defer node.Executable().Close()
 	poll := func() { pollBySession(node) }
-	if poll(); system == "ask" { // by the links that the session has made
+	poll()
+	if system == "ask" { // by the links that the session has made
 		var shadows []*object.Shadow
 		for i := range voters {
 			name := fmt.Sprint("voter", i)
@@ -129,16 +130,21 @@ func votesPerLock(system string) float64 {
 			sum = warehouse.Totals{}
 			for _, w := range fleets {
 				t := w.Totals()
-				sum.Locks, sum.Votes, sum.LocationMessages = sum.Locks+t.Locks, sum.Votes+t.Votes, sum.LocationMessages+t.LocationMessages
+				sum.Locks += t.Locks
+				sum.Votes += t.Votes
+				sum.LocationMessages += t.LocationMessages
 			}
 		}
 		return sum
 	}
-	first, last := int64(4*all), int64(10*all)
+	first := int64(4 * all)
+	last := int64(10 * all)
 	if *quick {
-		first, last = int64(all), int64(3*all)
+		first = int64(all)
+		last = int64(3 * all)
 	}
-	from, to := after(first), after(last)
+	from := after(first)
+	to := after(last)
 	locks := float64(to.Locks - from.Locks)
 	reportBeside(float64(to.LocationMessages-from.LocationMessages) / locks)
 	return float64(to.Votes-from.Votes) / locks

@@ -22,11 +22,12 @@ const bestPeer = "best peer"
 
 var (
 	remoteSystems = []string{"bond", "netrpc", "grpc", "nats", "protoactor", "tcp"}
+	besidePlain   = []string{"bond", "plain"}
 	actorSystems  = []string{"bond", "protoactor"}
 )
 
-// slowRow is measured in the first round only, and not in a quick run.
-const slowRow = "stored-million"
+// isSlow picks the rows that are measured in the first round only, and not in a quick run.
+func (r row) isSlow() bool { return r.name == "stored-million" || r.name == "alarms-million" }
 
 var rows = []row{
 	{"ask-64", "per_s", remoteSystems, remotely(askRate), []target{{bestPeer, 2.5}}},
@@ -40,8 +41,18 @@ var rows = []row{
 	{"relay", "per_s", []string{"bond", "nats"}, relayRate, []target{{"nats", 0.5}}},
 	{"relay-patterns", "per_s", []string{"bond", "by-name"}, patternRate, []target{{"by-name", 0.5}}},
 	{"trace", "per_s", []string{"bond", "stalled", "polled", "unwatched"}, watchedRate, nil},
+	{"spans-sampled", "per_s", besidePlain, sampledRate("0.01"), []target{{"plain", 0.9}}},
+	{"spans-all", "per_s", besidePlain, sampledRate("1"), nil},
 	{"lookup-million", "ns", []string{"bond", "thousand"}, lookupTime, []target{{"thousand", 2}}},
 	{"durable-64", "per_s", []string{"bond", "bbolt", "bbolt-batch"}, durableRate, []target{{"bbolt", 5}}},
+	{"keyed-64", "per_s", besidePlain, againstPlain("wallets", keyedRate), []target{{"plain", 0.7}}},
+	{"transfers-64", "per_s", besidePlain, againstPlain("counted-wallets", transferRate), []target{{"plain", 0.3}}},
+	{"first-calls-64", "per_s", besidePlain, againstPlain("wallets", firstCallRate), []target{{"plain", 0.3}}},
+	{"first-calls-random", "per_s", besidePlain, againstPlain("wallets", randomFirstCallRate), []target{{"plain", 0.3}}},
+	{"alarms-10000", "per_s", besidePlain, alarmRate, []target{{"plain", 0.3}}},
+	{"http-64", "per_s", []string{"bond", "bare"}, overHTTP(httpRate), []target{{"bare", 0.7}}},
+	{"mcp-64", "per_s", []string{"bond", "bare"}, overHTTP(toolRate), []target{{"bare", 0.8}}},
+	{"http-keyed-64", "per_s", besidePlain, overHTTP(keyedHTTPRate), nil},
 	{"tls-64", "per_s", []string{"bond", "plain"}, securely(askRate), nil},
 	{"tls-latency", "us", []string{"bond", "plain"}, securely(askLatency), nil},
 	{"fanout-10", "per_s", []string{"bond", "nats"}, fanOutRate, []target{{"nats", 1}}},
@@ -64,7 +75,8 @@ var rows = []row{
 	{"cluster-join", "ms", []string{"bond", "five"}, clusterCosts, nil},
 	{"cluster-find", "us", []string{"bond", "five"}, nil, nil},
 	{"cluster-idle", "bytes_per_s", []string{"bond", "five"}, nil, []target{{"five", 1.1}}},
-	{slowRow, "MB", []string{"bond", "in-memory"}, storedHeap, nil},
+	{"stored-million", "MB", []string{"bond", "in-memory"}, storedHeap, nil},
+	{"alarms-million", "MB", []string{"bond", "none"}, alarmHeap, nil},
 }
 
 func (r row) isRate() bool { return r.unit == "per_s" }

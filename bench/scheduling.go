@@ -52,10 +52,12 @@ func taskTime(stored bool) func(string) float64 {
 			config.Dir = must(os.MkdirTemp("", "bench-scheduler-"))
 			defer os.RemoveAll(config.Dir)
 		}
-		ctx, exe := context.Background(), startBond(object.Config{})
+		ctx := context.Background()
+		exe := startBond(object.Config{})
 		defer exe.Close()
 		check(must(directory.Host(exe, directory.Config{URL: address})).Sync(ctx))
-		scheduler, contract := must(scheduling.Host(exe, config)).Shadow(), chainedContract(map[string]int{"bond": 1000, "hundred": 100}[system])
+		scheduler := must(scheduling.Host(exe, config)).Shadow()
+		contract := chainedContract(map[string]int{"bond": 1000, "hundred": 100}[system])
 		return warmed(func(c scheduling.Contract, span time.Duration) float64 {
 			return 1e6 / float64(len(c.Tasks)) / rate(1, span, func(int) {
 				var last scheduling.Progress

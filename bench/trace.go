@@ -25,7 +25,8 @@ func watchedRate(system string) float64 {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	resident := must(startBond(object.Config{}).Connect(ctx, address)).Shadow("resident")
-	must(object.AskStatus.Call(ctx, resident, struct{}{})) // handlers are now timed
+	must(object.AskStatus.Call(ctx, resident, struct{}{})) // Handlers are now timed.
+	must(resident.Ask(ctx, kqml.NewMessage(kqml.AskOne, kqml.MustParse("(operations)"))))
 	if system == "stalled" {
 		conn := must(net.Dial("tcp", strings.TrimPrefix(address, "tcp://")))
 		defer conn.Close()

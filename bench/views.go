@@ -5,14 +5,16 @@ import (
 	"os"
 	"time"
 
-	"github.com/bondkqml/bond/internal/supply"
+	"github.com/bondkqml/bond/internal/sample/supply"
 	"github.com/bondkqml/bond/patterns/views"
 )
 
 // viewUpdateTime is the mean time from the start of a SQL statement that changes one row until the
 // view is known to reflect it. Each row that is inserted is deleted again, so the sizes stay.
 func viewUpdateTime(system string) float64 {
-	ctx, dir, rows := context.Background(), must(os.MkdirTemp("", "bench-views-")), 100_000
+	ctx := context.Background()
+	dir := must(os.MkdirTemp("", "bench-views-"))
+	rows := 100_000
 	defer os.RemoveAll(dir)
 	if system == "tenth" {
 		rows /= 10
@@ -40,7 +42,8 @@ func viewUpdateTime(system string) float64 {
 		}
 	}
 	meanTime := func(span time.Duration) float64 {
-		began, steps := time.Now(), 0
+		began := time.Now()
+		steps := 0
 		for ; time.Since(began) < span; steps++ {
 			step()
 		}
@@ -52,7 +55,8 @@ func viewUpdateTime(system string) float64 {
 
 // viewMessages counts all that is sent in the supply chain's three periods.
 func viewMessages(system string) float64 {
-	dir, policy := must(os.MkdirTemp("", "bench-views-")), views.Policy(system)
+	dir := must(os.MkdirTemp("", "bench-views-"))
+	policy := views.Policy(system)
 	defer os.RemoveAll(dir)
 	if system == "bond" {
 		policy = ""

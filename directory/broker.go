@@ -10,7 +10,9 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/bondkqml/bond/internal/scatter"
+	"github.com/bondkqml/bond/directory/internal/scatter"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -33,7 +35,7 @@ type Policy func(offers []Offer, turn int) int
 const (
 	First       = "first"
 	RoundRobin  = "round-robin"
-	LeastLoaded = "least-loaded" // equals take turns
+	LeastLoaded = "least-loaded" // Providers with equal loads take turns.
 )
 
 type broker struct {
@@ -41,20 +43,22 @@ type broker struct {
 	offers   func(context.Context, Query) ([]Offer, error)
 
 	mu    sync.Mutex
-	turns *lru.Cache[string, int] // by query
+	turns *lru.Cache[string, int] // This counts the turns of each query.
 }
 
 func (b *broker) init(own map[string]Policy, offers func(context.Context, Query) ([]Offer, error)) {
 	b.offers = offers
 	roundRobin := func(offers []Offer, turn int) int { return turn % len(offers) }
 	b.policies = map[string]Policy{
-		"default": roundRobin, RoundRobin: roundRobin, LeastLoaded: leastLoaded,
-		First: func([]Offer, int) int { return 0 },
+		"default":   roundRobin,
+		RoundRobin:  roundRobin,
+		LeastLoaded: leastLoaded,
+		First:       func([]Offer, int) int { return 0 },
 	}
 	for name, policy := range own {
-		b.policies[fold(name)] = policy
+		b.policies[fold.Case(name)] = policy
 	}
-	b.turns, _ = lru.New[string, int](cacheSize) // fails only for a bad size
+	b.turns, _ = lru.New[string, int](cacheSize) // This fails only for a bad size.
 }
 
 func leastLoaded(offers []Offer, turn int) int {
@@ -80,13 +84,18 @@ func (b *broker) nextTurn(q Query) int {
 
 // gather asks every member for its offers.
 func gather[M any](ctx context.Context, members []M, ask func(context.Context, M) (Member, []Offer, error)) []Offer {
-	return slices.Concat(slices.Collect(scatter.Ask(ctx, members, func(ctx context.Context, m M) ([]Offer, error) {
+	askOne := func(ctx context.Context, m M) ([]Offer, error) {
 		by, offers, err := ask(ctx, m)
 		for i := range offers {
 			offers[i].Member = by
 		}
 		return offers, err
-	}))...)
+	}
+	var all []Offer
+	for offers := range scatter.Ask(ctx, members, askOne) {
+		all = append(all, offers...)
+	}
+	return all
 }
 
 // survey returns the offers in order of name, and the policy that the query wants.
@@ -97,7 +106,7 @@ func (b *broker) survey(ctx context.Context, q Query) ([]Offer, Policy, error) {
 	}
 	policy := b.policies[cmp.Or(s.policy, "default")]
 	if policy == nil {
-		return nil, nil, object.ErrBadArgument.Errorf("the broker has no policy %.80s; it has %s",
+		return nil, nil, fault.Errorf(object.ErrBadArgument, "the broker has no policy %.80s; it has %s",
 			s.policy, strings.Join(slices.Sorted(maps.Keys(b.policies)), ", "))
 	}
 	offers, err := b.offers(ctx, q)
@@ -121,12 +130,13 @@ func (b *broker) choose(ctx context.Context, q Query) (chosen Entry, err error) 
 	offers, policy, err := b.survey(ctx, q)
 	if err != nil {
 		return chosen, err
-	} else if len(offers) == 0 {
-		return chosen, object.ErrSorry.Errorf("no provider meets %.200s", kqml.List(q.Constraints...))
+	}
+	if len(offers) == 0 {
+		return chosen, fault.Errorf(object.ErrSorry, "no provider meets %.200s", kqml.List(q.Constraints...))
 	}
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = object.ErrPanic.Errorf("the broker's policy failed: %v", cause)
+			err = fault.Errorf(object.ErrPanic, "the broker's policy failed: %v", cause)
 		}
 	}()
 	return offers[policy(offers, b.nextTurn(q))].Entry, nil

@@ -6,6 +6,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/bondkqml/bond/directory/internal/claiming"
+	"github.com/bondkqml/bond/internal/base/blocking"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/core"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -15,78 +20,117 @@ const claimBatch = 2000
 
 // claims keeps the central directory told of an executable's names.
 type claims struct {
-	d    *Directory
-	wake chan struct{}
-	sync chan chan<- error
+	d        *Directory
+	rounds   *claiming.Rounds
+	stopped  chan struct{}
+	reporter *reporter
 
-	mu      sync.Mutex
-	link    *object.Link // the newest to the central directory; nil if that is here
-	arrived bool         // and it has not been joined by yet
-	// changed holds, by folded name, what the central directory has yet to hear.
-	// It is nil while not joined, since joining sends everything.
-	changed map[string]change
+	// failures belongs to the goroutine that runs the rounds.
+	failures claiming.FailureLog
+
+	mu sync.Mutex
+	// link is the newest link to the central directory. It is nil if that is in this executable.
+	link *core.Link
+	// mustJoin says that the executable has yet to join over that link.
+	mustJoin bool
+	// changed is nil while the executable is not joined, since joining sends everything.
+	changed claiming.Changes[change]
 }
 
+// A change says that a name has appeared or gone.
 type change struct {
 	name    kqml.Symbol
 	present bool
 }
 
 func newClaims(d *Directory) *claims {
-	return &claims{d: d, wake: make(chan struct{}, 1), sync: make(chan chan<- error)}
+	c := &claims{d: d, stopped: make(chan struct{})}
+	c.reporter = newReporter(c)
+	c.rounds = claiming.NewRounds(claiming.Config{
+		Executable:  d.exe.Name(),
+		Closed:      c.stopped,
+		TimeoutText: "the central directory did not answer",
+		Period:      renewPeriod,
+		CatchUp:     c.runRound,
+		RetryAfter:  retryAfter,
+	})
+	return c
 }
 
-func (c *claims) nudge() {
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
-}
-
-func (c *claims) arrive(l *object.Link) {
+// isJoined reports whether the last round reached the central directory.
+func (c *claims) isJoined() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.link, c.arrived = l, true
-	c.nudge()
+	return c.changed != nil
+}
+
+// arrive is called with each new link to the central directory, or with nil if that is here.
+func (c *claims) arrive(l *core.Link) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.link = l
+	c.mustJoin = true
+	if l != nil {
+		context.AfterFunc(l.Context(), c.rounds.Request)
+	}
+	c.rounds.Request()
 }
 
 func (c *claims) note(name string, present bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.changed != nil {
-		c.changed[fold(name)] = change{kqml.Symbol(name), present}
-		c.nudge()
+		c.changed.Set(name, change{name: kqml.Symbol(name), present: present})
+		c.rounds.Request()
 	}
 }
 
-// centralLink returns nil if there is none at the moment.
-func (c *claims) centralLink() *object.Link {
+// centralLink returns the newest link to the central directory, or nil if there is none.
+func (c *claims) centralLink() *core.Link {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.link
 }
 
 func (c *claims) maintain(ctx context.Context) {
-	renewal := time.NewTicker(renewPeriod)
-	defer renewal.Stop()
-	for complaint := ""; ; {
-		var waiter chan<- error
-		select {
-		case <-c.wake:
-		case <-renewal.C:
-		case waiter = <-c.sync:
-		case <-ctx.Done():
-			return
+	defer close(c.stopped)
+	c.rounds.Run(ctx)
+}
+
+// retryAfter has a round repeated soon if err may mean only that the central directory is restarting.
+func retryAfter(err error) time.Duration {
+	if errors.Is(err, object.ErrUnreachable) || errors.Is(err, object.ErrClosed) || errors.Is(err, object.ErrBusy) {
+		return rejoinPause
+	}
+	return 0
+}
+
+func (c *claims) runRound(ctx context.Context) error {
+	err := c.catchUp(ctx)
+	if !errors.Is(err, object.ErrClosed) && c.failures.IsNew(err) {
+		c.d.exe.Logger().Warn("not in the directory; will keep trying", "cause", err)
+	}
+	return err
+}
+
+// awaitAccepted waits for a round, and for another while the central directory is busy.
+func (c *claims) awaitAccepted(ctx context.Context) error {
+	for {
+		err := c.rounds.Await(ctx)
+		if !errors.Is(err, object.ErrBusy) || blocking.Sleep(ctx, rejoinPause) != nil {
+			return err
 		}
-		err := c.catchUp(ctx)
-		if waiter != nil {
-			waiter <- err
+	}
+}
+
+// awaitListed returns once the central directory has had every page of the stored names too.
+func (c *claims) awaitListed(ctx context.Context) error {
+	for {
+		if err := c.awaitAccepted(ctx); err != nil {
+			return err
 		}
-		if err == nil {
-			complaint = ""
-		} else if err.Error() != complaint && !errors.Is(err, object.ErrClosed) {
-			complaint = err.Error()
-			c.d.exe.Logger().Warn("not in the directory; will keep trying", "cause", err)
+		if listed, err := c.reporter.isListed(); listed || err != nil {
+			return err
 		}
 	}
 }
@@ -94,12 +138,12 @@ func (c *claims) maintain(ctx context.Context) {
 // catchUp joins if need be, and sends all changes, or just renews the lease.
 func (c *claims) catchUp(ctx context.Context) (err error) {
 	c.mu.Lock()
-	joined := c.changed != nil && !c.arrived
+	joined := c.changed != nil && !c.mustJoin
 	c.mu.Unlock()
 	if joined {
-		if err = c.flush(ctx); errors.Is(err, errNotJoined) {
-			joined = false
-		}
+		c.releaseUnused()
+		err = c.flush(ctx)
+		joined = !errors.Is(err, errNotJoined)
 	}
 	if !joined {
 		err = c.join(ctx)
@@ -108,44 +152,42 @@ func (c *claims) catchUp(ctx context.Context) (err error) {
 		c.mu.Lock()
 		c.changed = nil
 		c.mu.Unlock()
+		return err
 	}
-	return err
+	return c.reporter.catchUp(ctx)
+}
+
+func (c *claims) releaseUnused() {
+	unused := c.reporter.unusedReservations()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, key := range unused {
+		c.changed.SetIfAbsent(key, change{name: kqml.Symbol(key)})
+	}
 }
 
 func (c *claims) join(ctx context.Context) error {
 	c.mu.Lock()
-	c.arrived, c.changed = false, map[string]change{}
+	c.mustJoin = false
+	c.changed = claiming.Changes[change]{}
 	c.mu.Unlock()
 	if _, err := askCentral(ctx, c.d, join, c.d.self); err != nil {
 		return err
 	}
-	names := c.d.localNames()
+	c.reporter.listAgain()
+	names := claiming.LocalNames(c.d.exe)
 	c.mu.Lock()
 	for _, name := range names {
-		if _, newer := c.changed[fold(name)]; !newer {
-			c.changed[fold(name)] = change{name, true}
-		}
+		c.changed.SetIfAbsent(name, change{name: kqml.Symbol(name), present: true})
 	}
 	c.mu.Unlock()
 	return c.flush(ctx)
 }
 
-func (d *Directory) localNames() (names []kqml.Symbol) {
-	for o := range d.exe.Objects() {
-		names = append(names, kqml.Symbol(o.Name()))
-	}
-	for _, l := range d.exe.Links() {
-		for _, name := range l.Names() {
-			names = append(names, kqml.Symbol(name))
-		}
-	}
-	return names
-}
-
+// flush sends all changes, in batches. It sends at least one, since that renews the lease.
 func (c *claims) flush(ctx context.Context) error {
 	c.mu.Lock()
-	pending := c.changed
-	c.changed = map[string]change{}
+	pending := c.changed.Take()
 	c.mu.Unlock()
 	var batch changes
 	for _, ch := range pending {
@@ -174,26 +216,33 @@ func (c *claims) send(ctx context.Context, batch changes) error {
 }
 
 // Sync returns once the central directory has heard of the names that are here
-// now. Without it they are claimed in the background, moments after they appear.
+// now, those of passive objects too. Without it they are claimed in the background,
+// moments after they appear.
 func (d *Directory) Sync(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, d.exe.Limits().Wait)
 	defer cancel()
 	if d.registry != nil {
 		return d.registry.Sync(ctx)
-	} else if d.claims == nil {
+	}
+	if d.claims == nil {
 		return nil
 	}
-	done := make(chan error, 1)
-	select {
-	case d.claims.sync <- done:
-	case <-ctx.Done():
+	return d.claims.awaitListed(ctx)
+}
+
+// SyncChanges is like [Directory.Sync], but leaves a large store to be listed in the background.
+// It suits a program that is starting, and must not wait for that.
+func (d *Directory) SyncChanges(ctx context.Context) error {
+	if d.claims == nil {
+		return d.Sync(ctx)
 	}
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return object.ErrTimeout.Errorf("the central directory did not answer: %v", context.Cause(ctx))
-	}
+	return d.claims.rounds.Await(ctx)
+}
+
+func (d *Directory) catchUp(ctx context.Context, _ struct{}) (struct{}, error) {
+	ctx, cancel := context.WithTimeout(ctx, d.exe.Limits().Wait)
+	defer cancel()
+	return struct{}{}, d.SyncChanges(ctx)
 }
 
 // Claim is [Directory.Sync] for one name that is here. It returns
@@ -201,14 +250,19 @@ func (d *Directory) Sync(ctx context.Context) error {
 // in line, and is granted when that one lets go.
 func (d *Directory) Claim(ctx context.Context, name string) error {
 	if d.exe.Local(name) == nil {
-		return object.ErrUnknownReceiver.Errorf("%s has nothing named %s to claim", d.exe.Name(), name)
+		return fault.Errorf(object.ErrUnknownReceiver, "%s has nothing named %s to claim", d.exe.Name(), name)
 	}
 	if err := d.Sync(ctx); err != nil {
 		return err
 	}
+	if d.claims != nil {
+		if owner := d.claims.reporter.yields.owner(fold.Case(name)); owner != "" {
+			return nameTaken(kqml.Symbol(name), kqml.Symbol(owner))
+		}
+	}
 	owner, err := askCentral(ctx, d, Find, Query{Name: name})
-	if err == nil && fold(owner.Executable) != fold(d.exe.Name()) {
-		return object.ErrNameTaken.Errorf("the name %s is held by %s", name, owner.Executable)
+	if err == nil && fold.Case(owner.Executable) != fold.Case(d.exe.Name()) {
+		return nameTaken(kqml.Symbol(name), owner.Executable)
 	}
 	return err
 }

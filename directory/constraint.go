@@ -1,13 +1,16 @@
 package directory
 
 import (
-	"cmp"
 	"context"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/service/compare"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -44,62 +47,70 @@ type propertyTest struct {
 	holds    func(kqml.Value) bool
 }
 
-// orders gives, for each comparison, the results of compare that satisfy it.
-var orders = map[string][]int{"=": {0}, "==": {0}, "!=": {-1, 1}, "<": {-1}, "<=": {-1, 0}, ">": {1}, ">=": {0, 1}}
+// operatorOf returns 0 for a word that is no comparison.
+func operatorOf(symbol string) compare.Operator {
+	if symbol == "==" {
+		return compare.Equal
+	}
+	return compare.OperatorOf(symbol)
+}
 
 const maxConstraints = 64
 
 func parseService(constraints []kqml.Value) (s service, err error) {
 	if len(constraints) > maxConstraints {
-		return s, object.ErrLimit.Errorf("too many constraints: the limit is %d", maxConstraints)
+		return s, fault.Errorf(object.ErrLimit, "too many constraints: the limit is %d", maxConstraints)
 	}
 	for _, c := range constraints {
-		head, subject, wanted := fold(c.At(0).Text()), c.At(1).Text(), c.At(2)
+		head := fold.Case(c.At(0).Text())
+		subject := c.At(1).Text()
+		wanted := c.At(2)
 		switch {
 		case head == "speaks" && c.Len() == 2:
 			s.subprotocols = append(s.subprotocols, subject)
 		case head == "policy" && c.Len() == 2:
-			s.policy = fold(subject)
+			s.policy = fold.Case(subject)
 		case head == "matches" && c.Len() == 3:
 			p, err := kqml.CompilePattern(wanted)
 			if err != nil {
-				return s, object.ErrBadArgument.Errorf("%v", err)
+				return s, fault.Errorf(object.ErrBadArgument, "%v", err)
 			}
 			s.tests = append(s.tests, propertyTest{subject, p.Match})
-		case orders[head] != nil && c.Len() == 3:
-			s.tests = append(s.tests, propertyTest{subject, func(v kqml.Value) bool {
-				order, comparable := compare(v, wanted)
-				return comparable && slices.Contains(orders[head], order) || !comparable && head == "!="
-			}})
+		case operatorOf(head) != 0 && c.Len() == 3:
+			s.tests = append(s.tests, propertyTest{property: subject, holds: comparisonWith(operatorOf(head), wanted)})
 		default:
-			return s, object.ErrBadArgument.Errorf("%.200s is not a constraint: write (speaks NAME), (policy NAME), (matches PROPERTY PATTERN), or one like (>= PROPERTY VALUE)", c)
+			return s, fault.Errorf(object.ErrBadArgument, "%.200s is not a constraint: write (speaks NAME), (policy NAME), (matches PROPERTY PATTERN), or one like (>= PROPERTY VALUE)", c)
 		}
 	}
 	return s, nil
 }
 
-// compare fails between a number and anything else.
-func compare(a, b kqml.Value) (order int, comparable bool) {
-	i, aWhole := a.Int()
-	j, bWhole := b.Int()
-	x, aNumber := a.Float()
-	y, bNumber := b.Float()
-	switch {
-	case aWhole && bWhole:
-		return cmp.Compare(i, j), true
-	case aNumber || bNumber:
-		return cmp.Compare(x, y), aNumber && bNumber
-	case a.Kind() == kqml.KindWord || b.Kind() == kqml.KindWord:
-		return cmp.Compare(fold(a.Text()), fold(b.Text())), true
+// comparisonWith returns a test that compares a property with a value. A number is unequal to
+// anything that is not a number, and is neither less nor greater.
+func comparisonWith(op compare.Operator, wanted kqml.Value) func(kqml.Value) bool {
+	return func(v kqml.Value) bool {
+		order, ok := compare.Order(comparand(v), comparand(wanted))
+		if !ok {
+			return op == compare.Unequal
+		}
+		return op.Holds(order)
 	}
-	return cmp.Compare(a.Text(), b.Text()), true
+}
+
+// comparand reads a value that is no number, word or string, such as a list, as its text.
+func comparand(v kqml.Value) compare.Value {
+	if atom := compare.Of(v); atom.Kind != compare.KindNone {
+		return atom
+	}
+	return compare.String(v.Text())
 }
 
 const (
 	maxOffers = 1000
-	// providerPatience is how long a busy object gets to show its properties.
-	providerPatience = time.Second
-	inspectors       = 64
+	// providerTimeout is how long a busy object gets to show its properties.
+	providerTimeout = time.Second
+	// maxInspections bounds the objects that are asked for their properties at once.
+	maxInspections = 64
 )
 
 // offer answers the broker with the objects here that qualify.
@@ -108,32 +119,45 @@ func (d *Directory) offer(ctx context.Context, q Query) (offers []Offer, err err
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, providerPatience)
+	ctx, cancel := context.WithTimeout(ctx, providerTimeout)
 	defer cancel()
 	var mu sync.Mutex
-	var inspecting sync.WaitGroup
-	places := make(chan struct{}, inspectors)
+	var inspecting errgroup.Group
+	inspecting.SetLimit(maxInspections)
 	for o := range d.exe.Objects() {
-		if q.Name != "" && !strings.EqualFold(q.Name, o.Name()) || slices.ContainsFunc(s.subprotocols, func(name string) bool { return !o.Speaks(name) }) {
+		hasOtherName := q.Name != "" && !strings.EqualFold(q.Name, o.Name())
+		if hasOtherName || !s.isSpokenBy(o) {
 			continue
 		}
 		if ctx.Err() != nil {
 			break
 		}
-		places <- struct{}{}
-		inspecting.Go(func() {
-			defer func() { <-places }()
-			if offer, ok := s.inspect(ctx, o); ok {
-				mu.Lock()
-				defer mu.Unlock()
-				if offers = append(offers, offer); len(offers) == maxOffers {
-					cancel()
-				}
+		inspecting.Go(func() error {
+			offer, ok := s.inspect(ctx, o)
+			if !ok {
+				return nil
 			}
+			mu.Lock()
+			defer mu.Unlock()
+			offers = append(offers, offer)
+			if len(offers) == maxOffers {
+				cancel()
+			}
+			return nil
 		})
 	}
-	inspecting.Wait()
-	return offers, nil
+	err = inspecting.Wait()
+	return offers, err
+}
+
+// isSpokenBy reports whether an object implements all the service's subprotocols.
+func (s service) isSpokenBy(o *object.Object) bool {
+	for _, name := range s.subprotocols {
+		if !o.Speaks(name) {
+			return false
+		}
+	}
+	return true
 }
 
 func (s service) inspect(ctx context.Context, o *object.Object) (offer Offer, qualifies bool) {
@@ -143,7 +167,7 @@ func (s service) inspect(ctx context.Context, o *object.Object) (offer Offer, qu
 		if err != nil || !test.holds(v) {
 			return offer, false
 		}
-		offer.Properties[fold(test.property)] = v
+		offer.Properties[fold.Case(test.property)] = v
 	}
 	return offer, true
 }

@@ -13,9 +13,15 @@
 //	printer, err := exe.Find(ctx, "", directory.Speaks(printing), directory.Where("ppm", ">=", 20))
 //
 // Executables then talk directly, or through the central one if the target has
-// no listener that can be reached. The central directory keeps nothing on disk:
-// after a restart its members fill it again. For more than a few machines, package
-// cluster keeps the directory in NATS.
+// no listener that can be reached. After a restart of the central directory, its
+// members fill it again.
+//
+// The name of a stored object stays its own while the object is passive or its
+// executable is down. Find then gives [object.ErrUnreachable], and creating it
+// elsewhere gives [object.ErrNameTaken]. With [Config].Dir, the central directory
+// keeps such names on disk. It also chooses an owner for each new object of a
+// family, among the executables that host that. For more than a few machines, package cluster keeps
+// the directory in NATS.
 package directory
 
 import (
@@ -23,21 +29,24 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/singleflight"
 
-	"github.com/bondkqml/bond/internal/background"
-	"github.com/bondkqml/bond/internal/seam"
-	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/internal/core/storednames"
+	"github.com/bondkqml/bond/internal/core/transport"
+	"github.com/bondkqml/bond/internal/service/background"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/service/inside"
+	"github.com/bondkqml/bond/internal/storage/clusterstore"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
 
-// Name is the object that answers [Find], [List] and [Executables] in each
-// executable with a directory.
+// Name is the object that answers [Find], [List], [Executables], [Clashes] and
+// [Release] in each executable with a directory.
 const Name = "directory"
 
 const (
@@ -54,6 +63,10 @@ type Config struct {
 	// URL is where the central directory listens. It need not be up yet.
 	URL string
 
+	// Dir is where the central directory remembers the names of stored objects across
+	// its own restart, in a folder named directory. Other members ignore it.
+	Dir string
+
 	// Advertise holds the URLs at which others can reach this executable, if
 	// those are not the ones that it listens on.
 	Advertise []string
@@ -62,12 +75,7 @@ type Config struct {
 	// is used where a query names none. They matter only where the broker is:
 	// in the central directory, one that stands alone, or each member of a cluster.
 	Policies map[string]Policy
-
-	clustered //nolint:unused // seam.Of reaches it
 }
-
-// clustered is set by package cluster, in place of Central and URL.
-type clustered = seam.Field[registry] //nolint:unused // seam.Of reaches it
 
 // A Directory is one executable's part in the directory service. It ends with
 // its executable. Its methods are safe for concurrent use.
@@ -75,26 +83,35 @@ type Directory struct {
 	exe      *object.Executable
 	self     Member
 	central  *object.Shadow
-	claims   *claims  // nil unless there is a central directory
-	registry registry // nil outside a cluster
+	claims   *claims               // This is nil unless there is a central directory.
+	registry clusterstore.Registry // This is nil outside a cluster.
+	// stored keeps the names of stored objects. It is nil if nothing does.
+	stored storednames.Directory
+	// store is the executable's own, once it has one.
+	store atomic.Pointer[storednames.Store]
 
-	cache      *lru.Cache[string, Entry]     // by folded name
-	unreached  *lru.Cache[string, time.Time] // when dialling an incarnation last failed
+	// listMembers is nil if the central directory is elsewhere.
+	listMembers func(context.Context, struct{}) ([]Member, error)
+
+	cache *lru.Cache[string, Entry] // The keys are folded names.
+	// unreached says when dialling each incarnation last failed.
+	unreached  *lru.Cache[string, time.Time]
 	dials      singleflight.Group
 	background background.Places
 }
 
-// Host gives exe a directory.
+// Host gives exe a directory. A member of a cluster has been given one by cluster.Join.
 func Host(exe *object.Executable, config Config) (*Directory, error) {
 	if config.Central && config.URL != "" {
 		return nil, errors.New("the central directory cannot join another")
-	} else if *seam.Of(&config) != nil && (config.Central || config.URL != "") {
+	}
+	cluster := clusterstore.Of(exe)
+	if cluster != nil && (config.Central || config.URL != "") {
 		return nil, errors.New("a cluster has its own directory: leave out --central and --directory")
 	}
 	d := &Directory{
-		registry:   *seam.Of(&config),
 		exe:        exe,
-		self:       Member{kqml.Symbol(exe.Name()), rand.Text()[:12], exe.URLs()},
+		self:       Member{Executable: kqml.Symbol(exe.Name()), Incarnation: rand.Text()[:12], URLs: exe.URLs()},
 		background: make(background.Places, maxBackground),
 	}
 	if len(config.Advertise) > 0 {
@@ -105,15 +122,23 @@ func Host(exe *object.Executable, config Config) (*Directory, error) {
 			return nil, fmt.Errorf("cannot advertise %w", err)
 		}
 	}
-	d.cache, _ = lru.New[string, Entry](cacheSize) // fails only for a bad size
+	d.cache, _ = lru.New[string, Entry](cacheSize) // This fails only for a bad size.
 	d.unreached, _ = lru.New[string, time.Time](cacheSize)
 	if config.Central || config.URL != "" {
 		d.claims = newClaims(d)
+		d.stored = d.claims.reporter
+	}
+	if cluster != nil {
+		d.registry = cluster.Names
+		d.stored = cluster.Names
 	}
 	if err := d.open(config); err != nil {
 		return nil, err
 	}
-	exe.SetDirectory(behindFind{d})
+	if d.claims != nil { // A cluster yields names by itself.
+		d.claims.reporter.yields.setTenant(inside.Executable(exe).Tenant())
+	}
+	inside.Executable(exe).Finder().SetDirectory(locator{d})
 	if d.claims != nil {
 		exe.Go(d.claims.maintain)
 	}
@@ -130,17 +155,28 @@ func (d *Directory) open(config Config) error {
 		if err != nil {
 			return err
 		}
-		if d.central = central.Shadow(); d.claims != nil {
+		d.central = central.Shadow()
+		if d.claims != nil {
 			d.claims.arrive(nil)
 		}
 	} else {
-		connection, err := d.exe.Maintain(config.URL, d.claims.arrive)
+		connection, err := inside.MaintainShared(d.exe, config.URL, d.claims.arrive)
 		if err != nil {
 			return err
 		}
 		d.central = connection.Shadow(centralName)
 	}
-	kind, err := object.NewKind(Name, object.Unlisted(), passOn(Find), passOn(List), passOn(Executables), inBackground(offer, (*Directory).offer))
+	release := func(ctx context.Context, args ReleaseArgs) (int, error) { return askCentral(ctx, d, Release, args) }
+	kind, err := object.NewKind(Name, object.Unlisted(),
+		object.HandleLater(Find, (*Directory).answerFind),
+		passOn(List),
+		passOn(Clashes),
+		handleRelease(d, release),
+		object.HandleLater(Executables, (*Directory).answerExecutables),
+		inBackground(offer, (*Directory).offer),
+		inBackground(place, (*Directory).place),
+		inBackground(listStored, (*Directory).listStored),
+		inBackground(catchUp, (*Directory).catchUp))
 	if err == nil {
 		_, err = d.exe.Add(Name, kind, d)
 	}
@@ -155,7 +191,7 @@ func passOn[A, R any](op object.Operation[A, R]) object.Option {
 func askCentral[A, R any](ctx context.Context, d *Directory, op object.Operation[A, R], args A) (R, error) {
 	result, err := op.Call(ctx, d.central, args)
 	if errors.Is(err, object.ErrUnknownReceiver) {
-		err = object.ErrUnreachable.Errorf("the directory's address is not that of a central directory: start that one with --central")
+		err = fault.Errorf(object.ErrUnreachable, "the directory's address is not that of a central directory: start that one with --central")
 	}
 	return result, err
 }
@@ -170,11 +206,10 @@ func inBackground[A, R any](op object.Operation[A, R], method func(*Directory, c
 	})
 }
 
+// later answers with the outcome of work, which runs on a goroutine of its own.
 func later[R any](d *Directory, reply object.Reply[R], work func(context.Context) (R, error)) error {
 	if !background.Answer(d.exe, d.background, reply, work) {
-		return object.ErrBusy.Errorf("the directory is busy: its limit is %d searches at once", maxBackground)
+		return fault.Errorf(object.ErrBusy, "the directory is busy: its limit is %d searches at once", maxBackground)
 	}
 	return nil
 }
-
-func fold[S ~string](name S) string { return strings.ToLower(string(name)) }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/bondkqml/bond/directory"
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/object"
 )
 

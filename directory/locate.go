@@ -6,24 +6,30 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/core"
+	"github.com/bondkqml/bond/internal/core/transport"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/service/inside"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
 
 const (
-	// cachePatience is how long a cached entry gets to prove itself.
-	cachePatience = time.Second
-	dialPatience  = 2 * time.Second
+	// cacheTimeout is how long a cached entry gets to prove itself.
+	cacheTimeout = time.Second
+	dialTimeout  = 2 * time.Second
+	// maxTries is how often one search follows an object that keeps moving.
+	maxTries = 4
 	// redialPause is how long an executable that could not be dialled is reached
 	// through the central one without trying again.
 	redialPause = 30 * time.Second
 )
 
-// behindFind keeps the methods that only the executable calls out of the API.
-type behindFind struct{ *Directory }
+// locator keeps the methods that only the executable calls out of the API.
+type locator struct{ *Directory }
 
-func (d behindFind) NameChanged(name string, present bool) {
+func (d locator) NameChanged(name string, present bool) {
 	if d.claims != nil {
 		d.claims.note(name, present)
 	} else if d.registry != nil {
@@ -31,29 +37,46 @@ func (d behindFind) NameChanged(name string, present bool) {
 	}
 }
 
-// Locate trusts neither the cache nor the central directory: it returns a
+// SearchesThrough reports whether Locate has asked what is behind l already.
+func (d locator) SearchesThrough(l *core.Link) bool {
+	return d.claims != nil && d.claims.centralLink() == l
+}
+
+// Locate is how the executable's Find reaches the directory.
+func (d locator) Locate(ctx context.Context, name string, constraints []kqml.Value) (*core.Shadow, error) {
+	s, err := d.locate(ctx, name, constraints)
+	return inside.Shadow(s), err
+}
+
+// locate trusts neither the cache nor the central directory: it returns a
 // shadow only once the executable itself has said that it has the name.
-func (d behindFind) Locate(ctx context.Context, name string, constraints []kqml.Value) (*object.Shadow, error) {
+func (d locator) locate(ctx context.Context, name string, constraints []kqml.Value) (*object.Shadow, error) {
 	q := Query{Name: name, Constraints: constraints}
 	if len(constraints) == 0 {
 		if s := d.recall(ctx, name); s != nil {
 			return s, nil
 		}
 	}
-	for {
+	for try := 1; ; try++ {
 		e, err := askCentral(ctx, d.Directory, Find, q)
 		if errors.Is(err, object.ErrSorry) && len(constraints) == 0 {
 			return nil, unknown(name)
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
-		s, err := d.reach(ctx, e, len(constraints) == 0 && isBare(name))
+		mustOwnName := len(constraints) == 0 && isBare(name) && d.registry != nil
+		s, err := d.reach(ctx, e, mustOwnName)
 		if err == nil {
-			if d.cache.Add(fold(e.Address()), e); len(constraints) == 0 {
-				d.cache.Add(fold(name), e)
+			d.cache.Add(fold.Case(e.Address()), e)
+			if len(constraints) == 0 {
+				d.cache.Add(fold.Case(name), e)
 			}
 		}
-		if err == nil || q.Fresh || ctx.Err() != nil {
+		// The object was there a moment ago, so it may be on the move.
+		moving := errors.Is(err, object.ErrUnknownReceiver) && try < maxTries
+		worthRepeating := !q.Fresh || moving
+		if err == nil || !worthRepeating || ctx.Err() != nil {
 			return s, err
 		}
 		q.Fresh = true
@@ -61,31 +84,34 @@ func (d behindFind) Locate(ctx context.Context, name string, constraints []kqml.
 }
 
 func unknown(name string) error {
-	return object.ErrUnknownReceiver.Errorf("unknown receiver: %.80s (no object or agent of that name is in the directory)", name)
+	return fault.Errorf(object.ErrUnknownReceiver, "unknown receiver: %.80s (no object or agent of that name is in the directory)", name)
 }
 
 // recall finds a name without the central directory, or returns nil.
 func (d *Directory) recall(ctx context.Context, address string) *object.Shadow {
-	e, known := d.cache.Get(fold(address))
-	if name, host, _ := strings.Cut(address, "@"); !known && d.exe.Peer(host) != nil {
-		e, known = Entry{kqml.Symbol(name), Member{Executable: kqml.Symbol(host)}}, true
+	e, known := d.cache.Get(fold.Case(address))
+	if name, host, _ := strings.Cut(address, "@"); !known && inside.Executable(d.exe).Peer(host) != nil {
+		e = Entry{Name: kqml.Symbol(name), Member: Member{Executable: kqml.Symbol(host)}}
+		known = true
 	}
-	if !known || strings.EqualFold(string(e.Executable), d.exe.Name()) { // here has been looked at
+	// This executable has been searched already.
+	if !known || strings.EqualFold(string(e.Executable), d.exe.Name()) {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, cachePatience)
+	ctx, cancel := context.WithTimeout(ctx, cacheTimeout)
 	defer cancel()
-	s, err := d.reach(ctx, e, isBare(address))
+	// A relay would answer for itself, so only a direct link can confirm a bare name.
+	direct := d.registry != nil || inside.Executable(d.exe).Peer(string(e.Executable)) != nil
+	s, err := d.reach(ctx, e, isBare(address) && direct)
 	if err != nil {
-		d.cache.Remove(fold(address))
+		d.cache.Remove(fold.Case(address))
 	}
 	return s
 }
 
 func isBare(name string) bool { return !strings.Contains(name, "@") }
 
-// reach has e's executable confirm it. In a cluster, one that was asked for by its bare name must
-// also still own that.
+// reach has e's executable confirm it. If bare is set, it must also still own the bare name.
 func (d *Directory) reach(ctx context.Context, e Entry, bare bool) (*object.Shadow, error) {
 	if strings.EqualFold(string(e.Executable), d.exe.Name()) {
 		if s := d.exe.Local(e.Address()); s != nil {
@@ -95,30 +121,39 @@ func (d *Directory) reach(ctx context.Context, e Entry, bare bool) (*object.Shad
 	}
 	l := d.linkTo(ctx, e.Member)
 	if l == nil {
-		return nil, object.ErrUnreachable.Errorf("cannot reach %s at %v", e.Executable, e.URLs)
+		return nil, fault.Errorf(object.ErrUnreachable, "cannot reach %s at %v", e.Executable, e.URLs)
 	}
 	sought := e.Address()
-	if bare && d.registry != nil {
+	if bare {
 		sought = string(e.Name)
 	}
-	if found, err := l.Find(ctx, sought); errors.Is(err, object.ErrSorry) || err == nil && fold(found) != fold(e.Address()) {
+	found, err := inside.Find(ctx, l, sought)
+	isElsewhere := err == nil && fold.Case(found) != fold.Case(e.Address())
+	if isElsewhere || errors.Is(err, object.ErrSorry) {
 		return nil, unknown(e.Address())
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
-	return l.Shadow(e.Address()), nil
+	return inside.ShadowOn(l, e.Address()), nil
 }
 
 // linkTo returns a link to m itself if it can, or else to the central directory.
-func (d *Directory) linkTo(ctx context.Context, m Member) *object.Link {
+func (d *Directory) linkTo(ctx context.Context, m Member) *core.Link {
 	name := string(m.Executable)
-	if failed, ok := d.unreached.Get(m.Incarnation); d.exe.Peer(name) == nil && (!ok || time.Since(failed) > redialPause) {
+	failedAt, hasFailed := d.unreached.Get(m.Incarnation)
+	mayDial := !hasFailed || time.Since(failedAt) > redialPause
+	if mayDial && inside.Executable(d.exe).Peer(name) == nil {
+		dialled := d.dials.DoChan(m.Incarnation, func() (any, error) {
+			d.dial(m)
+			return nil, nil
+		})
 		select {
-		case <-d.dials.DoChan(m.Incarnation, func() (any, error) { d.dial(m); return nil, nil }):
+		case <-dialled:
 		case <-ctx.Done():
 		}
 	}
-	if l := d.exe.Peer(name); l != nil || d.claims == nil {
+	if l := inside.Executable(d.exe).Peer(name); l != nil || d.claims == nil {
 		return l
 	}
 	return d.claims.centralLink()
@@ -127,19 +162,19 @@ func (d *Directory) linkTo(ctx context.Context, m Member) *object.Link {
 func (d *Directory) dial(m Member) {
 	for _, url := range m.URLs {
 		if address, err := transport.Parse(url); err == nil {
-			url = address.Nameless().String() // it is not for a member to say what identity it has
+			// It is not for a member to say what identity it has.
+			url = address.Nameless().String()
 		}
-		ctx, cancel := context.WithTimeout(context.Background(), dialPatience)
-		l, err := d.exe.Dial(ctx, url)
-		if cancel(); err != nil {
-			d.exe.Logger().Debug("cannot dial a member of the directory", "member", m.Executable, "error", err)
-		} else if strings.EqualFold(l.Peer(), string(m.Executable)) {
+		ctx, cancel := context.WithTimeout(context.Background(), dialTimeout)
+		_, err := inside.DialShared(ctx, d.exe, url, string(m.Executable))
+		cancel()
+		if err == nil {
 			return
-		} else {
-			l.Close() // someone else has that address here
 		}
+		d.exe.Logger().Debug("cannot dial a member of the directory", "member", m.Executable, "error", err)
 	}
-	if d.registry == nil { // a cluster has no other way
+	// A cluster has no central directory to relay through, so it always dials again.
+	if d.registry == nil {
 		d.unreached.Add(m.Incarnation, time.Now())
 	}
 }

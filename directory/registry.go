@@ -4,40 +4,34 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync/atomic"
 
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/storage/clusterstore"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
 
-// A registry holds the claims in place of a central directory. Package cluster has one.
-type registry interface {
-	// NameChanged is as for [object.Directory], and Sync as for [Directory.Sync].
-	NameChanged(name string, present bool)
-	Sync(ctx context.Context) error
-
-	// Find answers a query that has no constraints.
-	Find(ctx context.Context, q Query) (Entry, error)
-
-	// Claims and Members list them all, in any order.
-	Claims(ctx context.Context) ([]Entry, error)
-	Members(ctx context.Context) ([]Member, error)
-
-	// Ask puts a question to an object of a member, without a link.
-	Ask(ctx context.Context, m Member, receiver string, question kqml.Message) (kqml.Message, error)
-}
-
-// registered answers for a registry what the central directory would. Each executable
+// registered answers for a cluster's registry what the central directory would. Each executable
 // is then its own broker.
 type registered struct {
 	d      *Directory
 	broker broker
+
+	// noneAway holds a string: the family and the members of the last listing for which no store was away.
+	noneAway atomic.Value
 }
 
 func hostRegistered(d *Directory, config Config) (*object.Object, error) {
 	r := &registered{d: d}
+	d.listMembers = r.executables
 	r.broker.init(config.Policies, r.offers)
 	kind, err := object.NewKind("registry", object.Unlisted(),
-		fromRegistry(Find, (*registered).find), fromRegistry(List, (*registered).list), fromRegistry(Executables, (*registered).executables))
+		fromRegistry(Find, (*registered).find),
+		fromRegistry(List, (*registered).list),
+		fromRegistry(Executables, (*registered).executables),
+		fromRegistry(Clashes, (*registered).clashes),
+		handleRelease(d, r.release))
 	if err != nil {
 		return nil, err
 	}
@@ -57,28 +51,69 @@ func (r *registered) find(ctx context.Context, q Query) (Entry, error) {
 	case q.Name == "" || q.Name[0] == '@':
 		return Entry{}, errNoQuery
 	}
-	return r.d.registry.Find(ctx, q)
+	claim, err := r.d.registry.Find(ctx, clusterstore.Query{Name: q.Name, Fresh: q.Fresh, Existing: q.Existing})
+	return entryOfClaim(claim), err
+}
+
+func entryOfClaim(c clusterstore.Claim) Entry {
+	return Entry{Name: c.Name, Member: memberOfCluster(c.Member)}
+}
+
+func memberOfCluster(m clusterstore.Member) Member {
+	return Member{Executable: m.Executable, Incarnation: m.Incarnation, URLs: []string{m.URL}}
+}
+
+// members lists them in any order.
+func (r *registered) members(ctx context.Context) (all []Member, err error) {
+	listed, err := r.d.registry.Members(ctx)
+	for _, m := range listed {
+		all = append(all, memberOfCluster(m))
+	}
+	return all, err
 }
 
 func (r *registered) list(ctx context.Context, l Listing) ([]Entry, error) {
+	if l.Kind != "" {
+		return r.listFamily(ctx, l)
+	}
 	if len(l.Constraints) > 0 {
 		return r.broker.list(ctx, l)
 	}
-	all, err := r.d.registry.Claims(ctx)
+	claims, err := r.d.registry.Claims(ctx)
 	if err != nil {
 		return nil, err
+	}
+	all := make([]Entry, len(claims))
+	for i, claim := range claims {
+		all[i] = entryOfClaim(claim)
 	}
 	return l.pageOf(slices.Values(all))
 }
 
 func (r *registered) executables(ctx context.Context, _ struct{}) ([]Member, error) {
-	all, err := r.d.registry.Members(ctx)
-	slices.SortFunc(all, func(a, b Member) int { return cmp.Compare(fold(a.Executable), fold(b.Executable)) })
+	all, err := r.members(ctx)
+	slices.SortFunc(all, func(a, b Member) int { return cmp.Compare(fold.Case(a.Executable), fold.Case(b.Executable)) })
 	return all, err
 }
 
+func (r *registered) clashes(ctx context.Context, l ClashListing) ([]Clash, error) {
+	clashes, err := r.d.registry.Clashes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	all := make([]Clash, len(clashes))
+	for i, clash := range clashes {
+		all[i] = Clash(clash)
+	}
+	return l.pageOf(slices.Values(all))
+}
+
+func (r *registered) release(ctx context.Context, args ReleaseArgs) (int, error) {
+	return r.d.registry.Release(ctx, string(args.Executable))
+}
+
 func (r *registered) offers(ctx context.Context, q Query) ([]Offer, error) {
-	members, err := r.d.registry.Members(ctx)
+	members, err := r.members(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -87,11 +122,11 @@ func (r *registered) offers(ctx context.Context, q Query) ([]Offer, error) {
 		return nil, err
 	}
 	return gather(ctx, members, func(ctx context.Context, m Member) (_ Member, offers []Offer, err error) {
-		if fold(m.Executable) == fold(r.d.exe.Name()) {
+		if fold.Case(m.Executable) == fold.Case(r.d.exe.Name()) {
 			offers, err = r.d.offer(ctx, q)
 			return m, offers, err
 		}
-		answer, err := r.d.registry.Ask(ctx, m, Name, question)
+		answer, err := r.d.registry.Ask(ctx, m.Executable, Name, question)
 		if err == nil {
 			err = kqml.Unmarshal(answer.Content(), &offers)
 		}

@@ -11,8 +11,8 @@ import (
 
 	"github.com/bondkqml/bond"
 	"github.com/bondkqml/bond/directory"
-	"github.com/bondkqml/bond/internal/is"
-	"github.com/bondkqml/bond/internal/natstest"
+	"github.com/bondkqml/bond/internal/testing/is"
+	"github.com/bondkqml/bond/internal/testing/natstest"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
 )

@@ -2,10 +2,11 @@ package kqml
 
 import (
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 
-	"github.com/bondkqml/bond/internal/fields"
+	"github.com/bondkqml/bond/internal/syntax/fields"
 )
 
 // A codec converts one Go type. It is built once and then only read.
@@ -16,7 +17,7 @@ type codec struct {
 }
 
 var (
-	codecs sync.Map // reflect.Type to *codec
+	codecs sync.Map // codecs maps a reflect.Type to its *codec.
 	// recent spares small messages the map, which costs a tenth of their time.
 	recent [61]atomic.Pointer[codec]
 )
@@ -37,7 +38,7 @@ func codecOf(t reflect.Type) *codec {
 
 // A builder makes the codec of a type and of all types within it.
 type builder struct {
-	begun map[reflect.Type]*codec // lets a recursive type refer to itself
+	begun map[reflect.Type]*codec // begun lets a recursive type refer to itself.
 }
 
 func (b *builder) codec(t reflect.Type) *codec {
@@ -45,14 +46,17 @@ func (b *builder) codec(t reflect.Type) *codec {
 	if c == nil {
 		c = &codec{goType: t}
 		b.begun[t] = c
-		c.encode, c.decode = b.encoder(t), b.decoder(t)
+		c.encode = b.encoder(t)
+		c.decode = b.decoder(t)
 	}
 	return c
 }
 
 type structCodec struct {
-	fields []structField
-	err    error // the tags are unusable
+	fields   []structField
+	hidden   []fields.Field // hidden are the fields that are never written.
+	pointers [][]int        // pointers has the index of each embedded pointer that leads to fields.
+	err      error          // err says why the tags are unusable.
 }
 
 type structField struct {
@@ -63,10 +67,18 @@ type structField struct {
 
 func (b *builder) structOf(t reflect.Type) *structCodec {
 	list, err := fields.Of(t)
-	s := &structCodec{err: err}
+	s := &structCodec{hidden: fields.Hidden(t), err: err}
 	for _, f := range list {
-		s.fields = append(s.fields, structField{f, b.codec(f.Type), f.Has("omitempty"), f.Has("required")})
+		s.fields = append(s.fields, structField{
+			Field:     f,
+			codec:     b.codec(f.Type),
+			omitEmpty: f.Has("omitempty"),
+			required:  f.Has("required"),
+		})
+		s.pointers = append(s.pointers, f.Pointers...)
 	}
+	slices.SortFunc(s.pointers, slices.Compare)
+	s.pointers = slices.CompactFunc(s.pointers, slices.Equal)
 	return s
 }
 

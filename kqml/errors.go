@@ -15,13 +15,14 @@ var (
 
 // A SyntaxError describes text that is not KQML or that passes a limit.
 type SyntaxError struct {
-	Line, Column int // from 1; the column counts characters
+	Line, Column int // Both count from 1, and the column counts characters.
 	Err          error
 
 	// Text is the faulty message, as far as it was kept.
 	Text string
 	// Partial holds the verb and the parameters that came before the fault, so
-	// that an answer can quote the label. It must not be acted on.
+	// that an answer can quote the label. A [Reader] adds any :sender, :receiver,
+	// :reply-with and :in-reply-to that came after it. It must not be acted on.
 	Partial Message
 }
 
@@ -37,7 +38,8 @@ func (p position) after(text string) position {
 		p = position{line: p.line + strings.Count(text, "\n")}
 		text = text[last+1:]
 	}
-	for i := range len(text) { // by bytes, as text may end inside a character
+	// This goes by bytes, because text may end inside a character.
+	for i := range len(text) {
 		if utf8.RuneStart(text[i]) {
 			p.column++
 		}
@@ -51,7 +53,7 @@ func (p position) fault(err error) *SyntaxError {
 
 // A FieldError says where in a Go value [Marshal] or [Unmarshal] failed.
 type FieldError struct {
-	Path string // such as items[2].price
+	Path string // Path is written as in items[2].price.
 	Err  error
 }
 

@@ -40,6 +40,18 @@ func (m Message) Verb() string {
 // Is reports whether m has the given verb.
 func (m Message) Is(verb string) bool { return Value{m.Verb()}.Is(verb) }
 
+// WithoutPackage returns m without the Lisp package prefix that its verb may have, so
+// that (common-lisp-user::ping) becomes (ping).
+func (m Message) WithoutPackage() Message {
+	verb := m.Verb()
+	colon := strings.LastIndexByte(verb, ':')
+	hasPrefix := colon > 0 && colon < len(verb)-1 && verb[0] != ':' && !strings.Contains(verb, "|")
+	if !hasPrefix || !isWord(verb[colon+1:]) {
+		return m
+	}
+	return Message{Value{"(" + m.list.text[len("(")+colon+1:]}}
+}
+
 // Params yields the parameters in order, each keyword with its colon.
 func (m Message) Params() iter.Seq2[string, Value] {
 	return func(yield func(string, Value) bool) {
@@ -47,7 +59,8 @@ func (m Message) Params() iter.Seq2[string, Value] {
 		for rest != "" {
 			var key, value string
 			key, rest = cut(rest)
-			if value, rest = cut(rest); !yield(key, Value{value}) {
+			value, rest = cut(rest)
+			if !yield(key, Value{value}) {
 				return
 			}
 		}
@@ -94,7 +107,8 @@ func (m Message) With(key string, value Value) Message {
 	b.WriteString(m.Verb())
 	for k, old := range m.Params() {
 		if strings.EqualFold(k, key) {
-			old, value = value, Value{}
+			old = value
+			value = Value{}
 		}
 		add(k, old)
 	}
@@ -116,7 +130,8 @@ func (m Message) MarshalText() ([]byte, error) { return m.list.MarshalText() }
 
 // UnmarshalText parses KQML text. Empty text gives the zero Message.
 func (m *Message) UnmarshalText(text []byte) (err error) {
-	if *m = (Message{}); len(text) > 0 {
+	*m = (Message{})
+	if len(text) > 0 {
 		*m, err = ParseMessage(string(text))
 	}
 	return err
@@ -127,7 +142,8 @@ func (m Message) MarshalKQML() (Value, error) { return m.list, nil }
 
 // UnmarshalKQML takes an embedded message. The word nil gives the zero Message.
 func (m *Message) UnmarshalKQML(v Value) (err error) {
-	if *m = (Message{}); !v.Is("nil") {
+	*m = (Message{})
+	if !v.Is("nil") {
 		*m, err = v.Message()
 	}
 	return err

@@ -53,14 +53,14 @@ type parser struct {
 	src      string
 	pos      int
 	maxDepth int
-	typed    bool // a person wrote this: look for slips that the wire would accept
+	typed    bool // typed says that a person wrote the text, so slips that the wire would accept are looked for.
 
-	out    []byte // the canonical form of src[:copied]
+	out    []byte // out is the canonical form of src[:copied].
 	copied int
 
-	starts *starts // optional
+	starts *starts // starts may be nil.
 
-	sound   int // src[:sound] is the verb and whole parameters
+	sound   int // src[:sound] is the verb and the parameters that are whole.
 	faultAt int
 	err     error
 }
@@ -89,7 +89,8 @@ var (
 )
 
 func (p *parser) fail(at int, err error) bool {
-	p.faultAt, p.err = at, err
+	p.faultAt = at
+	p.err = err
 	return false
 }
 
@@ -101,7 +102,8 @@ func (p *parser) failf(at int, format string, args ...any) bool {
 func (p *parser) only(ok bool) (Value, error) {
 	if ok && p.encoding() {
 		end := p.pos
-		if p.skipSpace(); p.pos == len(p.src) {
+		p.skipSpace()
+		if p.pos == len(p.src) {
 			p.pos = end
 			return Value{p.canonical()}, nil
 		}
@@ -121,15 +123,17 @@ func (p *parser) canonical() string {
 func (p *parser) syntaxError(start position) *SyntaxError {
 	_, size := utf8.DecodeRuneInString(p.src[p.faultAt:])
 	p.pos = p.faultAt + size
-	p.encoding() // bad bytes up to the fault are the likelier cause
+	p.encoding() // Bad bytes before the fault are the likelier cause.
 	e := start.after(p.src[:p.faultAt]).fault(p.err)
-	e.Text, e.Partial = p.src, p.partial()
+	e.Text = p.src
+	e.Partial = p.partial()
 	return e
 }
 
 func (p *parser) partial() Message {
 	head := parser{src: p.src[:p.sound] + ")", maxDepth: p.maxDepth}
-	if head.leadingSpace(); !head.message() || !head.encoding() {
+	head.leadingSpace()
+	if !head.message() || !head.encoding() {
 		return Message{}
 	}
 	return Message{Value{head.canonical()}}
@@ -166,7 +170,8 @@ func (p *parser) skipSpace() {
 // leadingSpace drops white space where the canonical form has none.
 func (p *parser) leadingSpace() {
 	from := p.pos
-	if p.skipSpace(); p.pos > from {
+	p.skipSpace()
+	if p.pos > from {
 		p.replace(from, p.pos, "")
 	}
 }
@@ -179,7 +184,8 @@ func (p *parser) more() bool {
 		return true
 	}
 	p.skipSpace()
-	more, gap := !p.atEnd(), ""
+	more := !p.atEnd()
+	gap := ""
 	if more {
 		gap = " "
 	}
@@ -241,7 +247,8 @@ func (p *parser) plainWord() bool {
 // parameters parses at least one.
 func (p *parser) parameters(open int) bool {
 	for p.noteStart(); p.src[p.pos] == ':' && p.plainWord(); p.noteStart() {
-		if p.noteStart(); !p.plainWord() {
+		p.noteStart()
+		if !p.plainWord() {
 			return p.value(1, false)
 		}
 		p.sound = p.pos
@@ -303,9 +310,11 @@ func (p *parser) list(depth int, backquoted bool) bool {
 }
 
 func (p *parser) word() bool {
-	src, i := p.src, p.pos
+	src := p.src
+	i := p.pos
 	for {
-		if i = wordEnd(src, i); i == len(src) || src[i] != '|' {
+		i = wordEnd(src, i)
+		if i == len(src) || src[i] != '|' {
 			break
 		}
 		end := closing(src, i)
@@ -337,7 +346,8 @@ func (p *parser) quotedString() bool {
 		if n < 0 {
 			break
 		}
-		if i += n; p.src[i+1] != '"' && p.src[i+1] != '\\' {
+		i += n
+		if p.src[i+1] != '"' && p.src[i+1] != '\\' {
 			p.replace(i, i+1, "")
 		}
 	}
@@ -352,7 +362,7 @@ func (p *parser) countedString() bool {
 	if start == p.pos+2 || rest == "" || rest[0] != '"' {
 		return p.failf(p.pos, `# may only start a counted string such as #3"abc; put the text in double quotes`)
 	}
-	count, _ := strconv.Atoi(p.src[p.pos+1 : start-1]) // saturates when out of range
+	count, _ := strconv.Atoi(p.src[p.pos+1 : start-1]) // A count that is out of range becomes the largest int.
 	end := start
 	for ; count > 0; count-- {
 		if end == len(p.src) {

@@ -23,9 +23,9 @@ const (
 // The zero Pattern matches nothing.
 type Pattern struct {
 	source Value
-	items  []Pattern // of a list, those matched by position
+	items  []Pattern // items are the elements of a list that are matched by position.
 	keys   []keyPattern
-	open   bool // the list may go on after its items
+	open   bool // open says that the list may go on after its items.
 }
 
 type keyPattern struct {
@@ -56,7 +56,8 @@ func MustPattern(text string) Pattern {
 }
 
 func compile(v Value, budget *int) (Pattern, error) {
-	if *budget--; *budget < 0 {
+	*budget--
+	if *budget < 0 {
 		return Pattern{}, fmt.Errorf("the pattern is too long: the limit is %d elements", maxPatternElements)
 	}
 	p := Pattern{source: v}
@@ -73,7 +74,9 @@ func compile(v Value, budget *int) (Pattern, error) {
 			return p, nil
 		case dotted && tail[0] == '(':
 			more, err := compile(Value{tail}, budget)
-			p.items, p.keys, p.open = append(p.items, more.items...), more.keys, more.open
+			p.items = append(p.items, more.items...)
+			p.keys = more.keys
+			p.open = more.open
 			return p, err
 		}
 		element, err := compile(Value{item}, budget)
@@ -88,9 +91,11 @@ func compile(v Value, budget *int) (Pattern, error) {
 func (p *Pattern) compileKeys(rest string, budget *int) error {
 	for rest != "" {
 		var key, value string
-		if key, rest = cut(rest); key[0] != ':' {
+		key, rest = cut(rest)
+		if key[0] != ':' {
 			return fmt.Errorf("in the pattern %s, expected a keyword after &key, found %s", excerpt(p.source.text), excerpt(key))
-		} else if rest == "" {
+		}
+		if rest == "" {
 			return fmt.Errorf("in the pattern %s, %s has no value; write %[2]s * for any", excerpt(p.source.text), excerpt(key))
 		}
 		value, rest = cut(rest)
@@ -126,7 +131,8 @@ func (p *Pattern) match(v Value) bool {
 	rest := v.inside()
 	for i := range p.items {
 		var item string
-		if item, rest = cut(rest); !p.items[i].match(Value{item}) {
+		item, rest = cut(rest)
+		if !p.items[i].match(Value{item}) {
 			return false
 		}
 	}
@@ -142,8 +148,10 @@ func (p *Pattern) match(v Value) bool {
 func param(rest, key string) Value {
 	for rest != "" {
 		var found, value string
-		if found, rest = cut(rest); found[0] == ':' {
-			if value, rest = cut(rest); strings.EqualFold(found, key) {
+		found, rest = cut(rest)
+		if found[0] == ':' {
+			value, rest = cut(rest)
+			if strings.EqualFold(found, key) {
 				return Value{value}
 			}
 		}

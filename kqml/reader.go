@@ -12,7 +12,7 @@ import (
 	"unicode/utf8"
 	"unsafe"
 
-	"github.com/bondkqml/bond/internal/frame"
+	"github.com/bondkqml/bond/internal/syntax/frame"
 )
 
 // The buffer starts small, so that quiet streams cost little, and grows to
@@ -38,19 +38,21 @@ type Reader struct {
 	typed bool
 
 	buf        []byte
-	start, end int   // buf[start:end] is unread
-	err        error // arrived with the last bytes; not yet reported
+	start, end int   // buf[start:end] is unread.
+	err        error // err arrived with the last bytes, and has yet to be reported.
 
-	counted int // place is the position of buf[counted]
+	counted int // place is the position of buf[counted].
 	place   position
 
 	last    Message
 	starts  starts
-	indexed bool // starts describes last
+	indexed bool // indexed says that starts describes last.
 
 	state   readState
 	scanner frame.Scanner
-	scanned int // how much of the current message the scanner has seen
+	scanned int // scanned is how much of the current message the scanner has seen.
+
+	envelope *frame.Envelope // envelope follows a faulty message in the scanner's place.
 }
 
 type readState uint8
@@ -99,8 +101,7 @@ func (r *Reader) next() (Message, error) {
 		case inMessage:
 			return r.continueMessage(unread)
 		case skippingMessage:
-			n, ended := r.scanner.Scan(unread)
-			r.skip(n, ended)
+			r.skip(r.envelope.Scan(unread))
 		case skippingLine:
 			line, _, ended := bytes.Cut(unread, []byte{'\n'})
 			r.skip(len(line), ended)
@@ -110,7 +111,9 @@ func (r *Reader) next() (Message, error) {
 				if m, ok := r.wholeMessage(unread); ok {
 					return m, nil
 				}
-				r.state, r.scanner, r.scanned = inMessage, frame.Scanner{}, 0
+				r.state = inMessage
+				r.scanner = frame.Scanner{}
+				r.scanned = 0
 			case isSpace(c):
 				r.start++
 			case c == ';' && r.typed:
@@ -129,7 +132,8 @@ func (r *Reader) next() (Message, error) {
 }
 
 func (r *Reader) skip(n int, ended bool) {
-	if r.start += n; ended {
+	r.start += n
+	if ended {
 		r.state = betweenMessages
 	}
 }
@@ -158,7 +162,9 @@ func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 // wholeMessage takes a sound message that is wholly buffered, in one pass.
 func (r *Reader) wholeMessage(unread []byte) (Message, bool) {
 	p := r.parser(view(unread[:min(len(unread), r.maxSize())]))
-	r.last, r.starts.n, p.starts = Message{}, 0, &r.starts
+	r.last = Message{}
+	r.starts.n = 0
+	p.starts = &r.starts
 	if !p.message() || !p.encoding() {
 		return Message{}, false
 	}
@@ -166,7 +172,8 @@ func (r *Reader) wholeMessage(unread []byte) (Message, bool) {
 	if p.copied == 0 {
 		text = strings.Clone(text)
 	}
-	r.last, r.indexed = Message{Value{text}}, p.copied == 0 && r.starts.n <= len(r.starts.at) && p.pos < math.MaxInt32
+	r.last = Message{Value{text}}
+	r.indexed = p.copied == 0 && r.starts.n <= len(r.starts.at) && p.pos < math.MaxInt32
 	r.start += p.pos
 	return r.last, true
 }
@@ -179,7 +186,8 @@ func (r *Reader) Params() iter.Seq2[string, Value] {
 			r.last.Params()(yield)
 			return
 		}
-		text, at := r.last.list.text, r.starts.at[:r.starts.n]
+		text := r.last.list.text
+		at := r.starts.at[:r.starts.n]
 		for ; len(at) > 0; at = at[2:] {
 			end := len(text)
 			if len(at) > 2 {
@@ -224,24 +232,27 @@ func (r *Reader) diagnose(text []byte) *SyntaxError {
 	if p.message() && p.encoding() {
 		p.fail(0, errOpenList)
 	}
-	return p.syntaxError(r.position())
+	return r.salvage(p.syntaxError(r.position()), text)
 }
 
 // refuse reports a message that may be sound but has no room.
 func (r *Reader) refuse(cause error) *SyntaxError {
 	head := string(r.buf[r.start : r.start+min(r.scanned, idleBuffer)])
-	p := r.parser(head[:strings.LastIndexByte(head, ' ')+1]) // the last word may be cut short
+	// The last word is left out, as it may have been cut short.
+	p := r.parser(head[:strings.LastIndexByte(head, ' ')+1])
 	p.message()
 	e := r.position().fault(cause)
-	e.Text, e.Partial = head, p.partial()
-	return e
+	e.Text = head
+	e.Partial = p.partial()
+	return r.salvage(e, r.buf[r.start:r.start+r.scanned])
 }
 
 func (r *Reader) streamError() error {
 	err := r.err
 	if errors.Is(err, io.EOF) {
 		cutShort := r.state == inMessage
-		if r.state = betweenMessages; cutShort {
+		r.state = betweenMessages
+		if cutShort {
 			err = r.diagnose(r.buf[r.start:r.end])
 			r.start = r.end
 			return err
@@ -260,21 +271,23 @@ func (r *Reader) position() position {
 // fill makes room and reads once.
 func (r *Reader) fill() error {
 	r.position()
-	r.last = Message{} // an idle stream keeps no message alive
-	unread, size := r.end-r.start, len(r.buf)
+	r.last = Message{} // An idle stream must keep no message alive.
+	unread := r.end - r.start
+	size := len(r.buf)
 	switch {
 	case size == 0:
 		r.buf = make([]byte, idleBuffer)
 	case unread == size:
 		if err := r.resize(min(2*size, r.maxSize()+idleBuffer)); err != nil {
 			fault := r.refuse(err)
-			r.state, r.start = skippingMessage, r.end
+			r.state = skippingMessage
+			r.start = r.end
 			return fault
 		}
 	case r.end == size && size < busyBuffer:
-		_ = r.resize(2 * size) // only for speed, so a refusal is no loss
+		_ = r.resize(2 * size) // This is only for speed, so a refusal is no loss.
 	case unread < idleBuffer && size > busyBuffer, r.end < idleBuffer/16 && size > idleBuffer:
-		_ = r.resize(idleBuffer) // shrinking is never refused
+		_ = r.resize(idleBuffer) // Shrinking is never refused.
 	}
 	if r.start > 0 {
 		r.moveTo(r.buf)
@@ -301,5 +314,7 @@ func (r *Reader) resize(size int) error {
 
 func (r *Reader) moveTo(buf []byte) {
 	r.end = copy(buf, r.buf[r.start:r.end])
-	r.buf, r.start, r.counted = buf, 0, 0
+	r.buf = buf
+	r.start = 0
+	r.counted = 0
 }

@@ -11,7 +11,7 @@ import (
 	"testing/iotest"
 	"unicode/utf16"
 
-	"github.com/bondkqml/bond/internal/grammar"
+	"github.com/bondkqml/bond/internal/syntax/grammar"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -49,6 +49,53 @@ func TestReaderSkipsFaultsWhole(t *testing.T) {
 		got := readSplit(in+"(next)", 7)
 		if len(got) != 2 || !strings.HasPrefix(got[0], "error "+want) || got[1] != "(next)" {
 			t.Errorf("%q reads as %q, want %q and then (next)", in, got, want)
+		}
+	}
+}
+
+func TestABalancedFaultSwallowsNothing(t *testing.T) {
+	for _, content := range []string{`#\(`, `#\)`, `#\"`, `#\|`, `#\\`, `#\#`, `#\é`, `#\Space`, `x#\(`, `#\(#\(`, "#2\"\xa9\xa9"} {
+		for size := 1; size < 5; size++ {
+			got := readSplit("(tell :content (a "+content+") :b (inner))(next)", size)
+			if len(got) != 2 || !strings.HasPrefix(got[0], "error ") || got[1] != "(next)" {
+				t.Errorf("%q in pieces of %d reads as %q", content, size, got)
+			}
+		}
+	}
+}
+
+func TestAFaultKeepsTheLabelWhereverItStands(t *testing.T) {
+	for in, want := range map[string]string{
+		"(tell :content \"caf\xe9\" :reply-with q)":                             "q",
+		"(t\xe9ll :reply-with q)":                                               "q",
+		`("tell" :reply-with q)`:                                                "q",
+		"(tell :content (don't)\r\n:REPLY-WITH\tq :sender a)":                   "q",
+		`(tell :content (#\( :reply-with inner):reply-with"q 1")`:               `"q 1"`,
+		`(tell :a #x :b " :reply-with text " :reply-with (q  (1)))`:             "(q (1))",
+		`(tell :content :reply-with q)`:                                         "q",
+		`(tell :a #x :aspect :reply-with :content b)`:                           "",
+		`(tell :a #x :reply-with first :reply-with second)`:                     "first",
+		`(tell :a #x :reply-with #y)`:                                           "",
+		`(tell :a #x :reply-with q :content (cut`:                               "q",
+		`(tell :content ((((((((deep)))))))) :reply-with q)`:                    "q",
+		`(tell :content "` + strings.Repeat("long ", 5000) + `" :reply-with q)`: "q",
+	} {
+		for _, size := range []int{1, 7, len(in)} {
+			r := kqml.NewReader(&chunked{text: in, sizes: []int{size}})
+			r.MaxDepth = testDepth
+			r.MaxSize = testSize
+			_, err := r.Read()
+			fault, ok := errors.AsType[*kqml.SyntaxError](err)
+			if !ok {
+				t.Fatalf("%.80q gave %v", in, err)
+			}
+			r.SkipRest(fault)
+			if got := fault.Partial.Get(kqml.ReplyWith).String(); got != want {
+				t.Errorf("%.80q in pieces of %d has the label %q, want %q", in, size, got, want)
+			}
+			if rest := readAll(r); len(rest) > 0 {
+				t.Errorf("%.80q left %q", in, rest)
+			}
 		}
 	}
 }
@@ -137,16 +184,15 @@ func inUTF16(text string, bigEndian bool) string {
 }
 
 func TestFilesReadLikeCleanOnes(t *testing.T) {
-	const clean = "(a :b \"two\nlines 😀\")\n(c :d (é ;e))\n"
+	const clean = "(a :b \"two\nlines 😀\")\n(c :d (é ;e don’t dogs’))\n"
 	want := readAll(kqml.NewReader(strings.NewReader(clean)))
 	for name, text := range map[string]string{
-		"mark":            "\uFEFF" + clean,
-		"CRLF":            strings.ReplaceAll(clean, "\n", "\r\n"),
-		"CR":              strings.ReplaceAll("; note\n"+clean, "\n", "\r"),
-		"UTF-16LE":        inUTF16("\uFEFF"+clean, false),
-		"UTF-16BE":        inUTF16("\uFEFF"+clean, true),
-		"unmarked UTF-16": inUTF16(clean, false),
-		"comments":        "; it's (a) \"note\n\n" + strings.TrimSpace(clean) + " ; the end",
+		"mark":     "\uFEFF" + clean,
+		"CRLF":     strings.ReplaceAll(clean, "\n", "\r\n"),
+		"CR":       strings.ReplaceAll("; note\n"+clean, "\n", "\r"),
+		"UTF-16LE": inUTF16("\uFEFF"+clean, false),
+		"UTF-16BE": inUTF16("\uFEFF"+clean, true),
+		"comments": "; it's (a) \"note\n\n" + strings.TrimSpace(clean) + " ; the end",
 	} {
 		if got := readAll(kqml.NewFileReader(iotest.OneByteReader(strings.NewReader(text)))); !slices.Equal(got, want) {
 			t.Errorf("%s: got %q, want %q", name, got, want)
@@ -157,6 +203,7 @@ func TestFilesReadLikeCleanOnes(t *testing.T) {
 func TestFileSlipsAreNamed(t *testing.T) {
 	for in, want := range map[string]string{
 		"(a :b “c d”)":              "1:7: curly quotes",
+		"(a :b (‘c d’))":            "1:8: curly quotes",
 		"(a :b \"c d”)":             "1:11: curly quotes",
 		"(a :b (c ; it's odd\n d))": "1:10: a ; inside a message",
 		"(a :b\u00A0c :d e)":        "1:6: a no-break",

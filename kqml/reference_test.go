@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/bondkqml/bond/internal/grammar"
+	"github.com/bondkqml/bond/internal/syntax/grammar"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -53,7 +53,8 @@ func readAll(r *kqml.Reader) []string {
 			for key, value := range r.Params() {
 				text += " " + key + " " + value.String()
 			}
-			if text += ")"; text != m.String() {
+			text += ")"
+			if text != m.String() {
 				text = "error the parameters of " + m.String() + " make " + text
 			}
 			results = append(results, text)

@@ -83,7 +83,8 @@ func closing(s string, open int) int {
 func isWord(s string) bool {
 	for i := 0; i < len(s); i++ {
 		if s[i] == '|' {
-			if i = closing(s, i); i < 0 {
+			i = closing(s, i)
+			if i < 0 {
 				return false
 			}
 		} else if endsWord[s[i]] {

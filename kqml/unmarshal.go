@@ -5,12 +5,13 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/bondkqml/bond/internal/fields"
+	"github.com/bondkqml/bond/internal/syntax/fields"
 )
 
 // An Unmarshaler reads its own KQML form.
@@ -30,7 +31,8 @@ type Unmarshaler interface {
 //
 // An empty interface receives nil, a bool, an int64, a float64, a string, a
 // [Symbol] for any other word, a []any for a list, or a [Value] for a
-// quotation.
+// quotation. An integer too large for an int64 gives a uint64 if it fits, a
+// float64 if [Marshal] writes one so, and otherwise a Symbol with all its digits.
 //
 // Inside a composite value the error is a [*FieldError], and target may be
 // partly filled.
@@ -52,7 +54,7 @@ func unmarshal(v Value, target any, strict bool) error {
 // A decoding holds the settings of one call.
 type decoding struct {
 	strict bool
-	clone  bool // the source is too large to be kept alive by its parts
+	clone  bool // clone says that the source is too large to be kept alive by its parts.
 }
 
 func (d decoding) keep(s string) string {
@@ -166,6 +168,8 @@ func decodeScalar(d decoding, src Value, dst reflect.Value) error {
 		dst.SetBool(truth)
 	case dst.Type() == reflect.TypeFor[any]():
 		*receiver[*any](dst) = d.natural(src)
+	case dst.Kind() == reflect.Interface && dst.NumMethod() == 0:
+		dst.Set(reflect.ValueOf(new(d.natural(src))).Elem())
 	default:
 		return fmt.Errorf("%v has no KQML form", dst.Type())
 	}
@@ -200,10 +204,20 @@ func (d decoding) natural(v Value) any {
 	if n, ok := v.Int(); ok {
 		return n
 	}
-	// A longer integer stays a word, as a float would round it.
-	if f, ok := v.Float(); ok && strings.ContainsAny(v.text, ".eE") {
+	f, ok := v.Float()
+	if !ok {
+		return Symbol(d.keep(v.text))
+	}
+	if strings.ContainsAny(v.text, ".eE") {
 		return f
 	}
+	if n, err := strconv.ParseUint(v.text, 10, 64); err == nil {
+		return n
+	}
+	if math.Abs(f) < exponentFrom && strconv.FormatFloat(f, 'f', -1, 64) == v.text {
+		return f
+	}
+	// Any other integer stays a word, as a float would round it.
 	return Symbol(d.keep(v.text))
 }
 
@@ -247,7 +261,8 @@ func mapDecoder(key, elem *codec) decoder {
 		dst.SetZero()
 		for rest := src.inside(); rest != ""; {
 			var k, e Value
-			switch k.text, rest = cut(rest); {
+			k.text, rest = cut(rest)
+			switch {
 			case k.Len() == 2:
 				k, e = k.At(0), k.At(1)
 			case k.text[0] == ':' && rest != "":
@@ -256,7 +271,8 @@ func mapDecoder(key, elem *codec) decoder {
 			default:
 				return mismatch("a (key value) pair", k)
 			}
-			goKey, goElem := reflect.New(dst.Type().Key()).Elem(), reflect.New(dst.Type().Elem()).Elem()
+			goKey := reflect.New(dst.Type().Key()).Elem()
+			goElem := reflect.New(dst.Type().Elem()).Elem()
 			err := key.decode(d, k, goKey)
 			if err == nil && !goKey.Comparable() {
 				err = mismatch("a word or a string as the key", k)
@@ -293,14 +309,16 @@ func (s *structCodec) decode(d decoding, src Value, dst reflect.Value) error {
 	}
 	for i := -1; rest != ""; {
 		var key, value string
-		if key, rest = cut(rest); key[0] != ':' {
+		key, rest = cut(rest)
+		if key[0] != ':' {
 			return mismatch("a :keyword"+s.choices(), Value{key})
 		}
 		if rest == "" {
 			return fmt.Errorf("%s has no value", excerpt(key))
 		}
 		value, rest = cut(rest)
-		switch i = s.find(key[1:], i+1); {
+		i = s.find(key[1:], i+1)
+		switch {
 		case i < 0 && d.strict:
 			return fmt.Errorf("unknown keyword %s%s", excerpt(key), s.choices())
 		case i >= 0 && !seen[i]:

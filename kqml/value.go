@@ -139,7 +139,8 @@ func (v Value) Items() iter.Seq[Value] {
 	return func(yield func(Value) bool) {
 		for rest := v.inside(); rest != ""; {
 			var item string
-			if item, rest = cut(rest); !yield(Value{item}) {
+			item, rest = cut(rest)
+			if !yield(Value{item}) {
 				return
 			}
 		}
@@ -172,10 +173,12 @@ func (v Value) Params() iter.Seq2[string, Value] {
 	return func(yield func(string, Value) bool) {
 		for rest := v.inside(); rest != ""; {
 			var key, value string
-			if key, rest = cut(rest); key[0] != ':' || rest == "" {
+			key, rest = cut(rest)
+			if key[0] != ':' || rest == "" {
 				continue
 			}
-			if value, rest = cut(rest); !yield(key, Value{value}) {
+			value, rest = cut(rest)
+			if !yield(key, Value{value}) {
 				return
 			}
 		}
@@ -207,7 +210,8 @@ func (v Value) MarshalText() ([]byte, error) { return []byte(v.text), nil }
 
 // UnmarshalText parses KQML text. Empty text gives the zero Value.
 func (v *Value) UnmarshalText(text []byte) (err error) {
-	if *v = (Value{}); len(text) > 0 {
+	*v = (Value{})
+	if len(text) > 0 {
 		*v, err = Parse(string(text))
 	}
 	return err

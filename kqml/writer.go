@@ -49,7 +49,9 @@ const (
 
 // pretty writes text, which starts at column on a line with the given indent.
 func pretty(b *strings.Builder, text string, indent, column int) {
-	if len(text) <= 2 || text[0] != '(' || column+len(text) <= prettyWidth || indent >= prettyMaxIndent {
+	isFilledList := len(text) > 2 && text[0] == '('
+	fits := column+len(text) <= prettyWidth
+	if !isFilledList || fits || indent >= prettyMaxIndent {
 		b.WriteString(text)
 		return
 	}
@@ -59,7 +61,8 @@ func pretty(b *strings.Builder, text string, indent, column int) {
 	afterAtom := true
 	for rest, first := text[1:len(text)-1], true; rest != ""; first = false {
 		var key, item string
-		if item, rest = cut(rest); item[0] == ':' && rest != "" {
+		item, rest = cut(rest)
+		if item[0] == ':' && rest != "" {
 			key = item + " "
 			item, rest = cut(rest)
 		}

@@ -51,7 +51,8 @@ func TestCallFutureAndCallback(t *testing.T) {
 
 		clerk, results := addPuppet(caller, "clerk", nil), []int{}
 		must(add.Start(clerk.Context(), c, amount{1})).Then(func(ctx context.Context, n int, err error) {
-			if results = append(results, n); err != nil || object.Self(ctx) != clerk {
+			results = append(results, n)
+			if err != nil || object.Self(ctx) != clerk {
 				t.Errorf("the callback got %v, as a handler of %v", err, object.Self(ctx))
 			}
 		})

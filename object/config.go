@@ -59,6 +59,13 @@ type Config struct {
 	// means [slog.Default].
 	Logger *slog.Logger
 
+	// Intercept runs around the handlers of all objects here, the first outermost. InterceptCalls
+	// runs around the messages that the executable and its objects send. See [Interceptor].
+	Intercept, InterceptCalls []Interceptor
+
+	// Tracing, if not nil, gives calls and handlers spans. See packages telemetry and otlp.
+	Tracing Tracing
+
 	// Network replaces the machine's network, as package objecttest does.
 	Network Network
 }
@@ -72,18 +79,18 @@ type Network interface {
 // Limits bound what an executable holds and how long it waits. A zero field
 // takes the default given here.
 type Limits struct {
-	MessageSize   int // bytes in one message: 16 MiB
-	Nesting       int // levels in one message: 512
-	Links         int // 10,000
-	Subscriptions int // held by one link: 10,000
-	Slots         int // waiting slots: 1,000,000
-	Queue         int // bytes queued for one link, object or slot: 32 MiB
-	Memory        int // bytes in all buffers and queues together: 512 MiB
+	MessageSize   int // This bounds the bytes in one message. The default is 16 MiB.
+	Nesting       int // This bounds the levels in one message. The default is 512.
+	Links         int // The default is 10,000.
+	Subscriptions int // This bounds those of one link. The default is 10,000.
+	Slots         int // This bounds the waiting slots. The default is 1,000,000.
+	Queue         int // This bounds the bytes queued for one link, object or slot. The default is 32 MiB.
+	Memory        int // This bounds the bytes in all buffers and queues together. The default is 512 MiB.
 
-	Wait       time.Duration // a wait whose context has no deadline: 30 s
-	Stall      time.Duration // a full link may take no bytes for this long: 10 s
-	Unfinished time.Duration // a message may come no nearer its end, by 16 KiB, for this long: 1 min
-	Heartbeat  time.Duration // between Bond peers; five missed close the link: 2 s
+	Wait       time.Duration // This ends a wait whose context has no deadline. The default is 30 s.
+	Stall      time.Duration // A full link may take no bytes for this long. The default is 10 s.
+	Unfinished time.Duration // A message must end, or grow by 16 KiB, within this time. The default is 1 min.
+	Heartbeat  time.Duration // Bond peers send one this often, and five missed ones close the link. The default is 2 s.
 	Drain      time.Duration // Close lets accepted work finish for this long: 5 s
 }
 

@@ -1,13 +1,18 @@
 package object
 
 import (
+	"cmp"
 	"encoding"
 	"reflect"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/bondkqml/bond/internal/fields"
+	"github.com/bondkqml/bond/internal/core"
+	"github.com/bondkqml/bond/internal/core/envelope"
+	"github.com/bondkqml/bond/internal/core/failure"
+	"github.com/bondkqml/bond/internal/core/shape"
+	"github.com/bondkqml/bond/internal/syntax/fields"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -22,6 +27,17 @@ type (
 		Operations []describedMember
 		Property   kqml.Symbol   `kqml:",omitempty"`
 		States     []kqml.Symbol `kqml:",omitempty"`
+
+		// Only property access has these, which are about the object itself.
+		Kind       kqml.Symbol         `kqml:",omitempty"`
+		Unlisted   bool                `kqml:",omitempty"`
+		Properties []describedProperty `kqml:",omitempty"`
+		Secrets    []kqml.Symbol       `kqml:",omitempty"`
+	}
+	describedProperty struct {
+		Name     kqml.Symbol
+		Type     kqml.Value
+		Writable bool `kqml:",omitempty"`
 	}
 	describedMember struct {
 		Name, Verb kqml.Symbol
@@ -30,6 +46,7 @@ type (
 		Positional bool             `kqml:",omitempty"`
 		Result     kqml.Value       `kqml:",omitempty"`
 		Steps      []describedStep  `kqml:",omitempty"`
+		Secrets    []kqml.Symbol    `kqml:",omitempty"`
 	}
 	describedField struct {
 		Name     kqml.Symbol
@@ -50,39 +67,63 @@ var describedProperties = description{Name: propertyAccess, Doc: "Every object's
 
 // isDescribe reports whether r asks for a description. An object's own operation of
 // that name, or its default handler, keeps all that names none of its subprotocols.
-func isDescribe(r *Request, operation kqml.Value) bool {
-	if len(operation.String()) != len(describe) || !operation.Is(describe) || r.content.Len() > 2 ||
-		r.verb != verbAskOne && r.verb != verbAskAll && r.verb != verbRequest {
+func (c *class) isDescribe(o *Object, env *envelope.Envelope, operation kqml.Value) bool {
+	if len(operation.String()) != len(describe) || !operation.Is(describe) || env.Content.Len() > 2 || !asksForValue(env.Verb) {
 		return false
 	}
-	o, name := r.job.object, r.content.At(1)
+	name := env.Content.At(1)
 	if name.IsZero() {
-		return o.class.operations[describe] == nil || r.ontology.Is(propertyAccess)
+		return c.operations[describe] == nil || env.Ontology.Is(propertyAccess)
 	}
-	return o.Speaks(name.Text()) || o.class.fallback == nil || o == o.exe.resident
+	return o.Speaks(name.Text()) || c.fallback == nil || o.core().IsResident()
 }
 
-func (o *Object) describe(r *Request) error {
-	if r.guarded() {
-		if p := r.principal(); p == nil || !p.MayReach(o.name) {
-			return r.permit(propertyAccess, describe)
+// describe answers anyone who may use any operation of the object.
+func (c *class) describe(r *core.Request) error {
+	object := r.Object().Name()
+	if r.IsGuarded() {
+		if p := r.Principal(); p == nil || !p.MayReach(object) {
+			return r.Permit(propertyAccess, describe)
 		}
 	}
-	all, name := o.class.descriptions(), r.content.At(1)
+	all := c.descriptions()
+	name := r.Envelope().Content.At(1)
 	if name.IsZero() {
-		return r.answer(&all)
-	} else if i := slices.IndexFunc(all, func(d description) bool { return strings.EqualFold(string(d.Name), name.Text()) }); i >= 0 {
-		return r.answer(&all[i])
+		return r.Answer(&all)
 	}
-	return ErrSorry.errorf("%s does not speak %s; it speaks %v", o.name, brief(name), o.class.subprotocols)
+	if i := slices.IndexFunc(all, func(d description) bool { return strings.EqualFold(string(d.Name), name.Text()) }); i >= 0 {
+		return r.Answer(&all[i])
+	}
+	return ErrSorry.errorf("%s does not speak %s; it speaks %v", object, failure.Brief(name), c.subprotocols)
 }
 
 func (c *class) descriptions() []description {
-	all := []description{describedProperties}
+	all := []description{c.describeProperties()}
 	for _, s := range c.kind.subprotocols {
 		all = append(all, s.description())
 	}
 	return all
+}
+
+// describeProperties knows those that are fields of the state, and leaves out the secret ones.
+func (c *class) describeProperties() description {
+	d := describedProperties
+	d.Kind = kqml.Symbol(c.kind.name)
+	d.Unlisted = c.kind.unlisted
+	for _, f := range c.properties {
+		if !f.Has(shape.SecretOption) {
+			d.Properties = append(d.Properties, describedProperty{kqml.Symbol(f.Name), typeOf(f.Type, nil), !f.Has("readonly")})
+			d.Secrets = append(d.Secrets, secretsIn(f.Type)...)
+		}
+	}
+	return d
+}
+
+func secretsIn(t reflect.Type) (names []kqml.Symbol) {
+	for _, name := range shape.SecretNames(t) {
+		names = append(names, kqml.Symbol(name))
+	}
+	return names
 }
 
 func (s *Subprotocol) description() description {
@@ -91,7 +132,9 @@ func (s *Subprotocol) description() description {
 		d.States = append(d.States, kqml.Symbol(state))
 	}
 	for _, m := range s.members {
-		d.Operations = append(d.Operations, m.description())
+		if !m.private {
+			d.Operations = append(d.Operations, m.description())
+		}
 	}
 	return d
 }
@@ -99,18 +142,25 @@ func (s *Subprotocol) description() description {
 func (m *member) description() describedMember {
 	d := describedMember{Name: kqml.Symbol(m.name), Verb: kqml.Symbol(m.verb.String()), Doc: m.doc, Positional: m.performative}
 	switch {
-	case m.verb == verbSubscribe:
+	case m.signature != nil:
+		d.Arguments = m.signature.Arguments
+	case m.verb == envelope.Subscribe:
 		d.Result = typeOf(m.args, nil)
+		d.Secrets = secretsIn(m.args)
 	case m.performative:
 		d.Arguments = []describedField{{Name: "content", Type: typeOf(m.args, nil), Required: true}}
 	default:
-		all, _ := fields.Of(m.args) // the declaration was checked
+		all, _ := fields.Of(m.args) // The declaration has been checked.
 		for _, f := range all {
 			d.Arguments = append(d.Arguments, describedField{kqml.Symbol(f.Name), typeOf(f.Type, nil), f.Has("required"), m.args.FieldByIndex(f.Index).Tag.Get("doc")})
 		}
 	}
-	if m.verb != verbSubscribe && m.verb != verbTell {
+	if m.verb != envelope.Subscribe && m.verb != envelope.Tell {
 		d.Result = typeOf(m.result, nil)
+		d.Secrets = secretsIn(m.result)
+	}
+	if m.signature != nil {
+		d.Result = cmp.Or(m.signature.Result, d.Result)
 	}
 	for _, s := range m.steps {
 		d.Steps = append(d.Steps, describedStep{kqml.Symbol(s.from), kqml.Symbol(s.to)})
@@ -152,7 +202,7 @@ func typeOf(t reflect.Type, enclosing []reflect.Type) kqml.Value {
 		return kqml.List(kqml.Word("map"), of(t.Key()), of(t.Elem()))
 	case t.Kind() == reflect.Struct:
 		record := []kqml.Value{kqml.Word("record")}
-		all, _ := fields.Of(t) // marshalling reports it
+		all, _ := fields.Of(t) // Marshalling reports any error.
 		for _, f := range all {
 			record = append(record, kqml.Word(":"+f.Name), of(f.Type))
 		}

@@ -7,7 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
@@ -49,7 +49,8 @@ var (
 func (s *turnstile) pay(_ context.Context, c coin) (bool, error) {
 	if c.Cents < 50 {
 		return false, errors.New("too little")
-	} else if c.Cents > 500 {
+	}
+	if c.Cents > 500 {
 		s.Gate = "jammed"
 	}
 	return true, nil

@@ -30,7 +30,8 @@ func ExampleWatch() {
 		return nil
 	})
 	for on, err := range changes.All(ctx) {
-		if fmt.Println(on, err); on {
+		fmt.Println(on, err)
+		if on {
 			break
 		}
 	}

@@ -3,76 +3,19 @@ package object
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
+	"iter"
 	"log/slog"
-	"strings"
-	"sync"
-	"sync/atomic"
-	"time"
 
-	"github.com/bondkqml/bond/internal/observe"
-	"github.com/bondkqml/bond/internal/seam"
-	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/internal/core"
+	"github.com/bondkqml/bond/internal/core/transport"
+	"github.com/bondkqml/bond/kqml"
 )
 
 // An Executable is one Bond runtime: its objects, its links and the goroutine
 // that dispatches their messages. Its methods are safe for concurrent use.
-type Executable struct {
-	carrying //nolint:unused // seam.Of reaches it
-	name     string
-	limits   Limits
-	log      *slog.Logger
-	network  Network
-	guard    Guard // may be nil
-	tls      transport.TLS
-	started  time.Time
+type Executable core.Executable
 
-	// ctx ends when Close has finished draining. Handlers' contexts end with it.
-	ctx  context.Context
-	stop context.CancelCauseFunc
-
-	memory        budget
-	scheduler     scheduler
-	waiting       waiting
-	conversations conversations
-	errands       errands
-	scratch       sync.Pool // *[]byte, to compose one message in
-	chunks        sync.Pool // *chunk, for link queues
-
-	listeners  []*transport.Listener
-	procedures *Object // answers to the executable's own name
-	resident   *Object
-	detourKind *Kind
-
-	closing     atomic.Bool
-	acceptOnce  sync.Once
-	closeOnce   sync.Once
-	closeErr    error
-	lastWarning atomic.Int64
-	hurryUntil  atomic.Int64 // no reply waits for a link before then
-
-	names       names
-	storage     atomic.Pointer[Storage]
-	shells      *shells
-	facilitator atomic.Pointer[Object]
-	taps        roster[tap]
-	workers     atomic.Int32 // goroutines started with Go
-
-	traces      feed[sighting]
-	events      feed[observe.Event]
-	deadLetters deadLetters
-
-	mu          sync.Mutex
-	links       map[*Link]struct{}
-	connections map[*Connection]struct{}
-	admitted    atomic.Int32 // links, and connections that are about to become links; changed under mu
-	lastLinkID  uint64
-	pastTraffic traffic           // of links that have closed
-	carrier     transport.Carrier // may be nil
-	accepted    bool              // Accept has been called
-	joining     bool
-	goroutines  sync.WaitGroup
-}
+func (e *Executable) core() *core.Executable { return (*core.Executable)(e) }
 
 // Start runs an executable. When it returns, every listener is ready.
 func Start(config Config) (*Executable, error) {
@@ -80,139 +23,146 @@ func Start(config Config) (*Executable, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Executable{
-		name:        cmp.Or(config.Name, "bond-"+strings.ToLower(rand.Text()[:8])),
-		limits:      limits,
-		network:     cmp.Or[Network](config.Network, transport.System{}),
-		guard:       config.Guard,
-		tls:         transport.TLS{Config: config.TLS, Authenticates: config.Guard != nil},
-		started:     time.Now(),
-		shells:      new(shells),
-		links:       map[*Link]struct{}{},
-		connections: map[*Connection]struct{}{},
-	}
-	if err := checkName("an executable", e.name); err != nil {
+	inner, err := core.New(core.Config{
+		Name:    config.Name,
+		Limits:  core.Limits(limits),
+		Logger:  cmp.Or(config.Logger, slog.Default()),
+		Guard:   adaptGuard(config.Guard),
+		Network: cmp.Or[Network](config.Network, transport.System{}),
+		TLS:     config.TLS,
+		Export:  public,
+
+		Tracing:        config.Tracing.adapted,
+		Intercept:      coreInterceptors(config.Intercept),
+		InterceptCalls: coreInterceptors(config.InterceptCalls),
+	})
+	if err != nil {
 		return nil, err
 	}
-	e.log = cmp.Or(config.Logger, slog.Default()).With("executable", e.name)
-	e.ctx, e.stop = context.WithCancelCause(context.Background())
-	e.memory.limit = int64(limits.Memory)
-	e.scratch.New = func() any { return new([]byte) }
-	e.chunks.New = func() any { return new(chunk) }
-	e.scheduler.init(e)
-	e.waiting.init(e)
-	e.errands.exe = e
-	*seam.Of(e) = e.carry
+	e := (*Executable)(inner)
 	if err := e.open(config); err != nil {
-		_ = e.Close() // err says more
-		return nil, err
+		_ = e.Close() // The first error says more.
+		return nil, public(err)
 	}
 	return e, nil
 }
 
 func (e *Executable) open(config Config) error {
-	kind, err := NewKind("executable", config.Procedures...)
+	procedures, err := NewKind("executable", config.Procedures...)
 	if err != nil {
 		return err
 	}
-	if e.procedures, err = e.newObject(e.name, kind, nil); err != nil {
+	residentKind, err := newResidentKind(e.core().Monitor(), config.Resident)
+	if err != nil {
 		return err
 	}
-	if e.detourKind, err = NewKind("detour", OwnGoroutine(), Routes((*detour).relay)); err != nil {
+	if err := e.core().SetOwnObjects(procedures.core(), residentKind.core(), &resident{exe: e.core()}); err != nil {
 		return err
 	}
-	if err := e.addResident(config.Resident); err != nil {
-		return err
-	}
+	connector := e.core().Connector()
 	for _, url := range config.Listen {
-		if err := e.listen(url, config); err != nil {
+		anywhere := config.Insecure || config.Network != nil
+		if err := connector.Listen(url, anywhere, config.Origins); err != nil {
 			return err
 		}
 	}
 	if !config.Hold {
-		e.Accept()
+		connector.Accept()
 	}
 	for _, url := range config.Connect {
-		if _, err := e.Maintain(url, nil); err != nil {
+		if _, err := connector.Maintain(url, nil); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// Name returns the executable's name.
-func (e *Executable) Name() string { return e.name }
+// Accept lets in the connections that Config.Hold has kept waiting.
+func (e *Executable) Accept() { e.core().Connector().Accept() }
 
-// URLs returns the addresses listened on, in the order of Config.Listen and
-// with the ports that were bound. In a cluster, its address there comes last.
-func (e *Executable) URLs() []string {
-	urls := make([]string, 0, len(e.listeners)+1)
-	for _, l := range e.listeners {
-		urls = append(urls, l.Address.Nameless().String())
-	}
-	if c := e.currentCarrier(); c != nil && c.URL() != "" {
-		urls = append(urls, c.URL())
-	}
-	return urls
+// Close stops the executable. It refuses new messages, lets the accepted ones
+// finish for up to [Limits].Drain, then cancels the handlers' contexts, fails
+// every wait with [ErrClosed], flushes the links and joins its goroutines. The
+// error names any object whose handler still did not return, or says what its
+// store could not save.
+//
+// A handler that wants to close its own executable calls go exe.Close().
+func (e *Executable) Close() error { return public(e.core().Close()) }
+
+// DelayClose is for work outside handlers that should not be cut short. Until done
+// is called, [Executable.Close] keeps draining, for up to [Limits].Drain, and
+// objects can still make calls. It fails with [ErrClosed] once Close has begun.
+func (e *Executable) DelayClose() (done func(), err error) {
+	done, err = e.core().DelayClose()
+	return done, public(err)
 }
-
-// now reads the executable's monotonic clock.
-func (e *Executable) now() time.Duration { return time.Since(e.started) }
-
-// Logger returns the logger that the executable writes to.
-func (e *Executable) Logger() *slog.Logger { return e.log }
-
-// Limits returns the limits in force.
-func (e *Executable) Limits() Limits { return e.limits }
 
 // Go runs f on a goroutine that belongs to the executable. Close ends its
 // context, after draining, and then waits for it as for a handler.
-func (e *Executable) Go(f func(ctx context.Context)) {
-	e.workers.Add(1)
-	go func() {
-		defer e.workers.Add(-1)
-		f(e.ctx)
-	}()
+func (e *Executable) Go(f func(ctx context.Context)) { e.core().Go(f) }
+
+// AddHealthCheck has check called for each status question. It returns nil while
+// all is well, and otherwise says what keeps the executable from doing its job. That
+// appears in [Status].Problems, and makes bondmon status exit with 1. The check
+// must not block, and may run on any goroutine.
+func (e *Executable) AddHealthCheck(check func() error) { e.core().Monitor().AddHealthCheck(check) }
+
+// Name returns the executable's name.
+func (e *Executable) Name() string { return e.core().Name() }
+
+// URLs returns the addresses listened on, in the order of Config.Listen and
+// with the ports that were bound. In a cluster, its address there comes last.
+func (e *Executable) URLs() []string { return e.core().Connector().URLs() }
+
+// Limits returns the limits in force.
+func (e *Executable) Limits() Limits { return Limits(*e.core().Limits()) }
+
+// Logger returns the logger that the executable writes to.
+func (e *Executable) Logger() *slog.Logger { return e.core().Logger() }
+
+// Add hosts an object. The state is a pointer to a struct that the kind's
+// handlers take, or nil if they take none. From now on it belongs to the
+// object: touch it only in handlers and in [Object.Do].
+//
+// A name is an ASCII letter, then letters, digits and punctuation such as - _
+// and the dot. Case is ignored. An executable that has procedures keeps its own
+// name for them.
+func (e *Executable) Add(name string, kind *Kind, state any) (*Object, error) {
+	o, err := e.core().Add(name, kind.core(), state)
+	return (*Object)(o), public(err)
 }
 
-// spawn runs f on a goroutine that Close joins. It refuses once Close does.
-func (e *Executable) spawn(f func()) bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if !e.joining {
-		e.goroutines.Go(f)
+// Object returns the object that has the name here, active or passive, or nil.
+func (e *Executable) Object(name string) *Object { return (*Object)(e.core().Object(name)) }
+
+// Objects yields the active objects here, in no order, apart from [Unlisted] ones.
+func (e *Executable) Objects() iter.Seq[*Object] {
+	return func(yield func(*Object) bool) {
+		for _, o := range e.core().ListedObjects() {
+			if !yield((*Object)(o)) {
+				return
+			}
+		}
 	}
-	return !e.joining
 }
 
-// sleep pauses for d and reports whether ctx is still live.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+// Find returns a shadow of the named object or agent. It looks here, then in
+// the directory if there is one, and then asks the executables that this one
+// has links with. One that it has a [Connection] to answers for whatever it can
+// reach. The form counter@alpha names the executable too, and an executable's own
+// name finds its procedures. The error is [ErrUnknownReceiver] only if there is no
+// such thing. It is [ErrUnreachable] if the object's executable is down or someone
+// who might know could not be asked, and [ErrDenied] if an access list refused.
+//
+// With constraints, as package directory makes them, the name may be empty, and
+// a broker chooses among the providers of a service. The error is [ErrSorry] if
+// there is none. The shadow stays with its provider for as long as that exists,
+// and then has the broker choose again.
+func (e *Executable) Find(ctx context.Context, name string, constraints ...kqml.Value) (*Shadow, error) {
+	s, err := e.core().Finder().Find(ctx, name, constraints)
+	return (*Shadow)(s), public(err)
 }
 
-// bounded gives ctx the default deadline if it has none.
-func (e *Executable) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
-	if hasDeadline(ctx) {
-		return context.WithCancel(ctx)
-	}
-	return context.WithTimeout(ctx, e.limits.Wait)
-}
-
-func hasDeadline(ctx context.Context) bool {
-	_, ok := ctx.Deadline()
-	return ok
-}
-
-// warn logs at most one line a second, as remote senders set the rate.
-func (e *Executable) warn(message string, args ...any) {
-	level, second := slog.LevelDebug, int64(e.now()/time.Second)+1
-	if e.lastWarning.Swap(second) != second {
-		level = slog.LevelWarn
-	}
-	e.log.Log(e.ctx, level, message, args...)
-}
+// Local returns a shadow of the object or registered agent that has the name
+// here, or nil. Unlike [Executable.Find] it asks nobody else.
+func (e *Executable) Local(name string) *Shadow { return (*Shadow)(e.core().Finder().Local(name)) }

@@ -22,7 +22,8 @@ func sleeps(_ context.Context, c cue) (string, error) {
 func within(t *testing.T, limit time.Duration, f func()) {
 	t.Helper()
 	start := time.Now()
-	if f(); time.Since(start) > limit {
+	f()
+	if time.Since(start) > limit {
 		t.Fatalf("took %v on the fake clock, want at most %v", time.Since(start), limit)
 	}
 }

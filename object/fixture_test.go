@@ -41,7 +41,8 @@ func (c *counter) add(ctx context.Context, a amount) (int, error) {
 	if a.N > 1000 {
 		return 0, fmt.Errorf("%w: %d is too much", errOverflow, a.N)
 	}
-	if c.Value += a.N; c.Value > 100 {
+	c.Value += a.N
+	if c.Value > 100 {
 		return c.Value, passed.Emit(ctx, amount{c.Value})
 	}
 	return c.Value, nil

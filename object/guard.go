@@ -2,15 +2,11 @@ package object
 
 import (
 	"context"
-	"errors"
 	"io"
-	"strings"
-	"time"
 
-	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/internal/core"
+	"github.com/bondkqml/bond/internal/core/access"
 )
-
-// This file learns who is at the other end of each link.
 
 // A Guard turns trust on: no link opens until it has said who is there, and
 // nothing from a link is handled or passed on unless that [Principal] may ask
@@ -23,7 +19,7 @@ type Guard interface {
 
 // A Channel is a connection that is about to become a link.
 type Channel struct {
-	// Conn is nil for a stream given to [Executable.Attach].
+	// Conn is nil for the pipes of a child process.
 	Conn   io.ReadWriter
 	Dialed bool
 	TLS    bool
@@ -61,90 +57,36 @@ type Principal interface {
 	For(name string) Principal
 }
 
-// admissionPatience leaves each end time to ask a third party.
-const admissionPatience = 2 * transport.HandshakeTimeout
+// PrincipalOf returns on whose behalf a handler is running, or a request is kept. It
+// is nil for a local sender, and if the executable has no [Guard].
+func PrincipalOf(ctx context.Context) Principal { return asPrincipal(core.PrincipalOf(ctx)) }
 
-var errSlowAdmission = errors.New("authentication took too long")
-
-// A pass is a guard's leave for one link to be open. The zero value is that of
-// an executable with no guard.
-type pass struct {
-	principal Principal
-	ctx       context.Context
-	end       context.CancelCauseFunc
+// Guard returns [Config].Guard, which is nil unless trust is on.
+func (e *Executable) Guard() Guard {
+	adapted, _ := e.core().Guard().(adaptedGuard)
+	return adapted.guard
 }
 
-// challenge asks the guard about a connection, and closes that if it is refused.
-func (e *Executable) challenge(ctx context.Context, conn transport.Opened, address transport.Address, dialled bool) (p pass, err error) {
-	if e.guard == nil {
-		return p, nil
-	}
-	p.ctx, p.end = context.WithCancelCause(context.Background())
-	giveUp := func() {
-		p.end(errSlowAdmission)
-		_ = conn.Close() // to wake the guard
-	}
-	defer context.AfterFunc(ctx, giveUp)()
-	defer time.AfterFunc(admissionPatience, giveUp).Stop()
-	channel := Channel{Conn: conn.Conn, Dialed: dialled, TLS: address.IsSecure(), Binding: conn.Binding, Name: address.Name, Close: p.end}
-	if p.principal, err = e.guard.Admit(p.ctx, channel); p.ctx.Err() != nil {
-		err = context.Cause(p.ctx)
-	}
-	if err != nil {
-		giveUp()
-	}
-	return p, err
-}
+// An adaptedGuard is a Guard as the core's gate asks it.
+type adaptedGuard struct{ guard Guard }
 
-// Principal returns who is at the other end, or nil if the executable has no
-// [Guard].
-func (l *Link) Principal() Principal {
-	if p := l.principal.Load(); p != nil {
-		return *p
-	}
-	return nil
-}
-
-// PrincipalOf returns on whose behalf a handler is running. It is nil for a
-// local sender, and if the executable has no [Guard].
-func PrincipalOf(ctx context.Context) Principal {
-	if j := jobOf(ctx); j != nil {
-		if r, ok := j.work.(*Request); ok && r.guarded() {
-			return r.principal()
-		}
-	}
-	return nil
-}
-
-// MayName returns nil if the other end may take a name, and otherwise [ErrDenied].
-func (l *Link) MayName(name string) error {
-	if p := l.Principal(); p != nil && !p.MayName(name) {
-		return ErrDenied.errorf("%s may not take the name %s", p.Name(), clip(name, 80))
-	}
-	return nil
-}
-
-// checkPeerName keeps an executable from taking another's name, and with that
-// its messages. The names that executables make up are nobody's in particular, and
-// a cluster sees to its own.
-func (l *Link) checkPeerName(name string) *Error {
-	p := l.Principal()
-	if p == nil || strings.EqualFold(name, p.Name()) {
+func adaptGuard(g Guard) access.Guard {
+	if g == nil {
 		return nil
 	}
-	madeUp := l.carried || strings.HasPrefix(name, "bond-") || strings.HasPrefix(name, "bondmon-")
-	if other := l.exe.Peer(name); madeUp && (other == nil || l.sameIdentity(other)) {
-		return nil
-	}
-	return ErrDenied.errorf("an executable whose identity is %s cannot be named %s: give it that name, or none", p.Name(), name)
+	return adaptedGuard{g}
 }
 
-func (l *Link) sameIdentity(other *Link) bool {
-	return l.exe.guard == nil || strings.EqualFold(l.Principal().Name(), other.Principal().Name())
+func (a adaptedGuard) Admit(ctx context.Context, c access.Channel) (access.Principal, error) {
+	return a.guard.Admit(ctx, Channel(c))
 }
 
-func (l *Link) dropPass() {
-	if l.endPass != nil {
-		l.endPass(errClosedHere)
-	}
+func (a adaptedGuard) For(relay access.Principal, name string) access.Principal {
+	return asPrincipal(relay).For(name)
+}
+
+// asPrincipal recovers what a Guard gave the core, or nil.
+func asPrincipal(p access.Principal) Principal {
+	given, _ := p.(Principal)
+	return given
 }

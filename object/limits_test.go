@@ -21,7 +21,8 @@ func TestFullObjectQueue(t *testing.T) {
 	inWorld(t, object.Limits{Queue: 8 << 10}, func(t *testing.T, w *world) {
 		release := make(chan struct{})
 		relay := addPuppet(w.alpha, "relay", func(ctx context.Context, c cue) (string, error) {
-			if <-release; c.N == 0 {
+			<-release
+			if c.N == 0 {
 				return "", nil
 			}
 			n, err := add.Call(ctx, find(w.alpha, "far"), amount{c.N}) // its reply must pass the full queue
@@ -95,7 +96,8 @@ func TestFullLinkPausesItsCallers(t *testing.T) {
 			err = act.Send(w.ctx, connection.Shadow("deaf"), cue{Text: strings.Repeat("x", 1000)})
 		}
 		fails(t, err, object.ErrUnreachable, "took no bytes for 10s")
-		if equal(t, time.Since(start), 10*time.Second); sent > 300 {
+		equal(t, time.Since(start), 10*time.Second)
+		if sent > 300 {
 			t.Fatalf("%d kB were accepted for a queue of 64", sent)
 		}
 	})

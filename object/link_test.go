@@ -135,7 +135,8 @@ func TestEveryAskEndsUnderFaults(t *testing.T) {
 				w.Cut("alpha", "beta")
 			}
 			got, err := act.Call(w.ctx, p, cue{Text: fmt.Sprint(i)})
-			if outcomes[err == nil]++; err == nil {
+			outcomes[err == nil]++
+			if err == nil {
 				equal(t, got, fmt.Sprint(i))
 			}
 		}

@@ -8,8 +8,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/bondkqml/bond/internal/is"
-	"github.com/bondkqml/bond/internal/observe"
+	"github.com/bondkqml/bond/internal/core/observe"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
@@ -275,7 +275,7 @@ func TestSecretsAppearNowhere(t *testing.T) {
 		}
 		inspected := report[observe.Inspection](w.alpha, "(inspect :object safe)")
 		is.Equal(t, inspected.Properties, []observe.Property{
-			{Name: "owner", Value: kqml.String("ada"), Writable: true}, {Name: "store", Value: kqml.String("postgres://app:hidden@db/x")},
+			{Name: "owner", Value: kqml.String("ada"), Writable: true}, {Name: "store", Value: kqml.String("postgres://app:hidden@db/x"), Redacted: true},
 		})
 		seen := fmt.Sprint(streamed[observe.Traced](here), streamed[observe.Traced](there), report[observe.DeadLetters](w.alpha, "(dead-letters)"))
 		is.Mentions(t, seen, `(set owner "ada")`, `(set pin "[hidden]")`, `:user ada`, `'(:api-key "[hidden]")`, "too deep")

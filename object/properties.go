@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/core/failure"
+	"github.com/bondkqml/bond/internal/core/names"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -33,20 +36,23 @@ func (p *Properties) MarshalKQML() (kqml.Value, error) {
 func (p *Properties) UnmarshalKQML(v kqml.Value) error {
 	items := slices.Collect(v.Clone().Items())
 	if v.Kind() != kqml.KindList || len(items)%2 != 0 {
-		return fmt.Errorf("properties are written (:name value ...), not %s", brief(v))
+		return fmt.Errorf("properties are written (:name value ...), not %s", failure.Brief(v))
 	}
 	var list []namedValue
 	taken := map[string]bool{subprotocolsProperty: true}
 	for pair := range slices.Chunk(items, 2) {
 		name, isKeyword := strings.CutPrefix(pair[0].String(), ":")
 		if !isKeyword {
-			return fmt.Errorf("properties are written (:name value ...), and %s is no :name", brief(pair[0]))
-		} else if err := checkName("a property", name); err != nil {
+			return fmt.Errorf("properties are written (:name value ...), and %s is no :name", failure.Brief(pair[0]))
+		}
+		if err := names.Check("a property", name); err != nil {
 			return err
-		} else if taken[fold(name)] {
+		}
+		if taken[fold.Case(name)] {
 			return fmt.Errorf("there is already a property named %s", name)
 		}
-		list, taken[fold(name)] = append(list, namedValue{name, pair[1]}), true
+		list = append(list, namedValue{name, pair[1]})
+		taken[fold.Case(name)] = true
 	}
 	p.list = list
 	return nil

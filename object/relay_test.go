@@ -3,7 +3,11 @@ package object_test
 import (
 	"context"
 	"testing"
+	"testing/synctest"
+	"time"
 
+	"github.com/bondkqml/bond/internal/core"
+	"github.com/bondkqml/bond/internal/service/inside"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -26,4 +30,28 @@ func TestAMessageThatGoesInACircleIsRefused(t *testing.T) {
 		fails(t, object.ErrorOf(ann.Receive()), object.ErrCycle, "circle")
 		equal(t, passes, 16)
 	})
+}
+
+func TestARelayedQuestionEndsOnceIfTheLinkBreaksUnderItsAnswer(t *testing.T) {
+	moments := map[string]core.TrafficKind{"as it is read": core.Received, "as it is passed on": core.Sent}
+	for name, moment := range moments {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, object.Limits{}, func(t *testing.T, w *world) {
+				broken := make(chan struct{})
+				inside.Executable(w.beta).Monitor().Tap(func(traffic core.Traffic) {
+					if traffic.Kind == moment && traffic.Message.Is(kqml.Tell) {
+						<-broken
+					}
+				})
+				ann := w.Dial("ann", w.beta.URLs()[0])
+				ann.Send("(ask-one :receiver counter@alpha :reply-with q :content (get unit))")
+				synctest.Wait()
+				w.beta.Peer("alpha").Close()
+				close(broken)
+				if answers, _ := ann.Drain(time.Minute); len(answers) != 1 {
+					t.Errorf("the question got %d answers: %v", len(answers), answers)
+				}
+			})
+		})
+	}
 }

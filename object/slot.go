@@ -6,6 +6,8 @@ import (
 	"io"
 	"iter"
 
+	"github.com/bondkqml/bond/internal/core"
+	"github.com/bondkqml/bond/internal/core/slots"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -18,37 +20,31 @@ import (
 // same happens when more than [Limits].Queue of events go untaken. Every other
 // error ends the slot, apart from a reply that is not a T.
 type Slot[T any] struct {
-	core *slot
-	read func(answer) (T, error)
+	core *core.Slot
+	read func(slots.Answer) (T, error)
 }
 
-func openSlot[T any](ctx context.Context, to *Shadow, m kqml.Message, mode slotMode, read func(answer) (T, error)) (*Slot[T], error) {
-	s := newSlot(ctx, to, m, mode)
-	s.established = true
-	if err := s.open(ctx); err != nil {
-		return nil, err
+func openSlot[T any](ctx context.Context, to *Shadow, m kqml.Message, mode slots.Mode, read func(slots.Answer) (T, error)) (*Slot[T], error) {
+	s, err := to.core().Open(ctx, m, mode)
+	if err != nil {
+		return nil, public(err)
 	}
 	return &Slot[T]{s, read}, nil
 }
 
 // subscribe opens a subscription that a Bond object answers at once, and waits
 // for that answer.
-func subscribe[T any](ctx context.Context, to *Shadow, m kqml.Message, read func(answer) (T, error)) (*Slot[T], error) {
-	s := newSlot(ctx, to, m, subscription)
-	s.hidesReady = true
-	if err := s.open(ctx); err != nil {
-		return nil, err
-	}
-	if err := s.await(ctx, func() bool { return s.established }); err != nil {
-		s.close()
-		return nil, err
+func subscribe[T any](ctx context.Context, to *Shadow, m kqml.Message, read func(slots.Answer) (T, error)) (*Slot[T], error) {
+	s, err := to.core().Subscribe(ctx, m)
+	if err != nil {
+		return nil, public(err)
 	}
 	return &Slot[T]{s, read}, nil
 }
 
-func (s *Slot[T]) value(a answer) (value T, err error) {
-	if a.err != nil {
-		return value, a.err
+func (s *Slot[T]) value(a slots.Answer) (value T, err error) {
+	if a.Err != nil {
+		return value, public(a.Err)
 	}
 	return s.read(a)
 }
@@ -56,7 +52,7 @@ func (s *Slot[T]) value(a answer) (value T, err error) {
 // Next waits for the next reply. After the last one, or eos, the error is
 // [io.EOF]. If ctx ends, only this wait ends: the slot stays open.
 func (s *Slot[T]) Next(ctx context.Context) (T, error) {
-	a, _ := s.core.next(ctx)
+	a, _ := s.core.Next(ctx)
 	return s.value(a)
 }
 
@@ -66,8 +62,8 @@ func (s *Slot[T]) All(ctx context.Context) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		defer s.Close()
 		for {
-			a, more := s.core.next(ctx)
-			if errors.Is(a.err, io.EOF) || !yield(s.value(a)) || !more {
+			a, more := s.core.Next(ctx)
+			if errors.Is(a.Err, io.EOF) || !yield(s.value(a)) || !more {
 				return
 			}
 		}
@@ -79,11 +75,11 @@ func (s *Slot[T]) All(ctx context.Context) iter.Seq2[T, error] {
 // or Close. If an object opened the slot, f runs as one of its handlers.
 // Call Then once, and use neither Next nor All afterwards.
 func (s *Slot[T]) Then(f func(ctx context.Context, value T, err error)) {
-	s.core.then(func(ctx context.Context, a answer) {
+	s.core.Then(func(ctx context.Context, a slots.Answer) {
 		value, err := s.value(a)
 		f(ctx, value, err)
 	})
 }
 
 // Close drops the replies not yet taken and, if more could come, sends discard.
-func (s *Slot[T]) Close() { s.core.close() }
+func (s *Slot[T]) Close() { s.core.Close() }

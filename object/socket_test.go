@@ -103,7 +103,7 @@ func TestStartExplainsItself(t *testing.T) {
 	tcp, _ := serveCounter(t)
 	for url, want := range map[string]string{
 		tcp:               "cannot listen on " + tcp + ": ",
-		"tcp://0.0.0.0:0": "--insecure",
+		"tcp://0.0.0.0:0": "set Insecure",
 		"http://x:1":      "scheme",
 		"localhost":       "needs a port",
 	} {

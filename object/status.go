@@ -5,6 +5,8 @@ import (
 	"runtime/metrics"
 	"time"
 
+	"github.com/bondkqml/bond/internal/core/monitor"
+	"github.com/bondkqml/bond/internal/core/observe"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -12,27 +14,31 @@ import (
 type Status struct {
 	Name   kqml.Symbol   `json:"name"`
 	URLs   []string      `json:"urls" kqml:"urls"`
-	Time   time.Time     `json:"time"` // by its own clock
+	Time   time.Time     `json:"time"` // This is by its own clock.
 	Uptime time.Duration `json:"uptime_ns"`
 
+	// Problems says what keeps the executable from doing its job, such as a full disk.
+	Problems []string `json:"problems,omitempty" kqml:",omitempty"`
+
 	// These three are of the whole process.
-	Memory     uint64 `json:"memory"` // bytes that Go holds from the system
+	Memory     uint64 `json:"memory"` // Go holds this many bytes from the system.
 	Heap       uint64 `json:"heap"`
 	Goroutines uint64 `json:"goroutines"`
 
 	Objects  int   `json:"objects"`
 	Links    int   `json:"links"`
-	Slots    int   `json:"slots"`    // waiting slots that are open
-	Queued   int   `json:"queued"`   // bytes in objects' queues
-	Buffered int64 `json:"buffered"` // bytes counted toward Limits.Memory
+	Slots    int   `json:"slots"`                  // These are the waiting slots that are open.
+	Owed     int   `json:"owed" kqml:",omitempty"` // These are the questions that it has taken and not yet answered.
+	Queued   int   `json:"queued"`                 // These are the bytes in objects' queues.
+	Buffered int64 `json:"buffered"`               // These bytes count toward Limits.Memory.
 
-	MessagesIn  int64 `json:"messages_in"` // by links
+	MessagesIn  int64 `json:"messages_in"` // These four count what passes over links.
 	MessagesOut int64 `json:"messages_out"`
 	BytesIn     int64 `json:"bytes_in"`
 	BytesOut    int64 `json:"bytes_out"`
-	Handled     int64 `json:"handled"`      // by objects other than the resident
-	DeadLetters int64 `json:"dead_letters"` // messages that reached no handler and no slot
-	TakeOvers   int64 `json:"take_overs"`   // times that a slow handler lost the messaging goroutine
+	Handled     int64 `json:"handled"`      // This leaves out the resident's.
+	DeadLetters int64 `json:"dead_letters"` // These messages reached no handler and no slot.
+	TakeOvers   int64 `json:"take_overs"`   // This many slow handlers have lost the messaging goroutine.
 
 	// Handlers are timed only for some seconds after each status question.
 	// Latencies[i] counts those that took up to 2^i µs, and the last the rest.
@@ -40,6 +46,17 @@ type Status struct {
 	HandlerTime time.Duration `json:"handler_time_ns"`
 
 	Recent Rates `json:"recent"`
+
+	// These describe the executable's store. Its passive objects count too.
+	Families      []FamilyStatus `json:"families,omitempty" kqml:",omitempty"`
+	OverdueAlarms int            `json:"overdue_alarms" kqml:",omitempty"` // These have failed, or are over ten seconds late.
+	OverduePosts  int            `json:"overdue_posts" kqml:",omitempty"`  // These are in outboxes whose last attempt has failed.
+}
+
+// A FamilyStatus names a family that an executable hosts.
+type FamilyStatus struct {
+	Name    string `json:"name"`
+	Durable bool   `json:"durable"`
 }
 
 // Rates describe the Span since an earlier status question, or since the start.
@@ -51,7 +68,7 @@ type Rates struct {
 	BytesIn       float64       `json:"bytes_in"`
 	BytesOut      float64       `json:"bytes_out"`
 	Handled       float64       `json:"handled"`
-	LatencyMedian time.Duration `json:"latency_median_ns"` // 0 if no handler was timed
+	LatencyMedian time.Duration `json:"latency_median_ns"` // This is 0 if no handler was timed.
 	LatencyP99    time.Duration `json:"latency_p99_ns" kqml:"latency-p99"`
 }
 
@@ -68,38 +85,57 @@ func (p *samples) ratesAt(s Status) Rates {
 	base := &p.older
 	r := Rates{Span: s.Uptime - base.Uptime}
 	rate := func(now, then int64) float64 { return float64(now-then) / max(r.Span, time.Millisecond).Seconds() }
-	r.MessagesIn, r.MessagesOut = rate(s.MessagesIn, base.MessagesIn), rate(s.MessagesOut, base.MessagesOut)
-	r.BytesIn, r.BytesOut = rate(s.BytesIn, base.BytesIn), rate(s.BytesOut, base.BytesOut)
+	r.MessagesIn = rate(s.MessagesIn, base.MessagesIn)
+	r.MessagesOut = rate(s.MessagesOut, base.MessagesOut)
+	r.BytesIn = rate(s.BytesIn, base.BytesIn)
+	r.BytesOut = rate(s.BytesOut, base.BytesOut)
 	r.Handled = rate(s.Handled, base.Handled)
-	r.LatencyMedian, r.LatencyP99 = quantile(0.5, s.Latencies, base.Latencies), quantile(0.99, s.Latencies, base.Latencies)
+	r.LatencyMedian = observe.LatencyQuantile(0.5, s.Latencies, base.Latencies)
+	r.LatencyP99 = observe.LatencyQuantile(0.99, s.Latencies, base.Latencies)
 	return r
 }
 
 func (r *resident) status(context.Context, struct{}) (Status, error) {
-	e := r.exe
+	c := r.exe.Monitor().Counters()
+	r.counted = c.Traffic.AtLeast(r.counted)
 	s := Status{
-		Name: kqml.Symbol(e.name), URLs: e.URLs(), Time: time.Now(), Uptime: e.now(),
-		Buffered: e.memory.used.Load(), DeadLetters: e.deadLetters.total.Load(),
+		Name:        kqml.Symbol(r.exe.Name()),
+		URLs:        r.exe.Connector().URLs(),
+		Time:        time.Now(),
+		Uptime:      c.Uptime,
+		Problems:    r.exe.Monitor().Problems(),
+		Objects:     c.Objects,
+		Links:       c.Links,
+		Slots:       c.Slots,
+		Owed:        c.Owed,
+		Queued:      c.Jobs.Queued,
+		Buffered:    c.Buffered,
+		MessagesIn:  r.counted.MessagesIn,
+		MessagesOut: r.counted.MessagesOut,
+		BytesIn:     r.counted.BytesIn,
+		BytesOut:    r.counted.BytesOut,
+		Handled:     c.Jobs.Handled,
+		DeadLetters: c.DeadLetters,
+		TakeOvers:   c.Jobs.TakeOvers,
+		Latencies:   c.Latencies,
+		HandlerTime: c.HandlerTime,
 	}
 	s.readProcess()
-	var t traffic
-	t, s.Links = e.traffic()
-	s.MessagesIn, s.MessagesOut, s.BytesIn, s.BytesOut = t.messagesIn, t.messagesOut, t.bytesIn, t.bytesOut
-	s.Latencies, s.HandlerTime = e.scheduler.stopwatch.read()
-
-	e.names.mu.RLock()
-	s.Objects = e.names.objects.Len()
-	e.names.mu.RUnlock()
-	e.waiting.mu.Lock()
-	s.Slots = e.waiting.count
-	e.waiting.mu.Unlock()
-	e.scheduler.mu.Lock()
-	s.Queued = e.scheduler.queued - e.resident.queued
-	s.Handled, s.TakeOvers = e.scheduler.total-e.resident.handled, e.scheduler.takeOvers
-	e.scheduler.mu.Unlock()
-
+	s.readStore(r.exe.Monitor().Store.Load())
 	s.Recent = r.samples.ratesAt(s)
 	return s, nil
+}
+
+func (s *Status) readStore(store *monitor.Store) {
+	if store == nil {
+		return
+	}
+	for _, family := range store.Families {
+		s.Families = append(s.Families, FamilyStatus(family))
+	}
+	overdue := store.Overdue()
+	s.OverdueAlarms = overdue.Alarms
+	s.OverduePosts = overdue.Posts
 }
 
 // readProcess does not stop the world, as runtime.ReadMemStats would.
@@ -109,28 +145,7 @@ func (s *Status) readProcess() {
 		{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/sched/goroutines:goroutines"},
 	}
 	metrics.Read(m)
-	s.Memory, s.Heap, s.Goroutines = m[0].Value.Uint64()-m[1].Value.Uint64(), m[2].Value.Uint64(), m[3].Value.Uint64()
-}
-
-// traffic is what has passed over one link or many, without greetings and
-// heartbeats in the counts of messages.
-type traffic struct{ messagesIn, messagesOut, bytesIn, bytesOut int64 }
-
-func (t *traffic) add(l *Link) {
-	t.messagesIn += l.messagesIn.Load()
-	t.bytesIn += l.bytesIn.Load()
-	l.out.mu.Lock()
-	defer l.out.mu.Unlock()
-	t.messagesOut += l.out.messages
-	t.bytesOut += l.out.bytes
-}
-
-func (e *Executable) traffic() (total traffic, links int) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	total = e.pastTraffic
-	for l := range e.links {
-		total.add(l)
-	}
-	return total, len(e.links)
+	s.Memory = m[0].Value.Uint64() - m[1].Value.Uint64()
+	s.Heap = m[2].Value.Uint64()
+	s.Goroutines = m[3].Value.Uint64()
 }

@@ -8,6 +8,10 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/bondkqml/bond/internal/core"
+	"github.com/bondkqml/bond/internal/core/envelope"
+	"github.com/bondkqml/bond/internal/core/names"
+	"github.com/bondkqml/bond/internal/core/shape"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -33,47 +37,64 @@ func (s *Subprotocol) Name() string { return s.name }
 
 // A member is the untyped core of an operation, notice or event.
 type member struct {
-	subprotocol  *Subprotocol
-	name         string
-	verb         verb // verbSubscribe for an event
-	args, result reflect.Type
-	sizer        *sizer // nil unless arguments and result can skip the text form
-	err          error
-	spareCalls   sync.Pool
+	subprotocol            *Subprotocol
+	name                   string
+	verb                   envelope.Verb // This is envelope.Subscribe for an event.
+	args, result           reflect.Type
+	plainArgs, plainResult *shape.Plain   // Each is nil unless it can skip the text form.
+	operation              core.Operation // This repeats what the core must know.
+	unbound                handler        // This has only the member. It saves each call a word.
+	err                    error
+	spareCalls             sync.Pool
 	traits
 }
 
-func declare[A, R any](s *Subprotocol, name string, v verb, traits []Trait) *member {
+func declare[A, R any](s *Subprotocol, name string, v envelope.Verb, traits []Trait) *member {
 	m := &member{subprotocol: s, name: name, verb: v, args: reflect.TypeFor[A](), result: reflect.TypeFor[R](), traits: traitsOf(traits)}
-	if err := errors.Join(s.check(), checkName("an operation", name), m.checkTypes(), m.checkTraits()); err != nil {
+	if err := errors.Join(s.check(), names.Check("an operation", name), m.checkTypes(), m.checkTraits()); err != nil {
 		m.err = fmt.Errorf("%v: %w", m, err)
 	} else if m.performative {
-		m.verb = verbOf(name)
+		m.verb = envelope.VerbOf(name)
 	}
 	if slices.ContainsFunc(s.members, func(other *member) bool { return strings.EqualFold(other.name, name) }) {
 		m.err = fmt.Errorf("%v is declared twice", m)
 	}
-	if newSizer(m.result) != nil {
-		m.sizer = newSizer(m.args)
+	m.unbound.member = m
+	m.operation = core.Operation{Verb: m.verb, Name: name, Subprotocol: s.name}
+	if m.signature == nil { // Otherwise its handler must get the text, with the name.
+		m.plainArgs = shape.PlainOf(m.args)
 	}
+	m.plainResult = shape.PlainOf(m.result)
 	s.members = append(s.members, m)
 	return m
 }
 
 func (s *Subprotocol) check() error {
-	return errors.Join(checkName("a subprotocol", s.name), s.checkTraits())
+	return errors.Join(names.Check("a subprotocol", s.name), s.checkTraits())
 }
 
 func (m *member) String() string { return m.subprotocol.name + "." + m.name }
 
 func (m *member) checkTypes() error {
+	if m.signature != nil {
+		return m.checkSignature()
+	}
 	if m.performative {
 		return nil
-	} else if m.args.Kind() != reflect.Struct || marshalsItself(m.args) {
+	}
+	if m.args.Kind() != reflect.Struct || shape.MarshalsItself(m.args) {
 		return fmt.Errorf("the arguments must be a plain struct, whose fields are the keywords; %v is not", m.args)
 	}
 	_, err := kqml.Marshal(reflect.New(m.args).Interface())
 	return err
+}
+
+func (m *member) checkSignature() error {
+	anyValue := reflect.TypeFor[kqml.Value]()
+	if m.args != anyValue || m.result != anyValue || m.performative {
+		return errors.New("a Signature is for an operation that takes and gives a kqml.Value, and is no performative")
+	}
+	return m.signature.err
 }
 
 // appendContent appends (name :key value ...), or a performative's argument.
@@ -88,6 +109,10 @@ func (m *member) appendContent(dst []byte, args any) ([]byte, error) {
 		return dst, ErrBadArgument.errorf("%s: %v", m.name, err)
 	case m.performative:
 		return dst, nil
+	case m.signature != nil && string(dst[open:]) == "nil":
+		return append(dst[:open], ')'), nil
+	case dst[open] != '(':
+		return dst, ErrBadArgument.errorf("%s takes (:key value ...)", m.name)
 	case len(dst) == open+len("()"):
 		return append(dst[:open], ')'), nil
 	}

@@ -1,142 +1,78 @@
 package object
 
 import (
-	"cmp"
-	"slices"
-	"strings"
+	"context"
+	"log/slog"
 	"time"
 
-	"github.com/bondkqml/bond/internal/fields"
-	"github.com/bondkqml/bond/internal/observe"
-	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/internal/core"
+	"github.com/bondkqml/bond/internal/core/tracing"
 )
 
-// A sighting is a message on its way to a trace's watchers. Naming its ends and
-// hiding its secrets is left to their goroutines.
-type sighting struct {
-	at      time.Time
-	way     kqml.Symbol
-	link    *Link // nil if it stayed here
-	agent   *kqml.Value
-	message kqml.Message
+// Tracing makes the tracer of an executable as that starts. It may return nil, for none. Packages
+// telemetry and otlp have those for OpenTelemetry.
+type Tracing func(executable string, log *slog.Logger) (Tracer, error)
+
+// A Tracer makes spans for calls and handlers. Its methods are called from many goroutines, and only
+// Close may wait.
+type Tracer interface {
+	// Start begins a span within ctx's, if that has one. The function end is called once, with the
+	// code of the failure, or with "" for a success. The operation is _OTHER for a message that is handled
+	// though its kind has not declared it, and for a plain one that is sent with no :ontology.
+	Start(ctx context.Context, call Call, began time.Time) (_ context.Context, end func(code string))
+
+	// Current returns ctx's span in the W3C form, or nothing.
+	Current(ctx context.Context) (traceparent, tracestate string)
+
+	// Join returns a context whose span is the one given, or none if traceparent is empty.
+	Join(ctx context.Context, traceparent, tracestate string) context.Context
+
+	// Share is asked once, and may leave sampling to Bond, which is much cheaper. Start is then called only
+	// for that share of new traces, and within those whose traceparent says that they are sampled.
+	Share() (share float64, isSet bool)
+
+	// Close is called last as the executable closes, and is given [Limits].Drain to export what is left.
+	Close(ctx context.Context) error
 }
 
-func (e *Executable) trace(way kqml.Symbol, l *Link, m kqml.Message) {
-	if e.traces.watched() {
-		e.traces.publish(sighting{way: way, link: l, message: m}, len(m.String()), sighting.kept)
-	}
+type tracerAdapter struct{ Tracer }
+
+func (t tracerAdapter) Start(ctx context.Context, call core.Call, began time.Time) (context.Context, func(string)) {
+	return t.Tracer.Start(ctx, Call(call), began)
 }
 
-func (s sighting) kept() sighting {
-	if s.at = time.Now(); s.link != nil {
-		s.agent = s.link.signature.Load()
+func (t Tracing) adapted(executable string, log *slog.Logger) (core.Tracer, error) {
+	if t == nil {
+		return nil, nil
 	}
-	if s.way == observe.In { // or a narrow filter's queue would pin whole read buffers
-		s.message, _ = s.message.Value().Clone().Message()
+	tracer, err := t(executable, log)
+	if tracer == nil || err != nil {
+		return nil, err
 	}
-	return s
+	return tracerAdapter{tracer}, nil
 }
 
-// traceText traces a local message that is not delivered as text.
-func (e *Executable) traceText(text []byte, err error) {
-	if m, unreadable := kqml.ParseMessage(string(text)); err == nil && unreadable == nil {
-		e.trace(observe.Local, nil, m)
+// WithTrace returns a context whose messages carry a W3C trace context, such as one from the headers of an
+// HTTP request. If that is malformed or empty, it returns ctx. A handler's context has its message's already.
+func WithTrace(ctx context.Context, traceparent, tracestate string) context.Context {
+	trace := tracing.Context{Parent: traceparent, State: tracestate}.Valid()
+	if trace.IsZero() {
+		return ctx
 	}
+	e := core.ExecutableOf(ctx)
+	if before := e.TraceOf(ctx); !before.IsUpkeep() {
+		trace.Cause = before.Cause
+	}
+	return e.Resume(ctx, trace)
 }
 
-// traceAnswer traces the answer to a call that had no text form.
-func (e *Executable) traceAnswer(o *Object, c *directCall, result any, failure error) {
-	question := envelope{sender: kqml.Word(cmp.Or(c.from.nameOrNone(), e.name)), label: kqml.Word(string(appendLabel(nil, c.slot)))}
-	if r := newRequest(o, nil, &question); failure != nil {
-		e.traceText(r.compose(nil, verbError, asError(failure).Message(), nil))
-	} else {
-		e.traceText(r.compose(nil, verbTell, kqml.Message{}, result))
-	}
+// TraceOf returns the W3C trace context that a handler's messages carry, or that [WithTrace] has given
+// ctx. Both are empty if there is none.
+func TraceOf(ctx context.Context) (traceparent, tracestate string) {
+	trace := core.ExecutableOf(ctx).TraceOf(ctx)
+	return trace.Parent, trace.State
 }
 
-// isResidentTalk reports whether m is to or from a resident. Tracing those would
-// trace the trace.
-func isResidentTalk(m kqml.Message) bool {
-	if text := m.String(); !strings.Contains(text, "sident") && !strings.Contains(text, "SIDENT") {
-		return false
-	}
-	for key, value := range m.Params() {
-		if name, _ := splitName(value.String()); len(name) == len(observe.Resident) && strings.EqualFold(name, observe.Resident) {
-			if isAnyOf(key, kqml.Sender, kqml.Receiver) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-func (e *Executable) startTrace(r *Request) error {
-	var filter observe.TraceFilter
-	if err := kqml.UnmarshalStrict(r.content, &filter); err != nil {
-		return ErrBadArgument.errorf("trace: %v", err)
-	}
-	pattern, err := kqml.CompilePattern(cmp.Or(filter.Pattern, kqml.Word("*")))
-	if err != nil {
-		return ErrBadArgument.errorf("trace: %v", err)
-	}
-	wants := func(s sighting) bool { return pattern.Match(s.message.Value()) && !isResidentTalk(s.message) }
-	return e.traces.serve(r, wants, func(dst []byte, s sighting) []byte {
-		t := observe.Traced{At: s.at, Way: s.way, Message: observe.Redact(s.message, s.way != observe.Out && e.setsPublic(s.message))}
-		if t.Message != s.message && !pattern.Match(t.Message.Value()) {
-			return dst // or patterns could guess at secrets
-		}
-		t.From, t.To = e.ends(s)
-		dst, _ = kqml.Append(dst, &t) // its text is valid
-		return dst
-	})
-}
-
-// setsPublic reports whether m sets a field of an object here that is not secret.
-// Of any other property, this executable cannot be sure.
-func (e *Executable) setsPublic(m kqml.Message) bool {
-	content := m.Content()
-	if !content.At(0).Is("set") {
-		return false
-	}
-	o := e.lookup(m.Get(kqml.Receiver).String())
-	return o != nil && slices.ContainsFunc(o.class.properties, func(f fields.Field) bool {
-		return strings.EqualFold(f.Name, content.At(1).Text()) && !f.Has(secretOption)
-	})
-}
-
-func (e *Executable) ends(s sighting) (from, to string) {
-	from, to = s.message.Get(kqml.Sender).Text(), s.message.Get(kqml.Receiver).Text()
-	agent := ""
-	if s.agent != nil {
-		agent = s.agent.Text()
-	} else if s.message.Is(kqml.Register) {
-		agent = s.message.Get(kqml.Name).Text()
-	}
-	switch s.way {
-	case observe.In:
-		if to == "" && s.link.Peer() == "" && !s.link.dialled {
-			to = e.spokesman().name
-		}
-		return e.party(s.link, cmp.Or(from, agent)), e.party(nil, to)
-	case observe.Out:
-		return e.party(nil, from), e.party(s.link, cmp.Or(agent, to))
-	}
-	return e.party(nil, from), e.party(nil, to)
-}
-
-// party gives the full name, such as counter@alpha, of whatever has that name
-// beyond l, or here if l is nil. An executable is its bare name, and an agent
-// without a name is its address.
-func (e *Executable) party(l *Link, name string) string {
-	home := e.name
-	if l != nil && l.Peer() != "" {
-		home = l.Peer()
-	} else if l != nil && name == "" {
-		return shownText(l.address)
-	}
-	name, host := splitName(name)
-	if host = cmp.Or(host, home); name == "" || strings.EqualFold(name, host) {
-		return shownText(host)
-	}
-	return shownText(name + "@" + host)
-}
+// Logger returns the executable's logger with the handler's object, and the trace_id and span_id of its
+// message if that has a trace. For a context of no object it starts from [slog.Default].
+func Logger(ctx context.Context) *slog.Logger { return core.LoggerOf(ctx) }

@@ -5,6 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/bondkqml/bond/internal/core/envelope"
+	"github.com/bondkqml/bond/internal/core/names"
+	"github.com/bondkqml/bond/kqml"
 )
 
 // A Trait adds to the declaration of a subprotocol or of one of its members.
@@ -13,10 +17,19 @@ type Trait struct{ apply func(*traits) }
 
 type traits struct {
 	doc          string
-	property     string // holds the current one of states
+	property     string // This holds the current one of states.
 	states       []string
 	steps        []step
 	performative bool
+	private      bool
+	signature    *signature
+}
+
+// A signature is the part of a description that is otherwise made from Go types.
+type signature struct {
+	Arguments []describedField
+	Result    kqml.Value
+	err       error
 }
 
 type step struct{ from, to string }
@@ -63,18 +76,33 @@ func Leads(from, to string) Trait {
 // other operation claims, and (request :content (VERB CONTENT)).
 func Performative() Trait { return Trait{func(t *traits) { t.performative = true }} }
 
+// Private keeps an operation or a notice for a durable object's own alarms. Anyone
+// else who sends it gets [ErrDenied], and descriptions leave it out.
+func Private() Trait { return Trait{func(t *traits) { t.private = true }} }
+
+// Signature describes an operation whose types are known only as the program runs, in the form
+// (:arguments ((:name path :type string :required true)) :result (list string)). Declare it with
+// [kqml.Value] for both types. A caller gives (:key value ...), and the handler gets that after the
+// operation's name, and must check it.
+func Signature(description kqml.Value) Trait {
+	s := new(signature)
+	s.err = kqml.UnmarshalStrict(description, s)
+	return Trait{func(t *traits) { t.signature = s }}
+}
+
 func (s *Subprotocol) checkTraits() error {
 	switch {
-	case s.steps != nil || s.performative:
-		return errors.New("the traits Leads and Performative are for the members of a subprotocol")
+	case s.steps != nil || s.performative || s.private || s.signature != nil:
+		return errors.New("the traits Leads, Performative, Private and Signature are for the members of a subprotocol")
 	case s.states == nil:
 		return nil
 	case len(s.states) == 0:
 		return errors.New("a state machine needs a property, and then its states")
 	}
-	errs := []error{checkName("a property", s.property)}
+	errs := []error{names.Check("a property", s.property)}
 	for i, state := range s.states {
-		if errs = append(errs, checkName("a state", state)); slices.ContainsFunc(s.states[:i], func(other string) bool { return strings.EqualFold(other, state) }) {
+		errs = append(errs, names.Check("a state", state))
+		if slices.ContainsFunc(s.states[:i], func(other string) bool { return strings.EqualFold(other, state) }) {
 			errs = append(errs, fmt.Errorf("the state %s is declared twice", state))
 		}
 	}
@@ -85,9 +113,9 @@ func (m *member) checkTraits() error {
 	switch {
 	case m.states != nil:
 		return errors.New("states are declared by the subprotocol, not by its members")
-	case m.verb == verbSubscribe && (m.steps != nil || m.performative):
-		return errors.New("an event is neither a step nor a performative")
-	case m.performative && (!verbOf(m.name).isQuery() || verbOf(m.name).isStream() != m.verb.isStream()):
+	case m.verb == envelope.Subscribe && (m.steps != nil || m.performative || m.private):
+		return errors.New("an event is neither a step nor a performative, and is never private")
+	case m.performative && (!envelope.VerbOf(m.name).IsQuery() || envelope.VerbOf(m.name).IsStream() != m.verb.IsStream()):
 		return errors.New("a performative is named ask-if, ask-one, ask-all, insert, delete-one or delete-all, or as a stream, stream-all")
 	}
 	for i, s := range m.steps {

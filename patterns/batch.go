@@ -13,24 +13,30 @@ import (
 const (
 	batchKey    = ":batch"
 	batchBytes  = 32 << 10
-	batchLinger = time.Millisecond // the longest that an answer waits for company
+	batchLinger = time.Millisecond // batchLinger is the longest that an answer waits for others.
 )
 
 // A batcher sends one stream's messages in order.
 type batcher struct {
 	ctx     context.Context
 	request *object.Request
-	label   kqml.Value // of the query inside a standby
-	room    int        // bytes in a batch
+	label   kqml.Value // label is that of the query inside a standby.
+	room    int        // room bounds the bytes in a batch.
 
-	turn    chan struct{} // held to touch the rest; no mutex, as sending may wait for the link
+	// turn is held to touch the fields below. It is not a mutex, as sending may wait for the link.
+	turn    chan struct{}
 	answers []kqml.Value
-	held    int // bytes
+	held    int // held is the size of the answers in bytes.
 	linger  *time.Timer
 }
 
 func newBatcher(ctx context.Context, r *object.Request) *batcher {
-	b := &batcher{ctx: ctx, request: r, room: min(batchBytes, object.Self(ctx).Executable().Limits().MessageSize/4), turn: make(chan struct{}, 1)}
+	b := &batcher{
+		ctx:     ctx,
+		request: r,
+		room:    min(batchBytes, object.Self(ctx).Executable().Limits().MessageSize/4),
+		turn:    make(chan struct{}, 1),
+	}
 	if m := r.Message(); m.Is(kqml.Standby) && m.Content().Get(kqml.ReplyWith) != r.Label() {
 		b.label = m.Content().Get(kqml.ReplyWith)
 	}
@@ -44,7 +50,9 @@ func (b *batcher) add(answer kqml.Value) (err error) {
 	if b.held+len(answer.String()) > b.room {
 		err = b.flush()
 	}
-	if b.answers, b.held = append(b.answers, answer), b.held+len(answer.String())+len(" "); len(b.answers) == 1 {
+	b.answers = append(b.answers, answer)
+	b.held = b.held + len(answer.String()) + len(" ")
+	if len(b.answers) == 1 {
 		b.linger = time.AfterFunc(batchLinger, func() {
 			if err := b.send(kqml.Message{}); err != nil {
 				b.request.Fail(err)
@@ -74,7 +82,8 @@ func (b *batcher) flush() error {
 	}
 	b.linger.Stop()
 	clear(b.answers)
-	b.answers, b.held = b.answers[:0], 0
+	b.answers = b.answers[:0]
+	b.held = 0
 	return b.stream(m)
 }
 

@@ -13,7 +13,8 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/service/inside"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
@@ -57,10 +58,12 @@ func (s *numbers) count(_ context.Context, a span) iter.Seq2[number, error] {
 		s.running.Add(1)
 		defer s.running.Add(-1)
 		for n := 1; n <= a.To; n++ {
-			if s.made.Add(1); n == a.FailAt {
+			s.made.Add(1)
+			if n == a.FailAt {
 				yield(number{}, errors.New("out of fingers"))
 				return
-			} else if !yield(number{n, strings.Repeat("x", a.Pad)}, nil) {
+			}
+			if !yield(number{n, strings.Repeat("x", a.Pad)}, nil) {
 				return
 			}
 		}
@@ -94,7 +97,8 @@ func inWorld(t *testing.T, remote bool, test func(*testing.T, *world)) {
 		w.alpha = w.Start(object.Config{Name: "alpha"})
 		is.Must(w.alpha.Add("numbers", numbersKind, w.numbers))
 		is.Must(w.alpha.Add("bank", bankKind, w.bank))
-		if w.caller = w.alpha; remote {
+		w.caller = w.alpha
+		if remote {
 			w.caller = w.Start(object.Config{Name: "beta", Connect: w.alpha.URLs()})
 		}
 		test(t, w)
@@ -137,7 +141,8 @@ func TestASlowLoopHoldsTheStreamBack(t *testing.T) {
 			w.numbers.made.Store(0)
 			for n, err := range count.All(ctx, w.find("numbers"), span{To: 1e6, Pad: pad}) {
 				is.OK(t, err)
-				if time.Sleep(time.Minute); n.N == 3 {
+				time.Sleep(time.Minute)
+				if n.N == 3 {
 					break
 				}
 			}
@@ -164,7 +169,7 @@ func TestStandbyWithAnAgentThatIsNotBond(t *testing.T) {
 	inWorld(t, false, func(t *testing.T, w *world) {
 		listener := is.Must(w.Host("old").Listen("old:1"))
 		defer listener.Close()
-		to := is.Must(w.alpha.Maintain("old:1", nil)).Shadow("old")
+		to := is.Must(inside.Maintain(w.alpha, "old:1", nil)).Shadow("old")
 		old := objecttest.NewAgent(t, is.Must(listener.Accept()))
 		got := make(chan string, 9)
 		go func() {
@@ -197,7 +202,8 @@ func TestEachClientHasItsOwnServingObject(t *testing.T) {
 		is.Equal(t, <-w.bank.closed, "ann")
 		is.Failure(t, is.Err(object.Get[string](ctx, ann.Shadow, "user")), object.ErrUnknownReceiver)
 		is.Equal(t, is.Must(object.Get[string](ctx, bob.Shadow, "user")), "bob")
-		if w.Cut("alpha", "beta"); w.caller == w.alpha {
+		w.Cut("alpha", "beta")
+		if w.caller == w.alpha {
 			is.OK(t, w.alpha.Close())
 		}
 		is.Equal(t, <-w.bank.closed, "bob")

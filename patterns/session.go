@@ -7,6 +7,8 @@ import (
 	"io"
 	"strings"
 
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/service/inside"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -34,8 +36,9 @@ func HandleClients[S, A, T any](s Service[A], serving *object.Kind, accept func(
 	return object.HandleRequest(s.op, func(server S, ctx context.Context, args A, r *object.Request) error {
 		if kindErr != nil {
 			return kindErr
-		} else if r.Label().IsZero() {
-			return object.ErrBadArgument.Errorf("a session needs a :reply-with, by which to discard it")
+		}
+		if r.Label().IsZero() {
+			return fault.Errorf(object.ErrBadArgument, "a session needs a :reply-with, by which to discard it")
 		}
 		session, err := r.Keep()
 		if err != nil {
@@ -43,8 +46,9 @@ func HandleClients[S, A, T any](s Service[A], serving *object.Kind, accept func(
 		}
 		state, err := accept(server, ctx, args)
 		if _, coded := errors.AsType[object.Code](err); err != nil && !coded {
-			return object.ErrDenied.Errorf("%v", err)
-		} else if err != nil {
+			return fault.Errorf(object.ErrDenied, "%v", err)
+		}
+		if err != nil {
 			return err
 		}
 		exe := object.Self(ctx).Executable()
@@ -56,7 +60,7 @@ func HandleClients[S, A, T any](s Service[A], serving *object.Kind, accept func(
 		exe.Go(func(context.Context) {
 			<-session.Done()
 			o.Remove()
-			<-o.Idle()
+			<-inside.Object(o).Idle()
 			closeState(exe, state)
 		})
 		return r.Reply(kqml.NewMessage(kqml.Ready, kqml.Word(o.Name()+"@"+exe.Name())).With(kqml.ReplyWith, r.Label()))
@@ -93,13 +97,13 @@ func (s Service[A]) Open(ctx context.Context, server *object.Shadow, args A) (*S
 	}
 	ready, err := slot.Next(ctx)
 	if err == nil && !ready.Is(kqml.Ready) {
-		err = object.ErrFailed.Errorf("%s answered with %.80s, not ready", server.Name(), ready.Verb())
+		err = fault.Errorf(object.ErrFailed, "%s answered with %.80s, not ready", server.Name(), ready.Verb())
 	}
 	if err != nil {
 		slot.Close()
 		return nil, err
 	}
-	return &Session{server.Beside(ready.Content().Text()), slot}, nil
+	return &Session{inside.Beside(server, ready.Content().Text()), slot}, nil
 }
 
 // Close ends the session. It does not wait.

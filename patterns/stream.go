@@ -6,6 +6,7 @@ import (
 	"io"
 	"iter"
 
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -67,7 +68,8 @@ const (
 // next as the loop takes them.
 func Standby(ctx context.Context, to *object.Shadow, query kqml.Message) iter.Seq2[kqml.Message, error] {
 	return func(yield func(kqml.Message, error) bool) {
-		if err := standby(ctx, to, query, false, func(m kqml.Message, _ kqml.Value) bool { return yield(m, nil) }); err != nil && !errors.Is(err, io.EOF) {
+		err := standby(ctx, to, query, false, func(m kqml.Message, _ kqml.Value) bool { return yield(m, nil) })
+		if err != nil && !errors.Is(err, io.EOF) {
 			yield(kqml.Message{}, err)
 		}
 	}
@@ -83,16 +85,19 @@ func standby(ctx context.Context, to *object.Shadow, query kqml.Message, batches
 	ready, err := slot.Next(ctx)
 	if err != nil {
 		return err
-	} else if !ready.Is(kqml.Ready) {
-		return object.ErrFailed.Errorf("%s answered standby with %.80s, not ready", to.Name(), ready.Verb())
+	}
+	if !ready.Is(kqml.Ready) {
+		return fault.Errorf(object.ErrFailed, "%s answered standby with %.80s, not ready", to.Name(), ready.Verb())
 	}
 	next := kqml.NewMessage(kqml.Next, kqml.Value{}).With(kqml.InReplyTo, ready.Get(kqml.ReplyWith))
-	windowed, taken := !ready.Get(windowKey).IsZero(), credit{windowCount, windowBytes}
+	windowed := !ready.Get(windowKey).IsZero()
+	taken := credit{windowCount, windowBytes}
 	if windowed && batches {
 		next = next.With(batchKey, kqml.Word("t"))
 	}
 	take := func(m kqml.Message, content kqml.Value) bool {
-		taken = credit{taken.count + 1, taken.bytes + int64(len(content.String()))}
+		taken.count++
+		taken.bytes += int64(len(content.String()))
 		return yield(m, content)
 	}
 	for {
@@ -110,7 +115,8 @@ func standby(ctx context.Context, to *object.Shadow, query kqml.Message, batches
 		if err != nil {
 			return err
 		}
-		content, batch := answer.Content(), kqml.Value{}
+		content := answer.Content()
+		batch := kqml.Value{}
 		if content.IsZero() && batches {
 			batch = answer.Get(batchKey)
 		}

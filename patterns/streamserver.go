@@ -9,7 +9,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/bondkqml/bond/internal/blocking"
+	"github.com/bondkqml/bond/internal/base/blocking"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/service/inside"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -26,7 +28,7 @@ func HandleStream[S, A, R any](s Stream[A, R], method func(S, context.Context, A
 			return err
 		}
 		answers := method(state, ctx, args)
-		out := &outflow{batcher: newBatcher(ctx, r), granted: make(chan struct{}, 1)}
+		out := &answerSender{batcher: newBatcher(ctx, r), granted: make(chan struct{}, 1)}
 		if err := out.begin(); err != nil {
 			return err
 		}
@@ -35,12 +37,12 @@ func HandleStream[S, A, R any](s Stream[A, R], method func(S, context.Context, A
 			defer func() {
 				if cause := recover(); cause != nil {
 					exe.Logger().Error("stream panicked", "panic", cause, "stack", string(debug.Stack()))
-					out.fail(object.ErrPanic.Errorf("the stream panicked: %v", cause))
+					out.fail(fault.Errorf(object.ErrPanic, "the stream panicked: %v", cause))
 				}
 			}()
-			deliver := pour[R]
+			deliver := sendEach[R]
 			if strings.EqualFold(r.Verb(), kqml.Request) {
-				deliver = gather[R]
+				deliver = sendList[R]
 			}
 			if err := deliver(answers, out); err != nil {
 				out.fail(err)
@@ -50,7 +52,8 @@ func HandleStream[S, A, R any](s Stream[A, R], method func(S, context.Context, A
 	})
 }
 
-func pour[R any](answers iter.Seq2[R, error], out *outflow) error {
+// sendEach sends each answer as the asker allows, and then eos.
+func sendEach[R any](answers iter.Seq2[R, error], out *answerSender) error {
 	for answer, err := range answers {
 		content, written := any(answer).(kqml.Value)
 		if err == nil && (!written || content.IsZero()) {
@@ -69,16 +72,19 @@ func pour[R any](answers iter.Seq2[R, error], out *outflow) error {
 	return out.send(kqml.NewMessage(kqml.EOS, kqml.Value{}))
 }
 
-// gather answers a request, which gets one reply, with a list.
-func gather[R any](answers iter.Seq2[R, error], out *outflow) error {
+// sendList answers a request, which gets one reply, with a list.
+func sendList[R any](answers iter.Seq2[R, error], out *answerSender) error {
 	var all []kqml.Value
-	limit, size := object.Self(out.ctx).Executable().Limits().MessageSize, 0
+	limit := object.Self(out.ctx).Executable().Limits().MessageSize
+	size := 0
 	for answer, err := range answers {
 		content, unwritable := kqml.Marshal(&answer)
 		if err := cmp.Or(err, unwritable, context.Cause(out.ctx)); err != nil {
 			return err
-		} else if size += len(content.String()) + len(" "); size > limit {
-			return object.ErrLimit.Errorf("the answers would not fit in a message of %d bytes; use stream-all", limit)
+		}
+		size += len(content.String()) + len(" ")
+		if size > limit {
+			return fault.Errorf(object.ErrLimit, "the answers would not fit in a message of %d bytes; use stream-all", limit)
 		}
 		all = append(all, content)
 	}
@@ -89,10 +95,10 @@ func gather[R any](answers iter.Seq2[R, error], out *outflow) error {
 // A credit is how much more may be sent. The last answer may overdraw bytes.
 type credit struct{ count, bytes int64 }
 
-const boundless = math.MaxInt64 / 2
+const unlimited = math.MaxInt64 / 2
 
-// An outflow sends one stream's answers as its asker allows.
-type outflow struct {
+// An answerSender sends one stream's answers as its asker allows.
+type answerSender struct {
 	*batcher
 	granted chan struct{}
 
@@ -101,19 +107,23 @@ type outflow struct {
 	batches bool
 }
 
-func (o *outflow) begin() error {
+// begin answers a standby with ready. Any other asker gets the answers without asking for them.
+func (o *answerSender) begin() error {
 	m := o.request.Message()
 	if !m.Is(kqml.Standby) && !m.Is(kqml.Generator) {
-		o.credit = credit{boundless, boundless}
+		o.credit = credit{unlimited, unlimited}
 		return nil
 	}
-	o.request.OnSteer(o.grant)
-	return o.request.Reply(kqml.NewMessage(kqml.Ready, kqml.Value{}).With(kqml.ReplyWith, o.request.Label()).With(windowKey, kqml.Word("t")))
+	inside.Request(o.request).OnSteer(o.grant)
+	ready := kqml.NewMessage(kqml.Ready, kqml.Value{})
+	ready = ready.With(kqml.ReplyWith, o.request.Label())
+	ready = ready.With(windowKey, kqml.Word("t"))
+	return o.request.Reply(ready)
 }
 
 // grant takes a next or a rest.
-func (o *outflow) grant(m kqml.Message) {
-	more := credit{1, boundless}
+func (o *answerSender) grant(m kqml.Message) {
+	more := credit{1, unlimited}
 	if n, ok := m.Get(countKey).Int(); ok {
 		more.count = n
 	}
@@ -121,9 +131,9 @@ func (o *outflow) grant(m kqml.Message) {
 		more.bytes = n
 	}
 	if m.Is(kqml.Rest) {
-		more = credit{boundless, boundless}
+		more = credit{unlimited, unlimited}
 	}
-	add := func(have, more int64) int64 { return min(have+min(max(more, 0), boundless), boundless) }
+	add := func(have, more int64) int64 { return min(have+min(max(more, 0), unlimited), unlimited) }
 	o.mu.Lock()
 	o.credit = credit{add(o.count, more.count), add(o.bytes, more.bytes)}
 	o.batches = m.Get(batchKey).Is("t")
@@ -132,14 +142,17 @@ func (o *outflow) grant(m kqml.Message) {
 }
 
 // spend waits until one more message is allowed, and reports whether it may join a batch.
-func (o *outflow) spend(bytes int) (batches bool, _ error) {
+func (o *answerSender) spend(bytes int) (batches bool, _ error) {
 	for {
 		o.mu.Lock()
-		allowed, batches := o.count > 0 && o.bytes > 0, o.batches
+		allowed := o.count > 0 && o.bytes > 0
+		batches := o.batches
 		if allowed {
-			o.credit = credit{o.count - 1, o.bytes - int64(bytes)}
+			o.count--
+			o.bytes -= int64(bytes)
 		}
-		if o.mu.Unlock(); allowed {
+		o.mu.Unlock()
+		if allowed {
 			return batches, nil
 		}
 		select {
@@ -150,18 +163,19 @@ func (o *outflow) spend(bytes int) (batches bool, _ error) {
 	}
 }
 
-func (o *outflow) tell(content kqml.Value) error {
+func (o *answerSender) tell(content kqml.Value) error {
 	batches, err := o.spend(len(content.String()))
 	if err != nil {
 		return err
-	} else if batches {
+	}
+	if batches {
 		return cmp.Or(o.add(content), context.Cause(o.ctx))
 	}
 	return o.send(kqml.NewMessage(kqml.Tell, content))
 }
 
 // fail lets the answers that came before the error go first.
-func (o *outflow) fail(err error) {
-	_ = o.send(kqml.Message{}) // err says more
+func (o *answerSender) fail(err error) {
+	_ = o.send(kqml.Message{}) // The error that is being reported says more than this one would.
 	o.request.Fail(err)
 }

@@ -7,7 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/bondkqml/bond/internal/roleview"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/core"
+	"github.com/bondkqml/bond/internal/monitorwire/roleview"
+	"github.com/bondkqml/bond/internal/service/inside"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -19,8 +22,8 @@ type hello struct {
 	Answer bool `kqml:",omitempty"`
 }
 
-// A parcel takes a message from the first node of a path to the last.
-type parcel struct {
+// A routedMessage takes a message from the first node of a path to the last.
+type routedMessage struct {
 	Path    []kqml.Symbol `kqml:",required"`
 	Content kqml.Value    `kqml:",required"`
 }
@@ -29,17 +32,17 @@ type parcel struct {
 type report struct {
 	record
 	Neighbors []kqml.Symbol
-	Unsure    bool `kqml:",omitempty"` // one of its links is too new to tell
+	Unsure    bool `kqml:",omitempty"` // One of its links is too new to tell.
 }
 
 // adHoc resolves zones over links between neighbours. The nodes in between keep nothing
 // for a session: its initiator surveys them, works out the tree, and puts the path in
-// each parcel. So no route can loop or outlive its session.
+// each routed message. So no route can loop or outlive its session.
 type adHoc struct {
 	node *Node
 
-	links     map[*object.Link]*contact
-	neighbors map[string]*object.Link
+	links     map[*core.Link]*contact
+	neighbors map[string]*core.Link
 	greeting  *alarm
 
 	surveyed  map[string]*survey
@@ -49,20 +52,21 @@ type adHoc struct {
 // A contact is what has come by one link.
 type contact struct {
 	since, greetedAt, heardAt time.Time
-	deaf                      bool // there is no such node at the other end, unless it says hello
+	notANode                  bool // There is no node at the other end, unless it says hello.
 }
 
 func newAdHoc(n *Node) *adHoc {
-	a := &adHoc{node: n, links: map[*object.Link]*contact{}, neighbors: map[string]*object.Link{}, surveyed: map[string]*survey{}}
-	a.greeting, a.surveying = n.newAlarm(a.greet), n.newAlarm(a.tend)
+	a := &adHoc{node: n, links: map[*core.Link]*contact{}, neighbors: map[string]*core.Link{}, surveyed: map[string]*survey{}}
+	a.greeting = n.newAlarm(a.greet)
+	a.surveying = n.newAlarm(a.updateTrees)
 	a.greeting.in(0)
 	return a
 }
 
-func (a *adHoc) String() string  { return "the ad hoc network" }
-func (a *adHoc) trouble() string { return "" }
-func (a *adHoc) has(int64) bool  { return !a.noticeLinks() }
-func (a *adHoc) moved(...string) { a.surveying.in(0) }
+func (a *adHoc) String() string        { return "the ad hoc network" }
+func (a *adHoc) failureDetail() string { return "" }
+func (a *adHoc) has(int64) bool        { return !a.noticeLinks() }
+func (a *adHoc) moved(...string)       { a.surveying.in(0) }
 
 func (a *adHoc) forget(context.Context, string) error { return nil }
 
@@ -71,8 +75,8 @@ func (a *adHoc) stop() {
 	a.surveying.stop()
 }
 
-func linkWay(link *object.Link) way {
-	return way{shadow: link.Shadow(roleview.NodeObject + "@" + link.Peer()), link: link}
+func linkRoute(link *core.Link) route {
+	return route{shadow: inside.ShadowOn(link, roleview.NodeObject+"@"+link.Peer()), link: link}
 }
 
 // greet presses a neighbour that has gone quiet, which may only have a slower pace.
@@ -89,7 +93,8 @@ func (a *adHoc) greet() {
 		if doubtful {
 			pause = n.pace.quick()
 		}
-		if !c.deaf && link.Peer() != "" && (doubtful || time.Since(c.greetedAt) >= n.pace.slow()) {
+		isDue := doubtful || time.Since(c.greetedAt) >= n.pace.slow()
+		if isDue && !c.notANode && link.Peer() != "" {
 			c.greet(n, link, quiet)
 		}
 	}
@@ -97,50 +102,51 @@ func (a *adHoc) greet() {
 	n.changed.Raise()
 }
 
-func (c *contact) greet(n *Node, link *object.Link, answer bool) {
+func (c *contact) greet(n *Node, link *core.Link, answer bool) {
 	c.greetedAt = time.Now()
-	tellHello.send(n, linkWay(link), hello{answer})
+	tellHello.send(n, linkRoute(link), hello{answer})
 }
 
 // noticeLinks brings the neighbours up to date, and reports whether a link is too new to tell.
 func (a *adHoc) noticeLinks() (unsure bool) {
 	n := a.node
-	for _, link := range n.exe.Links() {
+	for _, link := range inside.Executable(n.exe).Links() {
 		if a.links[link] == nil {
 			a.links[link] = &contact{since: time.Now()}
 		}
 	}
 	clear(a.neighbors)
 	for link, c := range a.links {
-		switch name := fold(link.Peer()); {
+		switch name := fold.Case(link.Peer()); {
 		case link.Context().Err() != nil:
 			delete(a.links, link)
 		case time.Since(c.heardAt) < n.pace.linkLost():
 			a.neighbors[name] = link
-		case name == "": // an agent, or a peer that has yet to introduce itself
+		case name == "": // This is an agent, or a peer that has yet to introduce itself.
 			unsure = unsure || time.Since(c.since) < n.pace.quick()
-		case c.heardAt.IsZero() && !c.deaf:
+		case c.heardAt.IsZero() && !c.notANode:
 			if c.greetedAt.IsZero() {
 				c.greet(n, link, true)
 			}
-			c.deaf = errors.Is(n.troubles[name].err, object.ErrUnknownReceiver)
-			unsure = unsure || !c.deaf && time.Since(c.since) < n.pace.timeout()/2
+			c.notANode = errors.Is(n.failures[name].err, object.ErrUnknownReceiver)
+			unsure = unsure || !c.notANode && time.Since(c.since) < n.pace.timeout()/2
 		}
 	}
 	return unsure
 }
 
 // hear reports whether a message has come from the node at the other end of its link.
-func (a *adHoc) hear(from way) bool {
+func (a *adHoc) hear(from route) bool {
 	link := from.link
-	if link == nil || fold(from.shadow.Name()) != roleview.NodeObject+"@"+fold(link.Peer()) {
+	if link == nil || fold.Case(from.shadow.Name()) != roleview.NodeObject+"@"+fold.Case(link.Peer()) {
 		return false
 	}
-	name := fold(link.Peer())
+	name := fold.Case(link.Peer())
 	if a.links[link] == nil {
 		a.links[link] = &contact{since: time.Now()}
 	}
-	a.links[link].heardAt, a.links[link].deaf = time.Now(), false
+	a.links[link].heardAt = time.Now()
+	a.links[link].notANode = false
 	if a.neighbors[name] == nil {
 		a.neighbors[name] = link
 		a.surveying.in(0)
@@ -149,41 +155,50 @@ func (a *adHoc) hear(from way) bool {
 	return true
 }
 
-func (a *adHoc) onHello(from way, m hello) {
+func (a *adHoc) onHello(from route, m hello) {
 	if a.hear(from) && m.Answer {
 		tellHello.send(a.node, from, hello{})
 	}
 }
 
-// carry sends a parcel on from this node, and reports whether it has left.
-func (n *Node) carry(p parcel) bool {
+// carry sends a routed message on from this node, and reports whether it has left.
+func (n *Node) carry(p routedMessage) bool {
 	a, ok := n.resolver.(*adHoc)
 	next := slices.Index(p.Path, n.own.Node) + 1
-	if !ok || next == 0 || next == len(p.Path) || a.neighbors[string(p.Path[next])] == nil {
+	if !ok || next == 0 || next == len(p.Path) {
 		return false
 	}
-	return tellCarry.send(n, linkWay(a.neighbors[string(p.Path[next])]), p)
+	link := a.neighbors[string(p.Path[next])]
+	if link == nil {
+		return false
+	}
+	return tellCarry.send(n, linkRoute(link), p)
 }
 
-func (a *adHoc) onCarry(from way, p parcel) {
+func (a *adHoc) onCarry(from route, p routedMessage) {
 	n := a.node
 	here := slices.Index(p.Path, n.own.Node)
-	switch {
-	case !a.hear(from) || here < 1 || len(p.Path) > maxHops+1 || string(p.Path[here-1]) != fold(from.link.Peer()):
-	case here < len(p.Path)-1:
+	if !a.hear(from) || here < 1 || len(p.Path) > maxHops+1 {
+		return
+	}
+	if previous := string(p.Path[here-1]); previous != fold.Case(from.link.Peer()) {
+		return
+	}
+	if here < len(p.Path)-1 {
 		n.carry(p)
-	default:
-		for _, h := range carriable {
-			if p.Content.At(0).Is(h.name) {
-				if err := h.unpack(n, way{path: reversed(p.Path)}, p.Content); err != nil {
-					n.exe.Logger().Debug("a parcel was dropped", "from", p.Path[0], "error", err)
-				}
-			}
+		return
+	}
+	for _, h := range routable {
+		if !p.Content.At(0).Is(h.name) {
+			continue
+		}
+		if err := h.unpack(n, route{path: reversed(p.Path)}, p.Content); err != nil {
+			n.exe.Logger().Debug("a parcel was dropped", "from", p.Path[0], "error", err)
 		}
 	}
 }
 
-func (a *adHoc) onSurvey(from way, _ struct{}) {
+func (a *adHoc) onSurvey(from route, _ struct{}) {
 	tellReport.send(a.node, from, a.ownReport())
 }
 

@@ -7,7 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/service/inside"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/roles"
 )
@@ -51,7 +52,7 @@ func TestMetrics(t *testing.T) {
 		is.OK(t, w.nodes["d"].Set("position", 200))
 		w.expect()
 		is.Equal(t, w.routes("a"), "[{e present [b]}]")
-		is.Equal(t, len(a.Executable().Links()), 3)
+		is.Equal(t, len(inside.Executable(a.Executable()).Links()), 3)
 	})
 }
 

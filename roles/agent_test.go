@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/roles"
 )
@@ -33,7 +33,7 @@ func TestPythonAgentAsParticipant(t *testing.T) {
 	}
 	hub := is.Must(object.Start(object.Config{Name: "hub", Listen: []string{"tcp://127.0.0.1:0"}}))
 	defer hub.Close()
-	is.OK(t, roles.HostLocations(hub, roles.ServerConfig{}))
+	is.OK(t, roles.HostLocations(hub, roles.ServerConfig{Dir: t.TempDir()}))
 	exe := is.Must(object.Start(object.Config{Name: "a"}))
 	defer exe.Close()
 	url := hub.URLs()[0]

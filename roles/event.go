@@ -6,9 +6,9 @@ import "fmt"
 // they happened.
 type Event[Up any] struct {
 	Kind    Kind
-	Node    string // empty for Complete
-	Message Up     // for Said
-	Err     error  // for Silent and Refused
+	Node    string // Node is empty for Complete.
+	Message Up     // Message is set for Said.
+	Err     error  // Err is set for Silent and Refused.
 }
 
 // String describes the event for people.
@@ -29,12 +29,12 @@ type Kind uint8
 // silent or refuses is still in the zone, and is offered the session again and again,
 // until it enters or has Left.
 const (
-	Entered  Kind = iota + 1 // the node has made a participant
-	Said                     // the participant has sent a message
-	Complete                 // every node that was in the zone at the start is accounted for
-	Left                     // the node is outside the zone, and has removed its participant
-	Silent                   // the node has not been heard for the timeout
-	Refused                  // the node does not deploy the role, or its participant has failed
+	Entered  Kind = iota + 1 // The node has made a participant.
+	Said                     // The participant has sent a message.
+	Complete                 // Every node that was in the zone at the start is accounted for.
+	Left                     // The node is outside the zone, and has removed its participant.
+	Silent                   // The node has not been heard for the timeout.
+	Refused                  // The node does not deploy the role, or its participant has failed.
 )
 
 // String returns the kind's name, in lower case.

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -28,12 +30,13 @@ func (r Role[Down, Up]) Start(ctx context.Context, n *Node, zone Zone, greetings
 		v, err := encode(m)
 		if err != nil {
 			return nil, err
-		} else if first.full() {
-			return nil, object.ErrLimit.Errorf("the greetings are too many: the limit is %d, and %d bytes", windowCount, windowBytes)
+		}
+		if first.full() {
+			return nil, fault.Errorf(object.ErrLimit, "the greetings are too many: the limit is %d, and %d bytes", windowCount, windowBytes)
 		}
 		first.push(v)
 	}
-	s, err := n.start(ctx, r.name, zone, first.unheard)
+	s, err := n.start(ctx, r.name, zone, first.unacknowledged)
 	if err != nil {
 		return nil, err
 	}
@@ -49,15 +52,16 @@ func (s *Session[Down, Up]) Next(ctx context.Context) (Event[Up], error) {
 			return Event[Up]{}, err
 		}
 		event := Event[Up]{Kind: e.kind, Err: e.err}
-		if e.seat != nil {
-			event.Node = e.seat.name
+		if e.zoneMember != nil {
+			event.Node = e.zoneMember.name
 		}
 		if e.kind != Said {
 			return event, nil
-		} else if err = kqml.Unmarshal(e.message, &event.Message); err == nil {
+		}
+		if err = kqml.Unmarshal(e.message, &event.Message); err == nil {
 			return event, nil
 		}
-		s.s.reject(e, object.ErrBadArgument.Errorf("%s sent %.80s, which the initiator cannot read: %v", event.Node, e.message, err))
+		s.s.reject(e, fault.Errorf(object.ErrBadArgument, "%s sent %.80s, which the initiator cannot read: %v", event.Node, e.message, err))
 	}
 }
 
@@ -77,10 +81,10 @@ func (s *Session[Down, Up]) Send(ctx context.Context, node string, m Down) error
 		return err
 	}
 	return s.s.send(ctx, v, func() ([]entry, error) {
-		if e, ok := s.s.known[fold(node)]; ok {
+		if e, ok := s.s.known[fold.Case(node)]; ok {
 			return []entry{e}, nil
 		}
-		return nil, object.ErrUnknownReceiver.Errorf("%.80s is not a participant", node)
+		return nil, fault.Errorf(object.ErrUnknownReceiver, "%.80s is not a participant", node)
 	})
 }
 
@@ -99,13 +103,25 @@ func (s *Session[Down, Up]) SendAll(ctx context.Context, m Down) error {
 func (s *Session[Down, Up]) Zone() (nodes []string, exact bool) {
 	s.s.node.mu.Lock()
 	defer s.s.node.mu.Unlock()
-	for name, t := range s.s.seats {
+	for name, t := range s.s.zoneMembers {
 		if t.inside {
 			nodes = append(nodes, name)
 		}
 	}
 	slices.Sort(nodes)
 	return nodes, s.s.exact && s.s.err == nil
+}
+
+// NeverExact returns an error that says what to change, if the location server will
+// not give this node an exact zone however long it waits. Otherwise it returns nil.
+func (s *Session[Down, Up]) NeverExact() error {
+	n := s.s.node
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if !s.s.forgetful {
+		return nil
+	}
+	return fault.Errorf(object.ErrDenied, "the location server would forget %s if it restarted: give the server --data (a Dir in Go), or name the node in its fleet", n.name)
 }
 
 // Retain narrows the zone to those of the given nodes that are in it. They then stay in
@@ -120,7 +136,7 @@ func (s *Session[Down, Up]) Retain(nodes ...string) {
 // [ErrEnded]. Close does not wait for that: see Done.
 func (s *Session[Down, Up]) Close() { s.s.close(errEnded) }
 
-var errEnded = ErrEnded.Errorf("the session has ended")
+var errEnded = fault.Errorf(ErrEnded, "the session has ended")
 
 // Done returns a channel that is closed when the session has ended, and each participant
 // has been removed or has fallen silent.

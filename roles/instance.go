@@ -10,7 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bondkqml/bond/internal/blocking"
+	"github.com/bondkqml/bond/internal/base/blocking"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -33,42 +35,44 @@ type instance struct {
 	wake      chan struct{}
 
 	channel channel
-	back    way
+	back    route
 	alarm   *alarm
 	room    blocking.Signal
 	made    bool
 	inbox   []kqml.Value
 
-	why       error // it is on its way out
-	dismissed bool  // by the initiator
+	why       error // Once this is set, the participant is on its way out.
+	dismissed bool  // The initiator has closed it.
 }
 
 // A series is all the participants that a node makes for one session, one after another.
 type series struct{ initiator, id string }
 
-func (n *Node) onOpen(from way, m opening) {
+func (n *Node) onOpen(from route, m opening) {
 	if n.instances[m.Session] != nil || n.departed.has(m.Session) {
 		n.onSay(from, m.envelope)
 		return
 	}
 	of := series{from.sender(n.name), strings.Clone(m.Series)}
 	if old := n.latest[of]; old != nil {
-		if old.entry < m.Entry { // the open will be repeated, by when this one may have gone
-			old.abort(ErrSilent.Errorf("%s has lost touch with the participant", of.initiator))
+		// The open will be repeated, and by then the old participant may have gone.
+		if old.entry < m.Entry {
+			old.abort(fault.Errorf(ErrSilent, "%s has lost touch with the participant", of.initiator))
 		}
 		return
 	}
-	enter, err := n.roles[fold(m.Role)], n.usable()
+	enter := n.roles[fold.Case(m.Role)]
+	err := n.usable()
 	switch {
 	case max(len(m.Session), len(m.Series)) > maxSessionID:
-		err = object.ErrLimit.Errorf("the session's id is too long: the limit is %d bytes", maxSessionID)
+		err = fault.Errorf(object.ErrLimit, "the session's id is too long: the limit is %d bytes", maxSessionID)
 	case enter == nil:
 		err = n.noRoleError(string(m.Role))
 	case len(n.instances) >= maxSessions:
-		err = object.ErrBusy.Errorf("%s has too many participants: the limit is %d", n.name, maxSessions)
+		err = fault.Errorf(object.ErrBusy, "%s has too many participants: the limit is %d", n.name, maxSessions)
 	}
 	if err != nil {
-		tellClosed.send(n, from, farewell(envelope{Session: m.Session}, err))
+		tellClosed.send(n, from, closingFor(envelope{Session: m.Session}, err))
 		return
 	}
 	timeout := time.Duration(min(m.TimeoutMS, maxTimeout.Milliseconds())) * time.Millisecond
@@ -76,10 +80,18 @@ func (n *Node) onOpen(from way, m opening) {
 		timeout = n.pace.timeout()
 	}
 	p := &instance{
-		node: n, role: fold(m.Role), initiator: of.initiator, series: of, entry: m.Entry, pace: pace(max(timeout, minTimeout/2)),
-		began: time.Now(), wake: make(chan struct{}, 1), channel: channel{id: strings.Clone(m.Session)},
+		node:      n,
+		role:      fold.Case(m.Role),
+		initiator: of.initiator,
+		series:    of,
+		entry:     m.Entry,
+		pace:      pace(max(timeout, minTimeout/2)),
+		began:     time.Now(),
+		wake:      make(chan struct{}, 1),
+		channel:   channel{id: strings.Clone(m.Session)},
 	}
-	if n.instances[p.channel.id] = p; m.Series != "" {
+	n.instances[p.channel.id] = p
+	if m.Series != "" {
 		n.latest[of] = p
 	}
 	p.alarm = n.newAlarm(p.onAlarm)
@@ -90,20 +102,21 @@ func (n *Node) onOpen(from way, m opening) {
 	n.exe.Go(func(context.Context) { p.run(ctx, enter) })
 }
 
-func (n *Node) onSay(from way, m envelope) {
+func (n *Node) onSay(from route, m envelope) {
 	p := n.instances[m.Session]
 	if p == nil {
-		tellClosed.send(n, from, farewell(envelope{Session: m.Session}, n.departed.why(m.Session)))
-	} else if !p.hear(from, m) && p.made { // the goroutine answers for new messages
+		tellClosed.send(n, from, closingFor(envelope{Session: m.Session}, n.departed.why(m.Session)))
+	} else if !p.hear(from, m) && p.made {
+		// For new messages, the participant's goroutine answers.
 		p.answer(0)
 	}
 }
 
-func (n *Node) onClose(from way, m closing) {
+func (n *Node) onClose(from route, m closing) {
 	p := n.instances[m.Session]
 	if p == nil {
 		if len(m.Session) <= maxSessionID {
-			n.departed.add(m.Session, nil) // its open may yet come
+			n.departed.add(m.Session, nil) // Its open may yet come.
 		}
 		tellClosed.send(n, from, closing{envelope: envelope{Session: m.Session}})
 		return
@@ -113,27 +126,36 @@ func (n *Node) onClose(from way, m closing) {
 		return
 	}
 	p.hear(from, m.envelope)
-	p.why = &object.Error{Code: cmp.Or(object.Code(fold(m.Code)), ErrEnded), Comment: cmp.Or(m.Comment, "the initiator has closed the participant")}
+	p.why = m.reason("the initiator has closed the participant")
 	p.dismissed = true
 	p.alarm.in(p.pace.idle())
 	p.room.Raise()
 	blocking.Nudge(p.wake)
 }
 
-func farewell(e envelope, why error) closing {
+// reason returns the error that a closing stands for. It undoes closingFor.
+func (m closing) reason(defaultComment string) error {
+	code := cmp.Or(object.Code(fold.Case(m.Code)), ErrEnded)
+	return fault.New(code, cmp.Or(m.Comment, defaultComment))
+}
+
+// closingFor returns the message that ends a participant for a reason, which may be nil.
+func closingFor(e envelope, why error) closing {
 	m := closing{envelope: e}
 	if why != nil {
 		code := object.ErrFailed
 		errors.As(why, &code)
-		m.Code, m.Comment = kqml.Symbol(code), fmt.Sprintf("%.1000s", strings.ToValidUTF8(why.Error(), "\uFFFD"))
+		m.Code = kqml.Symbol(code)
+		m.Comment = fmt.Sprintf("%.1000s", strings.ToValidUTF8(why.Error(), "\uFFFD"))
 	}
 	return m
 }
 
-// hear reports whether there are new messages.
-func (p *instance) hear(from way, m envelope) bool {
+// hear takes in an envelope, and reports whether it had new messages.
+func (p *instance) hear(from route, m envelope) bool {
 	fresh, progress := p.channel.unpack(m)
-	if p.back = from; progress {
+	p.back = from
+	if progress {
 		p.room.Raise()
 	}
 	if len(fresh) == 0 || p.why != nil {
@@ -149,7 +171,7 @@ func (p *instance) answer(messages int) {
 	p.channel.sent = true
 	tellAnswer.send(p.node, p.back, p.channel.pack(messages))
 	if messages > 0 && p.why == nil {
-		p.alarm.within(p.channel.retry.next(p.pace, p.node.lag))
+		p.alarm.within(p.channel.retry.next(p.pace, p.node.roundTrip))
 	}
 }
 
@@ -159,17 +181,19 @@ func (p *instance) onAlarm() {
 	case p.why != nil:
 		p.cancel()
 	case left <= 0:
-		p.abort(ErrSilent.Errorf("%s has not heard from %s for %v", p.node.name, p.initiator, p.pace.timeout()))
+		p.abort(fault.Errorf(ErrSilent, "%s has not heard from %s for %v", p.node.name, p.initiator, p.pace.timeout()))
 	default:
-		if p.alarm.in(left); p.made && len(p.channel.unheard) > 0 {
-			p.answer(len(p.channel.unheard))
+		p.alarm.in(left)
+		if p.made && len(p.channel.unacknowledged) > 0 {
+			p.answer(len(p.channel.unacknowledged))
 		}
 	}
 }
 
 // abort has the participant removed without the messages that remain.
 func (p *instance) abort(why error) {
-	p.why, p.inbox = cmp.Or(p.why, why), nil
+	p.why = cmp.Or(p.why, why)
+	p.inbox = nil
 	p.alarm.stop()
 	p.cancel()
 	p.room.Raise()
@@ -183,7 +207,8 @@ func (p *instance) send(ctx context.Context, m kqml.Value) error {
 	if err := n.awaitRoom(ctx, &p.room, func() (bool, error) { return p.channel.full(), p.why }); err != nil {
 		return err
 	}
-	if p.channel.push(m); p.made {
+	p.channel.push(m)
+	if p.made {
 		p.answer(1)
 	}
 	return nil
@@ -212,7 +237,10 @@ func (p *instance) run(ctx context.Context, enter enterFunc) {
 	why := p.why
 	n.mu.Unlock()
 	if made {
-		_ = p.guard(func() error { participant.Exit(why); return nil })
+		_ = p.guard(func() error {
+			participant.Exit(why)
+			return nil
+		})
 	}
 
 	n.mu.Lock()
@@ -226,7 +254,7 @@ func (p *instance) run(ctx context.Context, enter enterFunc) {
 		last.envelope = p.channel.packAll()
 	}
 	if !p.dismissed {
-		last = farewell(last.envelope, why)
+		last = closingFor(last.envelope, why)
 	}
 	tellClosed.send(n, p.back, last)
 }
@@ -234,24 +262,27 @@ func (p *instance) run(ctx context.Context, enter enterFunc) {
 // next waits for a message, or for the reason to exit. The first answer, which tells of
 // the entry, is held back while there are messages, so that it can carry a reply.
 func (p *instance) next() (m kqml.Value, err error) {
-	n, c := p.node, &p.channel
+	n := p.node
+	c := &p.channel
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if !p.made && len(c.unheard) > 0 {
-		p.answer(len(c.unheard))
+	if !p.made && len(c.unacknowledged) > 0 {
+		p.answer(len(c.unacknowledged))
 	}
 	p.made = true
 	for len(p.inbox) == 0 {
 		if p.why != nil {
 			return m, p.why
-		} else if !c.sent || c.reported < c.taken {
+		}
+		if !c.sent || c.reported < c.taken {
 			p.answer(0)
 		}
 		n.mu.Unlock()
 		<-p.wake
 		n.mu.Lock()
 	}
-	m, p.inbox = p.inbox[0], p.inbox[1:]
+	m = p.inbox[0]
+	p.inbox = p.inbox[1:]
 	if c.take(m) {
 		p.answer(0)
 	}
@@ -262,7 +293,7 @@ func (p *instance) guard(f func() error) (err error) {
 	defer func() {
 		if r := recover(); r != nil {
 			p.node.exe.Logger().Error("a participant panicked", "role", p.role, "panic", r, "stack", string(debug.Stack()))
-			err = object.ErrPanic.Errorf("the %s on %s panicked: %v", p.role, p.node.name, r)
+			err = fault.Errorf(object.ErrPanic, "the %s on %s panicked: %v", p.role, p.node.name, r)
 		}
 	}()
 	return f()

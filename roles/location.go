@@ -7,14 +7,16 @@ import (
 	"slices"
 	"time"
 
-	"github.com/bondkqml/bond/internal/fields"
-	"github.com/bondkqml/bond/internal/rule"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/events/rule"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/syntax/fields"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
 
 const (
-	nameDimension    = "name" // every node has it
+	nameDimension    = "name" // Every node has this dimension.
 	maxLocationBytes = 64 << 10
 	maxDimensions    = 256
 )
@@ -22,16 +24,18 @@ const (
 // A record is all that others know of a node.
 type record struct {
 	address
-	Version   int64      `kqml:",omitempty"` // by the clock, so that it also grows across a restart
-	Locations kqml.Value `kqml:",omitempty"` // (:dimension location ...)
-	Gone      bool       `kqml:",omitempty"` // it has closed, or been forgotten
+	// Version follows the clock, so that it also grows across a restart.
+	Version int64 `kqml:",omitempty"`
+	// Locations has the form (:dimension location ...).
+	Locations kqml.Value `kqml:",omitempty"`
+	Gone      bool       `kqml:",omitempty"` // The node has closed, or been forgotten.
 }
 
 // isByAClock is false for a version so high that later ones could overflow.
 func isByAClock(version int64) bool { return version < time.Now().AddDate(1000, 0, 0).UnixMicro() }
 
 func (r record) place() *rule.Place {
-	items := []kqml.Value{kqml.Word(":" + nameDimension), kqml.Word(fold(r.Node))}
+	items := []kqml.Value{kqml.Word(":" + nameDimension), kqml.Word(fold.Case(r.Node))}
 	return rule.NewPlace(kqml.List(slices.AppendSeq(items, r.Locations.Items())...))
 }
 
@@ -49,21 +53,23 @@ func listLocations(locations map[string]kqml.Value) kqml.Value {
 func (n *Node) Set(dimension string, location any) error {
 	v, err := kqml.Marshal(location)
 	if err != nil {
-		return object.ErrBadArgument.Errorf("cannot set %.80s: %v", dimension, err)
-	} else if err := checkDepth(v); err != nil {
+		return fault.Errorf(object.ErrBadArgument, "cannot set %.80s: %v", dimension, err)
+	}
+	if err := checkDepth(v); err != nil {
 		return err
 	}
-	return n.move(fold(dimension), v)
+	return n.move(fold.Case(dimension), v)
 }
 
 // Unset takes the node out of a dimension, and so out of every zone that mentions it.
-func (n *Node) Unset(dimension string) error { return n.move(fold(dimension), kqml.Value{}) }
+func (n *Node) Unset(dimension string) error { return n.move(fold.Case(dimension), kqml.Value{}) }
 
 func (n *Node) move(dimension string, to kqml.Value) error {
 	if !fields.IsName(dimension) {
-		return object.ErrBadArgument.Errorf("%.80q cannot be a dimension: %s", dimension, fields.NameRule)
-	} else if dimension == nameDimension {
-		return object.ErrBadArgument.Errorf("the dimension %s holds the node's name, and cannot be set", dimension)
+		return fault.Errorf(object.ErrBadArgument, "%.80q cannot be a dimension: %s", dimension, fields.NameRule)
+	}
+	if dimension == nameDimension {
+		return fault.Errorf(object.ErrBadArgument, "the dimension %s holds the node's name, and cannot be set", dimension)
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -71,12 +77,13 @@ func (n *Node) move(dimension string, to kqml.Value) error {
 		return err
 	}
 	locations := maps.Clone(n.locations)
-	if locations[dimension] = to; to.IsZero() {
+	locations[dimension] = to
+	if to.IsZero() {
 		delete(locations, dimension)
 	}
 	list := listLocations(locations)
 	if size := len(list.String()); size > maxLocationBytes {
-		return object.ErrLimit.Errorf("locations of %d bytes are too large: the limit is %d", size, maxLocationBytes)
+		return fault.Errorf(object.ErrLimit, "locations of %d bytes are too large: the limit is %d", size, maxLocationBytes)
 	}
 	n.locations = locations
 	n.renew(list)
@@ -88,7 +95,8 @@ func (n *Node) move(dimension string, to kqml.Value) error {
 }
 
 func (n *Node) renew(locations kqml.Value) {
-	n.own.Locations, n.own.Version = locations, max(n.own.Version+1, time.Now().UnixMicro())
+	n.own.Locations = locations
+	n.own.Version = max(n.own.Version+1, time.Now().UnixMicro())
 	n.place = n.own.place()
 }
 
@@ -110,7 +118,7 @@ func (n *Node) flush(ctx context.Context) error {
 	version := n.own.Version
 	n.resolver.moved()
 	if err := n.await(ctx, func() bool { return n.resolver.has(version) }); err != nil {
-		return fmt.Errorf("%s has not taken the locations of %s%s: %w", n.resolver, n.name, n.resolver.trouble(), err)
+		return fmt.Errorf("%s has not taken the locations of %s%s: %w", n.resolver, n.name, n.resolver.failureDetail(), err)
 	}
 	return nil
 }

@@ -8,27 +8,31 @@ import (
 	"sync"
 	"time"
 
-	"github.com/bondkqml/bond/internal/blocking"
-	"github.com/bondkqml/bond/internal/roleview"
-	"github.com/bondkqml/bond/internal/rule"
-	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/internal/base/blocking"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/core"
+	"github.com/bondkqml/bond/internal/core/transport"
+	"github.com/bondkqml/bond/internal/events/rule"
+	"github.com/bondkqml/bond/internal/monitorwire/roleview"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
 
-// Why a participant is removed, or a node in the zone has none.
+// These codes say why a participant is removed, or why a node in the zone has none.
 const (
-	ErrLeft   object.Code = "left"    // the node is no longer in the zone
-	ErrEnded  object.Code = "ended"   // the session has ended
-	ErrSilent object.Code = "silent"  // the other side has not been heard for too long
-	ErrNoRole object.Code = "no-role" // the node does not deploy the role
+	ErrLeft   object.Code = "left"    // The node is no longer in the zone.
+	ErrEnded  object.Code = "ended"   // The session has ended.
+	ErrSilent object.Code = "silent"  // The other side has not been heard for too long.
+	ErrNoRole object.Code = "no-role" // The node does not deploy the role.
 )
 
 const (
-	defaultTimeout         = 5 * time.Second
-	minTimeout, maxTimeout = 50 * time.Millisecond, time.Hour
+	defaultTimeout = 5 * time.Second
+	minTimeout     = 50 * time.Millisecond
+	maxTimeout     = time.Hour
 
-	maxSessions = 100_000 // and as many instances
+	maxSessions = 100_000 // maxSessions bounds a node's sessions, and also its instances.
 )
 
 // Config describes a node.
@@ -50,34 +54,35 @@ type Config struct {
 type Node struct {
 	exe    *object.Executable
 	object *object.Object
-	ctx    context.Context // the object's; it ends when the node has closed
+	ctx    context.Context // This is the object's. It ends when the node has closed.
 	cancel context.CancelFunc
 	name   string
 	pace   pace
 
 	// Nothing waits with mu held.
-	mu       sync.Mutex
-	closed   error
-	changed  blocking.Signal // a session or instance has gone, or the resolver has caught up
+	mu     sync.Mutex
+	closed error
+	// changed is raised when a session or an instance has gone, or the resolver has caught up.
+	changed  blocking.Signal
 	resolver resolver
 
 	own       record
 	place     *rule.Place
 	locations map[string]kqml.Value
 
-	sessions map[*session]struct{}
-	started  int64
-	seats    map[string]*seat // by their channel's id
+	sessions    map[*session]struct{}
+	started     int64
+	zoneMembers map[string]*zoneMember // The keys are their channels' ids.
 
 	roles     map[string]enterFunc
 	instances map[string]*instance
 	latest    map[series]*instance
-	departed  graveyard
+	departed  recentExits
 
-	lag      lag          // of other nodes
-	relay    *object.Link // for nodes that listen nowhere
-	dialling map[string]bool
-	troubles map[string]trouble
+	roundTrip roundTrip  // This is how long other nodes take to answer.
+	relay     *core.Link // Nodes that listen nowhere are reached through this.
+	dialling  map[string]bool
+	failures  map[string]hostFailure
 }
 
 // Host makes exe a node, until either closes. It waits for nobody. Others come to know of
@@ -85,7 +90,7 @@ type Node struct {
 func Host(exe *object.Executable, config Config) (*Node, error) {
 	timeout := cmp.Or(config.Timeout, defaultTimeout)
 	if timeout < minTimeout || timeout > maxTimeout {
-		return nil, object.ErrBadArgument.Errorf("a node's timeout must be from %v to %v, not %v", minTimeout, maxTimeout, timeout)
+		return nil, fault.Errorf(object.ErrBadArgument, "a node's timeout must be from %v to %v, not %v", minTimeout, maxTimeout, timeout)
 	}
 	for _, url := range append([]string{config.Resolver.url}, config.Advertise...) {
 		if _, err := transport.Parse(url); url != "" && err != nil {
@@ -97,10 +102,18 @@ func Host(exe *object.Executable, config Config) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{
-		exe: exe, name: fold(exe.Name()), pace: pace(timeout),
-		locations: map[string]kqml.Value{}, sessions: map[*session]struct{}{}, seats: map[string]*seat{},
-		roles: map[string]enterFunc{}, instances: map[string]*instance{}, latest: map[series]*instance{},
-		dialling: map[string]bool{}, troubles: map[string]trouble{},
+		exe:         exe,
+		name:        fold.Case(exe.Name()),
+		pace:        pace(timeout),
+		locations:   map[string]kqml.Value{},
+		sessions:    map[*session]struct{}{},
+		zoneMembers: map[string]*zoneMember{},
+		roles:       map[string]enterFunc{},
+		instances:   map[string]*instance{},
+		latest:      map[series]*instance{},
+		departed:    newRecentExits(),
+		dialling:    map[string]bool{},
+		failures:    map[string]hostFailure{},
 	}
 	n.own.address = address{Node: kqml.Symbol(n.name), URLs: slices.Clone(config.Advertise)}
 	if len(config.Advertise) == 0 {
@@ -135,7 +148,7 @@ func (n *Node) Executable() *object.Executable { return n.exe }
 func (n *Node) Forget(ctx context.Context, node string) error {
 	ctx, cancel := n.bounded(ctx)
 	defer cancel()
-	return n.resolver.forget(ctx, fold(node))
+	return n.resolver.forget(ctx, fold.Case(node))
 }
 
 // Close takes the node out of every zone, and ends its sessions and participants. It
@@ -168,9 +181,10 @@ func (n *Node) Close(ctx context.Context) error {
 		p.abort(n.closedError())
 	}
 	if n.await(ctx, func() bool { return len(n.instances) == 0 }) != nil && err == nil {
-		err = object.ErrTimeout.Errorf("%d participants on %s have yet to return", len(n.instances), n.name)
+		err = fault.Errorf(object.ErrTimeout, "%d participants on %s have yet to return", len(n.instances), n.name)
 	}
-	_ = n.await(ctx, func() bool { return len(n.sessions) == 0 }) // their participants time out otherwise
+	// If this gives up, their participants time out.
+	_ = n.await(ctx, func() bool { return len(n.sessions) == 0 })
 	n.mu.Unlock()
 	n.shutDown()
 	n.cancel()
@@ -187,7 +201,7 @@ func (n *Node) shutDown() {
 	n.closed = n.closedError()
 	for s := range n.sessions {
 		s.end(n.closed)
-		for _, t := range s.seats {
+		for _, t := range s.zoneMembers {
 			t.drop()
 		}
 	}
@@ -198,7 +212,9 @@ func (n *Node) shutDown() {
 	n.changed.Raise()
 }
 
-func (n *Node) closedError() error { return object.ErrClosed.Errorf("node %s has closed", n.name) }
+func (n *Node) closedError() error {
+	return fault.Errorf(object.ErrClosed, "node %s has closed", n.name)
+}
 
 func (n *Node) usable() error {
 	if n.own.Gone || n.ctx.Err() != nil {

@@ -46,8 +46,8 @@ type resolver interface {
 	moved(dimensions ...string)
 	// has reports whether others can know of that version of the record.
 	has(version int64) bool
-	// trouble returns what to add to an error about the resolver's silence.
-	trouble() string
+	// failureDetail returns what to add to an error about the resolver's silence.
+	failureDetail() string
 
 	forget(ctx context.Context, node string) error
 	stop()

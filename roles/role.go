@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/bondkqml/bond/internal/fields"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/syntax/fields"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -14,11 +16,11 @@ import (
 type Role[Down, Up any] struct{ name string }
 
 // NewRole declares a role. Its name ignores case.
-func NewRole[Down, Up any](name string) Role[Down, Up] { return Role[Down, Up]{fold(name)} }
+func NewRole[Down, Up any](name string) Role[Down, Up] { return Role[Down, Up]{fold.Case(name)} }
 
 func (r Role[Down, Up]) check() error {
 	if !fields.IsName(r.name) {
-		return object.ErrBadArgument.Errorf("%.80q cannot name a role: %s", r.name, fields.NameRule)
+		return fault.Errorf(object.ErrBadArgument, "%.80q cannot name a role: %s", r.name, fields.NameRule)
 	}
 	return nil
 }
@@ -48,13 +50,14 @@ func (r Role[Down, Up]) Deploy(n *Node, enter func(ctx context.Context, initiato
 	defer n.mu.Unlock()
 	if err := n.usable(); err != nil {
 		return err
-	} else if n.roles[r.name] != nil {
-		return object.ErrNameTaken.Errorf("%s deploys the role %s already", n.name, r.name)
+	}
+	if n.roles[r.name] != nil {
+		return fault.Errorf(object.ErrNameTaken, "%s deploys the role %s already", n.name, r.name)
 	}
 	n.roles[r.name] = func(ctx context.Context, p *instance) (Participant[kqml.Value], error) {
 		typed, err := enter(ctx, Initiator[Up]{p})
 		if err == nil && typed == nil {
-			err = object.ErrFailed.Errorf("the role %s made no participant", r.name)
+			err = fault.Errorf(object.ErrFailed, "the role %s made no participant", r.name)
 		}
 		return decoder[Down]{typed}, err
 	}
@@ -82,7 +85,7 @@ func (r Role[Down, Up]) Withdraw(n *Node) {
 }
 
 func (n *Node) noRoleError(role string) error {
-	return ErrNoRole.Errorf("%s does not deploy the role %.80s", n.name, role)
+	return fault.Errorf(ErrNoRole, "%s does not deploy the role %.80s", n.name, role)
 }
 
 // An Initiator is a participant's way to the other side. It is safe for concurrent use.
@@ -105,7 +108,7 @@ type decoder[Down any] struct{ Participant[Down] }
 func (d decoder[Down]) Receive(ctx context.Context, v kqml.Value) error {
 	var m Down
 	if err := kqml.Unmarshal(v, &m); err != nil {
-		return object.ErrBadArgument.Errorf("the participant cannot read %.80s: %v", v, err)
+		return fault.Errorf(object.ErrBadArgument, "the participant cannot read %.80s: %v", v, err)
 	}
 	return d.Participant.Receive(ctx, m)
 }
@@ -122,7 +125,7 @@ func (a answerer[Down, Up]) Receive(ctx context.Context, m Down) error {
 	}
 	err = a.initiator.Send(ctx, answer)
 	if errors.Is(err, ErrEnded) || errors.Is(err, ErrLeft) {
-		return nil // the messages that remain are still to be handled
+		return nil // The messages that remain are still to be handled.
 	}
 	return err
 }

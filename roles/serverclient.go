@@ -8,7 +8,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bondkqml/bond/internal/roleview"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/core"
+	"github.com/bondkqml/bond/internal/monitorwire/roleview"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/service/inside"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -20,16 +24,17 @@ const placeDelay = time.Millisecond
 type serverClient struct {
 	node       *Node
 	url        string
-	connection *object.Connection // nil if the server is in this executable
-	link       *object.Link
+	connection *object.Connection // This is nil if the server is in this executable.
+	link       *core.Link
 
-	begun      bool // until then the server keeps what an earlier run of the node has placed
+	// Until begun is set, the server keeps what an earlier run of the node has placed.
+	begun      bool
 	run        int64
 	firstEpoch int64
-	placed     int64 // the version of the record that the server has
+	placed     int64 // This is the version of the record that the server has.
 	alarm      *alarm
 	retry      backOff
-	lag        lag
+	roundTrip  roundTrip
 
 	watches   map[string]*clientWatch
 	bySession map[*session]*clientWatch
@@ -38,34 +43,43 @@ type serverClient struct {
 type clientWatch struct {
 	id      string
 	session *session
-	since   int64 // an answer counts only if the server has this version of the record
+	since   int64 // An answer counts only if the server has this version of the record.
 	epoch   int64
 	heard   int64
-	lacking bool // it has had no answer, or has missed one
+	lacking bool // It has had no answer, or has missed one.
 	alarm   *alarm
 	retry   backOff
-	table   map[string]*placement // the candidates, if the zone is a Go predicate
+	table   map[string]*placement // table has the candidates, if the zone is a Go predicate.
 }
 
 func newServerClient(n *Node, url string) (_ resolver, err error) {
-	c := &serverClient{node: n, url: url, run: 1 + rand.Int64N(1<<50), watches: map[string]*clientWatch{}, bySession: map[*session]*clientWatch{}}
+	c := &serverClient{
+		node:      n,
+		url:       url,
+		run:       1 + rand.Int64N(1<<50),
+		watches:   map[string]*clientWatch{},
+		bySession: map[*session]*clientWatch{},
+	}
 	c.alarm = n.newAlarm(c.place)
 	if url == "" {
 		return c, nil
 	}
-	c.connection, err = n.exe.Maintain(url, c.onLink)
+	c.connection, err = inside.Maintain(n.exe, url, c.onLink)
 	return c, err
 }
 
 // onLink starts afresh, for the server may have done so too.
-func (c *serverClient) onLink(link *object.Link) {
+func (c *serverClient) onLink(link *core.Link) {
 	n := c.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.closed != nil {
 		return
 	}
-	c.link, n.relay, c.placed, c.retry = link, link, 0, 0
+	c.link = link
+	n.relay = link
+	c.placed = 0
+	c.retry.reset()
 	if c.begun {
 		c.place()
 	}
@@ -78,7 +92,7 @@ func (c *serverClient) String() string {
 	return "the location server at " + cmp.Or(c.url, c.node.name)
 }
 
-func (c *serverClient) trouble() string {
+func (c *serverClient) failureDetail() string {
 	switch {
 	case c.url == "" && c.server() == nil:
 		return ": this executable hosts none"
@@ -87,20 +101,21 @@ func (c *serverClient) trouble() string {
 	case c.link == nil || c.link.Context().Err() != nil:
 		return ": there is no link to it"
 	}
-	return c.node.explain(fold(c.link.Peer()))
+	return c.node.explain(fold.Case(c.link.Peer()))
 }
 
 // server returns nil while there is no way to it.
 func (c *serverClient) server() *object.Shadow {
 	if c.url == "" {
 		return c.node.exe.Local(roleview.ServerObject)
-	} else if c.link == nil {
+	}
+	if c.link == nil {
 		return nil
 	}
-	return c.link.Shadow(roleview.ServerObject)
+	return inside.ShadowOn(c.link, roleview.ServerObject)
 }
 
-func (c *serverClient) isServer(from way) bool {
+func (c *serverClient) isServer(from route) bool {
 	name, _, _ := strings.Cut(from.shadow.Name(), "@")
 	return from.link == c.link && name == roleview.ServerObject
 }
@@ -112,10 +127,11 @@ func tellServer[A any](c *serverClient, notice object.Notice[A], args A) {
 }
 
 func (c *serverClient) moved(...string) {
-	if c.begun = true; c.has(c.node.own.Version) {
+	c.begun = true
+	if c.has(c.node.own.Version) {
 		return
 	}
-	c.retry = 0
+	c.retry.reset()
 	c.alarm.within(placeDelay)
 	for _, w := range c.watches {
 		for _, p := range w.table {
@@ -124,14 +140,18 @@ func (c *serverClient) moved(...string) {
 	}
 }
 
+func (c *serverClient) placing() placing {
+	return placing{record: c.node.own, Epoch: c.firstEpoch, Run: c.run}
+}
+
 func (c *serverClient) place() {
-	tellServer(c, tellPlace, placing{c.node.own, c.firstEpoch, c.run})
-	c.alarm.in(c.retry.next(c.node.pace, c.lag))
+	tellServer(c, tellPlace, c.placing())
+	c.alarm.in(c.retry.next(c.node.pace, c.roundTrip))
 }
 
 func (c *serverClient) has(version int64) bool { return c.placed >= version }
 
-func (c *serverClient) onPlaced(from way, r receipt) {
+func (c *serverClient) onPlaced(from route, r receipt) {
 	if c.isServer(from) {
 		c.note(r)
 	}
@@ -140,14 +160,16 @@ func (c *serverClient) onPlaced(from way, r receipt) {
 func (c *serverClient) note(r receipt) {
 	n := c.node
 	c.firstEpoch = cmp.Or(c.firstEpoch, r.Epoch)
-	if r.Run != c.run { // the record is that of an earlier run of this node, whose clock was ahead
+	// The record is that of an earlier run of this node, whose clock may have been ahead.
+	if r.Run != c.run {
 		if r.Placed >= n.own.Version && isByAClock(r.Placed) {
 			n.own.Version = r.Placed + 1
 			c.alarm.within(placeDelay)
 		}
 		return
 	}
-	if c.placed = max(c.placed, r.Placed); c.placed == n.own.Version {
+	c.placed = max(c.placed, r.Placed)
+	if c.placed == n.own.Version {
 		c.alarm.stop()
 	}
 	n.changed.Raise()
@@ -159,13 +181,15 @@ func (c *serverClient) watch(s *session) {
 		w.table = map[string]*placement{}
 	}
 	w.alarm = c.node.newAlarm(func() { c.ask(w) })
-	c.watches[w.id], c.bySession[s], c.begun = w, w, true
+	c.watches[w.id] = w
+	c.bySession[s] = w
+	c.begun = true
 	c.ask(w)
 }
 
 func (c *serverClient) ask(w *clientWatch) {
 	n := c.node
-	m := watching{placing: placing{n.own, c.firstEpoch, c.run}, Watch: w.id, Heard: w.heard, LeaseMS: n.pace.timeout().Milliseconds()}
+	m := watching{placing: c.placing(), Watch: w.id, Heard: w.heard, LeaseMS: n.pace.timeout().Milliseconds()}
 	if w.table == nil {
 		m.Zone = w.session.zone.condition.text
 	} else {
@@ -173,17 +197,19 @@ func (c *serverClient) ask(w *clientWatch) {
 			m.Dimensions = append(m.Dimensions, kqml.Symbol(dimension))
 		}
 	}
-	if tellServer(c, tellWatch, m); !w.lacking {
+	tellServer(c, tellWatch, m)
+	if !w.lacking {
 		w.alarm.in(n.pace.idle())
 		return
 	}
-	pause := w.retry.next(n.pace, c.lag)
-	if w.alarm.in(pause); !c.has(n.own.Version) {
-		c.alarm.in(pause) // the watch has done the placing
+	pause := w.retry.next(n.pace, c.roundTrip)
+	w.alarm.in(pause)
+	if !c.has(n.own.Version) {
+		c.alarm.in(pause) // The watch has done the placing.
 	}
 }
 
-func (c *serverClient) onMembers(from way, m members) {
+func (c *serverClient) onMembers(from route, m members) {
 	if !c.isServer(from) {
 		return
 	}
@@ -192,20 +218,26 @@ func (c *serverClient) onMembers(from way, m members) {
 	switch {
 	case w == nil:
 		tellServer(c, tellUnwatch, unwatching{m.Watch})
-	case m.Run != c.run || m.Placed < w.since, m.Epoch == w.epoch && m.Number <= w.heard:
+	case m.Run != c.run || m.Placed < w.since:
+	// The server worked this out from an older record of the node.
+	case m.Epoch == w.epoch && m.Number <= w.heard:
+		// This has been heard already.
 	case m.After != 0 && m.After != w.heard:
 		if !w.lacking {
-			w.lacking, w.retry = true, 0
+			w.lacking = true
+			w.retry.reset()
 			c.ask(w)
 		}
 	default:
 		if w.heard == 0 {
-			c.lag.note(w.session.began)
+			c.roundTrip.note(w.session.began)
 		}
 		if w.lacking {
 			w.alarm.in(c.node.pace.idle())
 		}
-		w.epoch, w.heard, w.lacking = m.Epoch, m.Number, false
+		w.epoch = m.Epoch
+		w.heard = m.Number
+		w.lacking = false
 		w.apply(m)
 	}
 }
@@ -215,27 +247,28 @@ func (w *clientWatch) apply(m members) {
 	if m.After == 0 {
 		listed := map[string]bool{s.node.name: true}
 		for _, r := range m.Inside {
-			listed[fold(r.Node)] = true
+			listed[fold.Case(r.Node)] = true
 		}
 		clear(w.table)
-		for name := range s.seats {
+		for name := range s.zoneMembers {
 			if !listed[name] {
 				s.exclude(name)
 			}
 		}
 	}
 	for _, name := range m.Outside {
-		delete(w.table, fold(name))
-		s.exclude(fold(name))
+		delete(w.table, fold.Case(name))
+		s.exclude(fold.Case(name))
 	}
 	for _, r := range m.Inside {
 		if w.table == nil {
 			s.consider(r.address, nil, true)
 		} else {
-			w.table[fold(r.Node)] = &placement{record: r, place: r.place()}
-			w.consider(w.table[fold(r.Node)])
+			w.table[fold.Case(r.Node)] = &placement{record: r, place: r.place()}
+			w.consider(w.table[fold.Case(r.Node)])
 		}
 	}
+	s.forgetful = m.Forgetful
 	s.resolve(!m.Partial)
 }
 
@@ -260,7 +293,7 @@ func (c *serverClient) forget(ctx context.Context, node string) error {
 	if c.connection != nil {
 		to = c.connection.Shadow(roleview.ServerObject)
 	} else if to == nil {
-		return object.ErrUnknownReceiver.Errorf("%s hosts no location server", c.node.name)
+		return fault.Errorf(object.ErrUnknownReceiver, "%s hosts no location server", c.node.name)
 	}
 	if _, err := askForget.Call(ctx, to, forgetting{kqml.Symbol(node)}); err != nil {
 		return fmt.Errorf("cannot forget %.80s: %w", node, err)
@@ -269,7 +302,8 @@ func (c *serverClient) forget(ctx context.Context, node string) error {
 }
 
 func (c *serverClient) stop() {
-	if c.alarm.stop(); c.connection != nil {
+	c.alarm.stop()
+	if c.connection != nil {
 		c.connection.Close()
 	}
 }

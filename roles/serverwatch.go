@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -23,14 +25,15 @@ type serverWatch struct {
 	to      *object.Shadow
 	expires time.Time
 
-	zone   Zone
-	wanted []string // if the owner decides: the dimensions to send it
+	zone Zone
+	// wanted has the dimensions to send to an owner that works out the zone itself.
+	wanted []string
 	inside map[string]bool
-	number int64 // of the last members sent
+	number int64 // This is that of the last members message sent.
 }
 
 func (s *server) onWatch(ctx context.Context, m watching) error {
-	from := wayBackTo(ctx, m.Node)
+	from := routeBackTo(ctx, m.Node)
 	if _, err := s.place(ctx, from, m.placing); err != nil {
 		return err
 	}
@@ -40,11 +43,12 @@ func (s *server) onWatch(ctx context.Context, m watching) error {
 		if w, err = s.newWatch(m); err != nil {
 			return err
 		}
-	} else if w.owner != fold(m.Node) {
-		return object.ErrNameTaken.Errorf("another node has a watch with that id")
+	} else if w.owner != fold.Case(m.Node) {
+		return fault.Errorf(object.ErrNameTaken, "another node has a watch with that id")
 	}
 	lease := time.Duration(min(m.LeaseMS, maxTimeout.Milliseconds())) * time.Millisecond
-	w.to, w.expires = from.shadow, time.Now().Add(cmp.Or(lease, defaultTimeout))
+	w.to = from.shadow
+	w.expires = time.Now().Add(cmp.Or(lease, defaultTimeout))
 	if w.number == 0 || m.Heard != w.number {
 		s.sendAll(ctx, w)
 	}
@@ -56,19 +60,21 @@ func (s *server) newWatch(m watching) (*serverWatch, error) {
 		maps.DeleteFunc(s.watches, func(_ string, w *serverWatch) bool { return time.Now().After(w.expires) })
 	}
 	if len(s.watches) >= maxWatches || len(m.Watch) > maxSessionID || len(m.Dimensions) > maxDimensions {
-		return nil, object.ErrLimit.Errorf("the limits are %d watches, with ids of %d bytes and %d dimensions", maxWatches, maxSessionID, maxDimensions)
+		return nil, fault.Errorf(object.ErrLimit, "the limits are %d watches, with ids of %d bytes and %d dimensions", maxWatches, maxSessionID, maxDimensions)
 	}
-	w := &serverWatch{id: m.Watch, owner: fold(m.Node), inside: map[string]bool{}}
+	w := &serverWatch{id: m.Watch, owner: fold.Case(m.Node), inside: map[string]bool{}}
 	for _, dimension := range m.Dimensions {
-		w.wanted = append(w.wanted, fold(dimension))
+		w.wanted = append(w.wanted, fold.Case(dimension))
 	}
 	if m.Zone != "" {
 		var parsed bool
-		if w.zone, parsed = s.zones[m.Zone]; !parsed {
+		w.zone, parsed = s.zones[m.Zone]
+		if !parsed {
 			w.zone = Where(m.Zone)
 			if err := w.zone.check(nil); err != nil {
 				return nil, err
-			} else if len(s.zones) >= maxParsedZones {
+			}
+			if len(s.zones) >= maxParsedZones {
 				clear(s.zones)
 			}
 			s.zones[m.Zone] = w.zone
@@ -89,9 +95,12 @@ func (s *server) onUnwatch(_ context.Context, m unwatching) error {
 	return nil
 }
 
-// holds takes nil for a node that is not placed.
+// holds reports whether p is in the zone. Either argument is nil for a node that is not placed.
 func (w *serverWatch) holds(owner, p *placement) bool {
-	return owner != nil && p != nil && p != owner && p.place.Has(w.wanted) && w.zone.holds(owner.place, p.place)
+	if owner == nil || p == nil || p == owner {
+		return false
+	}
+	return p.place.Has(w.wanted) && w.zone.holds(owner.place, p.place)
 }
 
 // excerpt returns what the owner needs of a record.
@@ -111,7 +120,8 @@ func (w *serverWatch) excerpt(p *placement) record {
 
 // follow tells the watches of a change to one node, which was as old says.
 func (s *server) follow(ctx context.Context, name string, old *placement) {
-	now, p := time.Now(), s.nodes[name]
+	now := time.Now()
+	p := s.nodes[name]
 	for id, w := range s.watches {
 		owner := s.nodes[w.owner]
 		var m members
@@ -123,7 +133,10 @@ func (s *server) follow(ctx context.Context, name string, old *placement) {
 				w.update(&m, other, q, w.holds(owner, q))
 			}
 		case w.inside[name] && old != nil && w.holds(owner, p):
-			if was, is := w.excerpt(old), w.excerpt(p); was.Locations != is.Locations || was.Receiver != is.Receiver || !slices.Equal(was.URLs, is.URLs) {
+			was := w.excerpt(old)
+			is := w.excerpt(p)
+			sameAddress := was.Receiver == is.Receiver && slices.Equal(was.URLs, is.URLs)
+			if was.Locations != is.Locations || !sameAddress {
 				m.Inside = append(m.Inside, is)
 			}
 		default:
@@ -166,6 +179,11 @@ func (s *server) refresh(ctx context.Context) {
 func (s *server) send(ctx context.Context, w *serverWatch, m members) {
 	s.number++
 	w.number = s.number
-	m.Watch, m.Number, m.receipt, m.Partial = w.id, s.number, s.receipt(w.owner), s.partial()
-	_ = tellMembers.notice.TrySend(ctx, w.to, m) // the owner's next renewal shows what it lacks
+	m.Watch = w.id
+	m.Number = s.number
+	m.receipt = s.receipt(w.owner)
+	m.Forgetful = s.wouldForget(w.owner)
+	m.Partial = m.Forgetful || s.partial()
+	// If this is lost, the owner's next renewal shows what it lacks.
+	_ = tellMembers.notice.TrySend(ctx, w.to, m)
 }

@@ -5,7 +5,7 @@ import (
 	"github.com/bondkqml/bond/object"
 )
 
-// What nodes say to a location server. It answers with placed and members.
+// Nodes say these to a location server. It answers with placed and members.
 var (
 	locating = object.NewSubprotocol("locations")
 
@@ -17,24 +17,25 @@ var (
 
 type placing struct {
 	record
-	Epoch int64 `kqml:",omitempty"` // of the first server that the node knew
-	Run   int64 `kqml:",omitempty"` // tells one run of the node from another
+	Epoch int64 `kqml:",omitempty"` // Epoch is that of the first server that the node knew.
+	Run   int64 `kqml:",omitempty"` // Run tells one run of the node from another.
 }
 
 // A receipt says which version of the node's record the server has.
 type receipt struct {
 	Placed int64
-	Run    int64 `kqml:",omitempty"` // that placed it
-	Epoch  int64 // tells one run of the server from another
+	Run    int64 `kqml:",omitempty"` // This run of the node placed it.
+	Epoch  int64 // Epoch tells one run of the server from another.
 }
 
 // watching places the node and, in the same step, begins or renews a watch.
 type watching struct {
 	placing
-	Watch      string        `kqml:",required"`
-	Zone       string        `kqml:",omitempty"`
-	Dimensions []kqml.Symbol `kqml:",omitempty"` // without a zone: the node wants all that have these, and their locations
-	Heard      int64         `kqml:",omitempty"` // the last Number
+	Watch string `kqml:",required"`
+	Zone  string `kqml:",omitempty"`
+	// Without a Zone, the node wants all nodes that have these Dimensions, and their locations.
+	Dimensions []kqml.Symbol `kqml:",omitempty"`
+	Heard      int64         `kqml:",omitempty"` // This is the last Number that the node heard.
 	LeaseMS    int64         `kqml:"lease-ms,omitempty"`
 }
 
@@ -46,7 +47,10 @@ type members struct {
 	After   int64         `kqml:",omitempty"`
 	Inside  []record      `kqml:",omitempty"`
 	Outside []kqml.Symbol `kqml:",omitempty"`
-	Partial bool          `kqml:",omitempty"` // the server may not know of every node
+	Partial bool          `kqml:",omitempty"` // The server may not know of every node.
+
+	// Forgetful says why it is partial for this node, and will stay so.
+	Forgetful bool `kqml:",omitempty"`
 }
 
 type unwatching struct {

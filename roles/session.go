@@ -6,12 +6,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bondkqml/bond/internal/blocking"
+	"github.com/bondkqml/bond/internal/base/blocking"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
 
-const maxChanges = 1 << 17 // events other than messages, which windows bound
+// maxChanges bounds the waiting events other than messages, which their windows bound.
+const maxChanges = 1 << 17
 
 // A session is what a [Session] is without its types. The node's lock guards it.
 type session struct {
@@ -22,33 +25,38 @@ type session struct {
 	zone      Zone
 	greetings []kqml.Value
 	began     time.Time
-	unhook    func() bool // from the context that it was started with
-	deadline  *alarm      // for the resolver
+	unhook    func() bool // This detaches it from the context that it was started with.
+	deadline  *alarm      // This is the resolver's deadline.
 	done      chan struct{}
 
-	seats     map[string]*seat
-	resolved  bool
-	exact     bool
-	surveyed  time.Time // when its ad hoc tree last awaited no report
-	unsettled int       // seats of the first membership
+	zoneMembers map[string]*zoneMember
+	resolved    bool
+	exact       bool
+	forgetful   bool      // The location server would not remember this node.
+	surveyed    time.Time // This is when its ad hoc tree last awaited no report.
+	// unsettled counts the nodes of the first membership that are not yet accounted for.
+	unsettled int
 	complete  bool
 	retained  bool
-	err       error // why it has ended
+	err       error // This is why it has ended.
 
 	events  []event
 	changes int
-	known   map[string]entry // the participants, as the application has been told
-	news    blocking.Signal
-	room    blocking.Signal
+	// known has the participants, as the application has been told of them.
+	known map[string]entry
+	news  blocking.Signal
+	room  blocking.Signal
 }
 
-// An entry is one participant: a seat, for as long as it has that channel.
+// An entry is one participant: a zone member, for as long as it has that channel.
 type entry struct {
-	seat    *seat
-	channel *channel
+	zoneMember *zoneMember
+	channel    *channel
 }
 
-func (e entry) present() bool { return e.seat.channel == e.channel && e.seat.state == present }
+func (e entry) present() bool {
+	return e.zoneMember.channel == e.channel && e.zoneMember.state == present
+}
 
 type event struct {
 	entry
@@ -62,21 +70,30 @@ func (n *Node) start(ctx context.Context, role string, zone Zone, greetings []kq
 	defer n.mu.Unlock()
 	if err := n.usable(); err != nil {
 		return nil, err
-	} else if len(n.sessions) >= maxSessions {
-		return nil, object.ErrLimit.Errorf("%s has too many sessions: the limit is %d", n.name, maxSessions)
+	}
+	if len(n.sessions) >= maxSessions {
+		return nil, fault.Errorf(object.ErrLimit, "%s has too many sessions: the limit is %d", n.name, maxSessions)
 	}
 	s := &session{
-		node: n, role: role, series: newID(), zone: zone, greetings: greetings, began: time.Now(),
-		done: make(chan struct{}), seats: map[string]*seat{}, known: map[string]entry{},
+		node:        n,
+		role:        role,
+		series:      newID(),
+		zone:        zone,
+		greetings:   greetings,
+		began:       time.Now(),
+		done:        make(chan struct{}),
+		zoneMembers: map[string]*zoneMember{},
+		known:       map[string]entry{},
 	}
 	n.sessions[s] = struct{}{}
 	n.started++
 	s.unhook = context.AfterFunc(ctx, func() { s.close(ctx.Err()) })
 	s.deadline = n.newAlarm(func() {
-		s.end(object.ErrUnreachable.Errorf("%s has not resolved the zone within %v%s", n.resolver, n.pace.timeout(), n.resolver.trouble()))
+		s.end(fault.Errorf(object.ErrUnreachable, "%s has not resolved the zone within %v%s", n.resolver, n.pace.timeout(), n.resolver.failureDetail()))
 	})
 	s.considerSelf()
-	if n.resolver.watch(s); !s.resolved {
+	n.resolver.watch(s)
+	if !s.resolved {
 		s.deadline.in(n.pace.timeout())
 	}
 	return s, nil
@@ -91,18 +108,19 @@ func (s *session) considerSelf() {
 // consider takes note of where a node is reached, by what path if there is one, and whether
 // it is in the zone.
 func (s *session) consider(a address, path []kqml.Symbol, inside bool) {
-	name := fold(a.Node)
-	t := s.seats[name]
+	name := fold.Case(a.Node)
+	t := s.zoneMembers[name]
 	if t == nil {
 		if !inside || s.err != nil || s.retained {
 			return
 		}
-		t = newSeat(s, name)
+		t = newZoneMember(s, name)
 	}
 	if t.path != nil && !slices.Equal(path, t.path) {
-		t.alarm.within(0) // the old one may have lost something
+		t.alarm.within(0) // The old path may have lost something.
 	}
-	if t.path = path; inside {
+	t.path = path
+	if inside {
 		t.address = a
 	}
 	if !s.retained {
@@ -110,16 +128,16 @@ func (s *session) consider(a address, path []kqml.Symbol, inside bool) {
 	}
 }
 
-// lose is exclude for a node that may only be out of reach.
+// lose is like exclude, for a node that may only be out of reach.
 func (s *session) lose(name string) {
-	if t := s.seats[name]; t != nil && !s.retained && t.reported != Entered {
+	if t := s.zoneMembers[name]; t != nil && !s.retained && t.reported != Entered {
 		t.reported = 0
 	}
 	s.exclude(name)
 }
 
 func (s *session) exclude(name string) {
-	if t := s.seats[name]; t != nil && !s.retained {
+	if t := s.zoneMembers[name]; t != nil && !s.retained {
 		t.setInside(false)
 	}
 }
@@ -129,7 +147,8 @@ func (s *session) resolve(exact bool) {
 	if !s.resolved {
 		s.deadline.stop()
 	}
-	s.resolved, s.exact = true, exact
+	s.resolved = true
+	s.exact = exact
 	s.checkComplete()
 }
 
@@ -142,7 +161,7 @@ func (s *session) checkComplete() {
 
 func (s *session) retain(nodes []string) {
 	s.retained = true
-	for name, t := range s.seats {
+	for name, t := range s.zoneMembers {
 		if !slices.ContainsFunc(nodes, func(node string) bool { return strings.EqualFold(node, name) }) {
 			t.setInside(false)
 		}
@@ -161,9 +180,11 @@ func (s *session) report(e event) {
 		return
 	}
 	s.room.Raise()
-	if s.changes++; s.changes >= maxChanges { // from an alarm, since the caller is at work on a seat
-		s.deadline.ring = func() {
-			s.end(object.ErrLimit.Errorf("the initiator has fallen behind: the limit is %d events", maxChanges))
+	s.changes++
+	// The session is ended from an alarm, since the caller is at work on a zone member.
+	if s.changes >= maxChanges {
+		s.deadline.callback = func() {
+			s.end(fault.Errorf(object.ErrLimit, "the initiator has fallen behind: the limit is %d events", maxChanges))
 		}
 		s.deadline.in(0)
 	}
@@ -176,20 +197,22 @@ func (s *session) next(ctx context.Context) (event, error) {
 	for len(s.events) == 0 {
 		if s.err != nil {
 			return event{}, s.err
-		} else if err := n.wait(ctx, &s.news); err != nil {
+		}
+		if err := n.wait(ctx, &s.news); err != nil {
 			return event{}, err
 		}
 	}
 	e := s.events[0]
-	s.events[0], s.events = event{}, s.events[1:]
+	s.events[0] = event{}
+	s.events = s.events[1:]
 	switch e.kind {
 	case Said:
-		e.seat.took(e.channel, e.message)
+		e.zoneMember.took(e.channel, e.message)
 		return e, nil
 	case Entered:
-		s.known[e.seat.name] = e.entry
+		s.known[e.zoneMember.name] = e.entry
 	case Left, Silent, Refused:
-		delete(s.known, e.seat.name)
+		delete(s.known, e.zoneMember.name)
 	}
 	s.changes--
 	return e, nil
@@ -200,8 +223,8 @@ func (s *session) reject(bad event, why error) {
 	s.node.mu.Lock()
 	defer s.node.mu.Unlock()
 	s.events = slices.DeleteFunc(s.events, func(e event) bool { return e.kind == Said && e.channel == bad.channel })
-	if bad.seat.channel == bad.channel {
-		bad.seat.expel(why)
+	if bad.zoneMember.channel == bad.channel {
+		bad.zoneMember.expel(why)
 	}
 }
 
@@ -222,7 +245,7 @@ func (s *session) send(ctx context.Context, m kqml.Value, addressees func() ([]e
 	}
 	for _, e := range to {
 		if e.present() {
-			e.seat.say(m)
+			e.zoneMember.say(m)
 		}
 	}
 	return nil
@@ -238,13 +261,14 @@ func (s *session) end(why error) {
 	if s.err != nil {
 		return
 	}
-	s.err, s.events = why, nil
+	s.err = why
+	s.events = nil
 	clear(s.known)
 	s.unhook()
 	s.deadline.stop()
 	s.news.Raise()
 	s.room.Raise()
-	for _, t := range s.seats {
+	for _, t := range s.zoneMembers {
 		t.setInside(false)
 	}
 	s.checkDone()
@@ -253,7 +277,7 @@ func (s *session) end(why error) {
 
 func (s *session) checkDone() {
 	n := s.node
-	if _, live := n.sessions[s]; live && s.err != nil && len(s.seats) == 0 {
+	if _, live := n.sessions[s]; live && s.err != nil && len(s.zoneMembers) == 0 {
 		delete(n.sessions, s)
 		n.changed.Raise()
 		close(s.done)

@@ -6,21 +6,22 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/bondkqml/bond/internal/base/fold"
 	"github.com/bondkqml/bond/kqml"
 )
 
-// tables resolves zones from what nodes publish, one dimension at a time. A feed does
-// the publishing and subscribing.
+// tables resolves zones from what nodes publish, one dimension at a time. A locationFeed does the
+// publishing and subscribing.
 type tables struct {
 	node *Node
-	feed *feed
+	feed *locationFeed
 
 	wanted map[string]*table
 	rows   map[string]*row
 
-	refresh *alarm          // publishes everything again, so that a lost event is made good
-	sweep   *alarm          // drops the rows that have not been heard since a gap
-	had     map[string]bool // every dimension that the node has been in
+	refresh *alarm          // refresh publishes everything again, so that a lost event is made good.
+	sweep   *alarm          // sweep drops the rows that have not been heard since a gap.
+	had     map[string]bool // had has every dimension that the node has been in.
 }
 
 // A table is a dimension that sessions here have mentioned.
@@ -39,8 +40,9 @@ type row struct {
 
 func newTables(n *Node, url string) (resolver, error) {
 	t := &tables{node: n, wanted: map[string]*table{}, rows: map[string]*row{}, had: map[string]bool{}}
-	t.refresh, t.sweep = n.newAlarm(t.publishAll), n.newAlarm(t.dropStale)
-	t.feed = startFeed(t, url)
+	t.refresh = n.newAlarm(t.publishAll)
+	t.sweep = n.newAlarm(t.dropStale)
+	t.feed = startLocationFeed(t, url)
 	t.moved(nameDimension)
 	t.refresh.in(n.pace.timeout())
 	return t, nil
@@ -50,7 +52,7 @@ func (t *tables) String() string {
 	return "the dispatcher at " + cmp.Or(t.feed.url, t.node.name)
 }
 
-func (t *tables) trouble() string {
+func (t *tables) failureDetail() string {
 	if t.feed.err == nil {
 		return ""
 	}
@@ -110,7 +112,8 @@ func (t *tables) consider(s *session, r *row) {
 }
 
 func (t *tables) onLocation(e nodeLocation) {
-	name, dimension := fold(e.Node), fold(e.Dimension)
+	name := fold.Case(e.Node)
+	dimension := fold.Case(e.Dimension)
 	r := t.rows[name]
 	switch {
 	case name == t.node.name || t.wanted[dimension] == nil || len(e.At.String()) > maxLocationBytes:
@@ -123,11 +126,14 @@ func (t *tables) onLocation(e nodeLocation) {
 	case e.Version != 0 && e.Version < r.versions[dimension]:
 		return
 	}
-	if r.stale = false; e.Version != 0 && e.Version == r.versions[dimension] {
+	r.stale = false
+	if e.Version != 0 && e.Version == r.versions[dimension] {
 		return
 	}
-	r.address, r.versions[dimension] = e.address, e.Version
-	if r.locations[dimension] = e.At.Clone(); e.At.IsZero() {
+	r.address = e.address
+	r.versions[dimension] = e.Version
+	r.locations[dimension] = e.At.Clone()
+	if e.At.IsZero() {
 		delete(r.locations, dimension)
 	}
 	if len(r.locations) == 0 {

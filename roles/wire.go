@@ -5,7 +5,10 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/bondkqml/bond/internal/roleview"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/monitorwire/roleview"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/service/inside"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -25,16 +28,16 @@ var (
 	tellMembers = declare[members](zones, "members")
 
 	tellHello  = declare[hello](zones, "hello")
-	tellCarry  = declare[parcel](zones, "carry")
+	tellCarry  = declare[routedMessage](zones, "carry")
 	tellSurvey = declare[struct{}](zones, "survey")
 	tellReport = declare[report](zones, "report")
 )
 
 // An envelope is what every message between an initiator and a participant holds.
 type envelope struct {
-	Session  string       `kqml:",required"`  // new for each entry of each participant
-	Heard    int64        `kqml:",omitempty"` // how many messages the sender has taken
-	After    int64        `kqml:",omitempty"` // how many it has sent before these
+	Session  string       `kqml:",required"`  // Session is new for each entry of each participant.
+	Heard    int64        `kqml:",omitempty"` // Heard is how many messages the sender has taken.
+	After    int64        `kqml:",omitempty"` // After is how many it has sent before these.
 	Messages []kqml.Value `kqml:",omitempty"`
 }
 
@@ -54,7 +57,7 @@ type closing struct {
 	Comment string      `kqml:",omitempty"`
 }
 
-// A message is a notice that can also travel inside a parcel.
+// A message is a notice that can also travel inside a routed message.
 type message[A any] struct {
 	name   string
 	notice object.Notice[A]
@@ -65,7 +68,7 @@ func declare[A any](s *object.Subprotocol, name string) message[A] {
 }
 
 // send reports whether the message has left. It never waits.
-func (m message[A]) send(n *Node, to way, args A) bool {
+func (m message[A]) send(n *Node, to route, args A) bool {
 	if to.path == nil {
 		return to.shadow != nil && m.notice.TrySend(n.ctx, to.shadow, args) == nil
 	}
@@ -73,20 +76,22 @@ func (m message[A]) send(n *Node, to way, args A) bool {
 	if err != nil {
 		return false
 	}
-	return n.carry(parcel{to.path, kqml.List(slices.AppendSeq([]kqml.Value{kqml.Word(m.name)}, params.Items())...)})
+	content := slices.AppendSeq([]kqml.Value{kqml.Word(m.name)}, params.Items())
+	return n.carry(routedMessage{Path: to.path, Content: kqml.List(content...)})
 }
 
-// A handler takes one kind of message, as it comes or out of a parcel.
+// A handler takes one kind of message, as it comes or out of a routed message.
 type handler struct {
 	name   string
 	option object.Option
-	unpack func(n *Node, from way, content kqml.Value) error
+	unpack func(n *Node, from route, content kqml.Value) error
 }
 
 // handledBy binds a message to a method, which runs with the node's lock.
-func (m message[A]) handledBy(method func(*Node, way, A)) handler {
+func (m message[A]) handledBy(method func(*Node, route, A)) handler {
 	option := object.HandleNotice(m.notice, func(s *service, ctx context.Context, args A) error {
-		n, from := s.node, wayBack(ctx)
+		n := s.node
+		from := routeBack(ctx)
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		if n.closed == nil {
@@ -94,18 +99,19 @@ func (m message[A]) handledBy(method func(*Node, way, A)) handler {
 		}
 		return nil
 	})
-	return handler{m.name, option, func(n *Node, from way, content kqml.Value) error {
+	unpack := func(n *Node, from route, content kqml.Value) error {
 		var args A
 		err := kqml.Unmarshal(content, &args)
 		if err == nil {
 			method(n, from, args)
 		}
 		return err
-	}}
+	}
+	return handler{name: m.name, option: option, unpack: unpack}
 }
 
-// carriable holds the messages that a parcel may have in it.
-var carriable = []handler{
+// routable holds the messages that a routed message may have in it.
+var routable = []handler{
 	tellOpen.handledBy((*Node).onOpen),
 	tellSay.handledBy((*Node).onSay),
 	tellClose.handledBy((*Node).onClose),
@@ -116,8 +122,8 @@ var carriable = []handler{
 }
 
 // forResolver drops a message that is meant for another kind of resolver.
-func forResolver[R resolver, A any](method func(R, way, A)) func(*Node, way, A) {
-	return func(n *Node, from way, args A) {
+func forResolver[R resolver, A any](method func(R, route, A)) func(*Node, route, A) {
+	return func(n *Node, from route, args A) {
 		if r, ok := n.resolver.(R); ok {
 			method(r, from, args)
 		}
@@ -137,7 +143,7 @@ var serviceKind = sync.OnceValues(func() (*object.Kind, error) {
 		tellHello.handledBy(forResolver((*adHoc).onHello)).option,
 		tellCarry.handledBy(forResolver((*adHoc).onCarry)).option,
 	}
-	for _, h := range carriable {
+	for _, h := range routable {
 		options = append(options, h.option)
 	}
 	return object.NewKind("role-node", options...)
@@ -147,14 +153,15 @@ var serviceKind = sync.OnceValues(func() (*object.Kind, error) {
 func (s *service) onOther(_ context.Context, r *object.Request) error {
 	err := object.ErrorOf(r.Message())
 	if err == nil {
-		return object.ErrUnknownOperation.Errorf("a node does not understand %.80s", r.Content())
+		return fault.Errorf(object.ErrUnknownOperation, "a node does not understand %.80s", r.Content())
 	}
-	n, host := s.node, s.node.name
-	if link := r.Link(); link != nil {
-		host = fold(link.Peer())
+	n := s.node
+	host := s.node.name
+	if link := inside.Request(r).Link(); link != nil {
+		host = fold.Case(link.Peer())
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.noteTrouble(host, err)
+	n.noteFailure(host, err)
 	return nil
 }

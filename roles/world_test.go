@@ -13,8 +13,8 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/bondkqml/bond/internal/is"
-	"github.com/bondkqml/bond/internal/roleview"
+	"github.com/bondkqml/bond/internal/monitorwire/roleview"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
 	"github.com/bondkqml/bond/patterns/pubsub"
@@ -51,7 +51,7 @@ func inWorld(t *testing.T, resolver string, seed uint64, f func(t *testing.T, w 
 		w.hub = w.Start(object.Config{Name: "hub"})
 		switch resolver {
 		case "server":
-			is.OK(t, roles.HostLocations(w.hub, roles.ServerConfig{}))
+			is.OK(t, roles.HostLocations(w.hub, roles.ServerConfig{Dir: t.TempDir()}))
 		case "tables":
 			is.OK(t, pubsub.Host(w.hub, pubsub.Config{}))
 		case "ad hoc":
@@ -184,7 +184,8 @@ func until[Down, Up any](t *testing.T, s *roles.Session[Down, Up], kind roles.Ki
 	defer cancel()
 	for {
 		e, err := s.Next(ctx)
-		if is.OK(t, err); e.Kind == kind {
+		is.OK(t, err)
+		if e.Kind == kind {
 			return e
 		}
 	}

@@ -9,8 +9,10 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/bondkqml/bond/internal/fields"
-	"github.com/bondkqml/bond/internal/rule"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/events/rule"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/syntax/fields"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -31,7 +33,7 @@ type Zone struct {
 type relation[T any] struct {
 	text       string
 	expression bool
-	self, peer []string // the dimensions that it needs
+	self, peer []string // These are the dimensions that it needs.
 	eval       func(self, peer *rule.Place) (T, bool)
 	err        error
 }
@@ -54,7 +56,7 @@ func Where(expression string) Zone {
 		return Zone{condition: relation[bool]{text: expression, err: err}}
 	}
 	holds := func(self, peer *rule.Place) (bool, bool) { return r.Holds(self, peer), true }
-	return Zone{condition: relation[bool]{expression, true, r.Self, r.Peer, holds, nil}}
+	return Zone{condition: relation[bool]{text: expression, expression: true, self: r.Self, peer: r.Peer, eval: holds}}
 }
 
 // Predicate returns the zone where f holds. S and P are structs whose fields are the
@@ -78,7 +80,8 @@ func relationOf[S, P, T any](f func(S, P) T) (r relation[T]) {
 		if kqml.Unmarshal(selfPlace.Locations(), &self) != nil || kqml.Unmarshal(peerPlace.Locations(), &peer) != nil {
 			return result, false
 		}
-		defer func() { _ = recover() }() // the locations are another node's word
+		// The locations come from another node, and must not bring this one down.
+		defer func() { _ = recover() }()
 		return f(self, peer), true
 	}
 	return r
@@ -90,7 +93,7 @@ func dimensionsOf(t reflect.Type) (dimensions []string, err error) {
 	}
 	all, err := fields.Of(t)
 	for _, f := range all {
-		dimensions = append(dimensions, fold(f.Name))
+		dimensions = append(dimensions, fold.Case(f.Name))
 	}
 	return dimensions, err
 }
@@ -104,7 +107,8 @@ func (z Zone) Others() Zone {
 // Within returns the part of the zone that is no further from the initiator than bound,
 // along the shortest path of links. It needs the [AdHoc] resolver.
 func (z Zone) Within(metric Metric, bound float64) Zone {
-	z.metric, z.bound = &metric, bound
+	z.metric = &metric
+	z.bound = bound
 	return z
 }
 
@@ -123,7 +127,8 @@ func (z Zone) String() string {
 func (z Zone) check(r resolver) error {
 	err := z.condition.err
 	if _, isAdHoc := r.(*adHoc); err == nil && z.metric != nil {
-		switch err = z.metric.cost.err; {
+		err = z.metric.cost.err
+		switch {
 		case !isAdHoc:
 			err = errors.New("a metric needs the ad hoc resolver")
 		case z.bound < 0 || math.IsNaN(z.bound):
@@ -131,7 +136,7 @@ func (z Zone) check(r resolver) error {
 		}
 	}
 	if err != nil {
-		return object.ErrBadArgument.Errorf("bad zone %.200q: %v", z.String(), err)
+		return fault.Errorf(object.ErrBadArgument, "bad zone %.200q: %v", z.String(), err)
 	}
 	return nil
 }
@@ -166,7 +171,7 @@ func Cost(expression string) Metric {
 	if err != nil {
 		return Metric{relation[float64]{text: expression, err: err}}
 	}
-	return Metric{relation[float64]{expression, true, r.Self, r.Peer, r.Number, nil}}
+	return Metric{relation[float64]{text: expression, expression: true, self: r.Self, peer: r.Peer, eval: r.Number}}
 }
 
 // CostFunc works out a length by a function, which is like that of a [Predicate].

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
 	"github.com/bondkqml/bond/roles"
@@ -124,7 +124,8 @@ func checkRandomChanges(t *testing.T, w *world, seed uint64) {
 			case 0:
 				w.Cut(name, []string{"hub", "a"}[random.IntN(2)])
 			case 1:
-				if deployed[name] = !deployed[name]; deployed[name] {
+				deployed[name] = !deployed[name]
+				if deployed[name] {
 					w.deploy(n)
 				} else {
 					echo.Withdraw(n)
@@ -140,7 +141,8 @@ func checkRandomChanges(t *testing.T, w *world, seed uint64) {
 		}
 		time.Sleep(timeout)
 		w.SetFaults(objecttest.Faults{})
-		if w.after(2 * timeout); w.resolver == "tables" {
+		w.after(2 * timeout)
+		if w.resolver == "tables" {
 			w.after(2 * time.Minute) // a client of a dispatcher waits half a minute for a lost answer
 		}
 		for initiator, s := range sessions {

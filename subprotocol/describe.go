@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -19,6 +21,20 @@ type Description struct {
 	// are empty if the subprotocol has no state machine.
 	States   []kqml.Symbol `json:"states,omitempty"`
 	Property kqml.Symbol   `json:"property,omitempty"`
+
+	// The rest are about the object itself, and only property-access has them. Properties lists those that are
+	// fields of its state and are not secret. Secrets names the secret fields within their values.
+	Kind       kqml.Symbol   `json:"kind,omitempty"`
+	Unlisted   bool          `json:"unlisted,omitempty"`
+	Properties []Property    `json:"properties,omitempty"`
+	Secrets    []kqml.Symbol `json:"secrets,omitempty"`
+}
+
+// A Property is one of an object's. Its Type is as for an [Argument].
+type Property struct {
+	Name     kqml.Symbol `json:"name" kqml:",required"`
+	Type     kqml.Value  `json:"type"`
+	Writable bool        `json:"writable,omitempty"`
 }
 
 // An Operation is a member of a subprotocol. Its Verb is tell for a notice, and
@@ -39,6 +55,9 @@ type Operation struct {
 	// Steps has one for each state in which the operation may be used. With none,
 	// it may be used in any.
 	Steps []Step `json:"steps,omitempty"`
+
+	// Secrets names the fields within its result that are tagged secret.
+	Secrets []kqml.Symbol `json:"secrets,omitempty"`
 }
 
 // An Argument is one of an operation's.
@@ -88,12 +107,14 @@ func DescribeAll(ctx context.Context, to *object.Shadow) ([]Description, error) 
 }
 
 func describe[T any](ctx context.Context, to *object.Shadow, name ...kqml.Value) (answer T, err error) {
-	question := kqml.NewMessage(kqml.AskOne, kqml.List(append([]kqml.Value{kqml.Word("describe")}, name...)...))
+	words := append([]kqml.Value{kqml.Word("describe")}, name...)
+	question := kqml.NewMessage(kqml.AskOne, kqml.List(words...))
 	reply, err := to.Ask(ctx, question.With(kqml.Ontology, kqml.Word("property-access")))
 	if err != nil {
 		return answer, err
-	} else if err := kqml.Unmarshal(reply.Content(), &answer); err != nil {
-		return answer, object.ErrFailed.Errorf("the description from %s: %v", to.Name(), err)
+	}
+	if err := kqml.Unmarshal(reply.Content(), &answer); err != nil {
+		return answer, fault.Errorf(object.ErrFailed, "the description from %s: %v", to.Name(), err)
 	}
 	return answer, nil
 }
@@ -113,7 +134,7 @@ func (d Description) Operation(name string) (Operation, bool) {
 func (d Description) Message(operation string, facts Facts) (kqml.Message, error) {
 	op, ok := d.Operation(operation)
 	if !ok {
-		return kqml.Message{}, object.ErrUnknownOperation.Errorf("%s has no operation %s", d.Name, operation)
+		return kqml.Message{}, fault.Errorf(object.ErrUnknownOperation, "%s has no operation %s", d.Name, operation)
 	}
 	known, err := facts.values()
 	if err != nil {
@@ -125,13 +146,13 @@ func (d Description) Message(operation string, facts Facts) (kqml.Message, error
 func (d Description) message(op Operation, known values) (kqml.Message, error) {
 	items := []kqml.Value{kqml.Word(string(op.Name))}
 	for _, a := range op.Arguments {
-		switch value, ok := known[fold(a.Name)]; {
+		switch value, ok := known[fold.Case(a.Name)]; {
 		case ok && op.Positional:
 			items = append(items, value)
 		case ok:
 			items = append(items, kqml.Word(":"+string(a.Name)), value)
 		case a.Required:
-			return kqml.Message{}, ErrMissingFact.Errorf("%s needs %s", op.Name, a.Name)
+			return kqml.Message{}, fault.Errorf(ErrMissingFact, "%s needs %s", op.Name, a.Name)
 		}
 	}
 	content := kqml.List(items...)

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -14,7 +16,7 @@ import (
 
 // A move is one operation, used in one state.
 type move struct {
-	operation int // its index in the description
+	operation int // operation is an index into the description's operations.
 	from, to  string
 }
 
@@ -24,12 +26,13 @@ func (d Description) moves(state string) (all []move) {
 	for i, op := range d.Operations {
 		if same(op.Verb, kqml.Subscribe) || same(op.Verb, kqml.StreamAll) {
 			continue
-		} else if len(op.Steps) == 0 && same(op.Verb, kqml.AskOne) {
-			all = append(all, move{i, state, state})
+		}
+		if len(op.Steps) == 0 && same(op.Verb, kqml.AskOne) {
+			all = append(all, move{operation: i, from: state, to: state})
 		}
 		for _, s := range op.Steps {
 			if same(s.From, state) {
-				all = append(all, move{i, state, fold(s.To)})
+				all = append(all, move{operation: i, from: state, to: fold.Case(s.To)})
 			}
 		}
 	}
@@ -39,7 +42,7 @@ func (d Description) moves(state string) (all []move) {
 // A position is where some moves end.
 type position struct {
 	state  string
-	learnt map[string]bool // the facts that their answers will have given
+	learnt map[string]bool // learnt holds the facts that the answers will have given.
 	moves  []move
 }
 
@@ -58,7 +61,7 @@ type search struct {
 // lacks returns the required arguments of a move that nothing fills at p.
 func (s search) lacks(p position, m move) (names []string) {
 	for _, a := range s.Operations[m.operation].Arguments {
-		if _, held := s.known[fold(a.Name)]; a.Required && !held && !p.learnt[fold(a.Name)] {
+		if _, held := s.known[fold.Case(a.Name)]; a.Required && !held && !p.learnt[fold.Case(a.Name)] {
 			names = append(names, string(a.Name))
 		}
 	}
@@ -67,10 +70,10 @@ func (s search) lacks(p position, m move) (names []string) {
 
 // after notes only the facts that some operation requires, to keep positions few.
 func (s search) after(p position, m move) position {
-	next := position{m.to, map[string]bool{}, append(slices.Clip(p.moves), m)}
+	next := position{state: m.to, learnt: map[string]bool{}, moves: append(slices.Clip(p.moves), m)}
 	maps.Copy(next.learnt, p.learnt)
 	for key := range s.Operations[m.operation].Result.Params() {
-		name := fold(key[1:])
+		name := fold.Case(key[1:])
 		if _, held := s.known[name]; !held && slices.ContainsFunc(s.Operations, func(op Operation) bool {
 			return slices.ContainsFunc(op.Arguments, func(a Argument) bool { return a.Required && same(a.Name, name) })
 		}) {
@@ -83,11 +86,12 @@ func (s search) after(p position, m move) position {
 // maxPositions bounds a search: each set of facts is a position of its own.
 const maxPositions = 20_000
 
-var errTooManyWays = object.ErrLimit.Errorf("the subprotocol has too many ways to search: the limit is %d", maxPositions)
+var errTooManyWays = fault.Errorf(object.ErrLimit, "the subprotocol has too many ways to search: the limit is %d", maxPositions)
 
 // shortest goes breadth first. It returns nil if there is no way.
 func (s search) shortest(from string, allowed func(position, move) bool) ([]move, error) {
-	queue, seen := []position{{state: from}}, map[string]bool{position{state: from}.key(): true}
+	queue := []position{{state: from}}
+	seen := map[string]bool{position{state: from}.key(): true}
 	for ; len(queue) > 0; queue = queue[1:] {
 		for _, m := range s.moves(queue[0].state) {
 			if !allowed(queue[0], m) {
@@ -96,10 +100,13 @@ func (s search) shortest(from string, allowed func(position, move) bool) ([]move
 			next := s.after(queue[0], m)
 			if next.state == s.goal {
 				return next.moves, nil
-			} else if len(seen) == maxPositions {
+			}
+			if len(seen) == maxPositions {
 				return nil, errTooManyWays
-			} else if key := next.key(); !seen[key] {
-				queue, seen[key] = append(queue, next), true
+			}
+			if key := next.key(); !seen[key] {
+				queue = append(queue, next)
+				seen[key] = true
 			}
 		}
 	}
@@ -111,15 +118,17 @@ func (s search) plan(from string) ([]move, error) {
 	return s.shortest(from, func(p position, m move) bool { return s.usable(m) && s.lacks(p, m) == nil })
 }
 
-// obstacle says why there is no plan, whichever moves are usable.
-func (s search) obstacle(from string) error {
+// whyNoPlan says why there is no plan, whichever moves are usable.
+func (s search) whyNoPlan(from string) error {
 	way, err := s.shortest(from, func(position, move) bool { return true })
 	if err != nil {
 		return err
-	} else if way == nil {
-		return ErrNoWay.Errorf("no message of %s leads from %s to %s", s.Name, from, s.goal)
 	}
-	at, missing := s.everythingLearnable(from), []string(nil)
+	if way == nil {
+		return fault.Errorf(ErrNoWay, "no message of %s leads from %s to %s", s.Name, from, s.goal)
+	}
+	at := s.everythingLearnable(from)
+	missing := []string(nil)
 	for _, m := range way {
 		if lacking := s.lacks(at, m); lacking != nil {
 			missing = append(missing, fmt.Sprintf("%s needs %s", s.Operations[m.operation].Name, strings.Join(lacking, " and ")))
@@ -127,9 +136,9 @@ func (s search) obstacle(from string) error {
 		at = s.after(at, m)
 	}
 	if missing == nil {
-		return ErrNoWay.Errorf("no way from %s to %s passes all the facts that it needs", from, s.goal)
+		return fault.Errorf(ErrNoWay, "no way from %s to %s passes all the facts that it needs", from, s.goal)
 	}
-	return ErrMissingFact.Errorf("a fact is missing on the way from %s to %s: %s", from, s.goal, strings.Join(missing, "; "))
+	return fault.Errorf(ErrMissingFact, "a fact is missing on the way from %s to %s: %s", from, s.goal, strings.Join(missing, "; "))
 }
 
 // everythingLearnable has the facts that can be asked for in any state, which are

@@ -7,18 +7,19 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/bondkqml/bond/internal/blocking"
+	"github.com/bondkqml/bond/internal/base/blocking"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
 
 // The ways in which a plan cannot be made.
 const (
-	ErrNoWay       object.Code = "no-way"       // no messages lead to the goal
-	ErrMissingFact object.Code = "missing-fact" // nothing fills a required argument
+	ErrNoWay       object.Code = "no-way"       // No messages lead to the goal.
+	ErrMissingFact object.Code = "missing-fact" // Nothing fills a required argument.
 )
 
 // Facts are values by name, in any case. Each is written as [kqml.Marshal] does.
@@ -26,16 +27,14 @@ type Facts map[string]any
 
 type values map[string]kqml.Value
 
-func fold[S ~string](name S) string { return strings.ToLower(string(name)) }
-
 func (f Facts) values() (values, error) {
 	all := values{}
 	for name, fact := range f {
 		value, err := kqml.Marshal(fact)
 		if err != nil {
-			return nil, object.ErrBadArgument.Errorf("the fact %s: %v", name, err)
+			return nil, fault.Errorf(object.ErrBadArgument, "the fact %s: %v", name, err)
 		}
-		all[fold(name)] = value
+		all[fold.Case(name)] = value
 	}
 	return all, nil
 }
@@ -43,13 +42,13 @@ func (f Facts) values() (values, error) {
 // An Attempt is one message that [Reach] sent.
 type Attempt struct {
 	Operation kqml.Symbol
-	Step                 // the states before and after it
-	Result    kqml.Value // the content of the answer
+	Step                 // Step has the states before and after the attempt.
+	Result    kqml.Value // Result is the content of the answer.
 	Err       error
 }
 
 const (
-	maxTries    = 3 // of one operation in one state
+	maxTries    = 3 // maxTries is how often one operation is tried in one state.
 	maxAttempts = 1000
 	retryPause  = 200 * time.Millisecond
 )
@@ -74,7 +73,12 @@ func Reach(ctx context.Context, to *object.Shadow, goal string, facts Facts) ([]
 	if err != nil {
 		return nil, err
 	}
-	j := &journey{search: search{Description: d, goal: fold(goal), known: known}, to: to, given: maps.Clone(known), failures: map[move]int{}}
+	j := &reachCall{
+		search:   search{Description: d, goal: fold.Case(goal), known: known},
+		to:       to,
+		given:    maps.Clone(known),
+		failures: map[move]int{},
+	}
 	err = j.run(ctx)
 	return j.attempts, err
 }
@@ -92,13 +96,13 @@ func machineWith(ctx context.Context, to *object.Shadow, goal string) (Descripti
 		states = append(states, d.States...)
 	}
 	if states == nil {
-		return Description{}, ErrNoWay.Errorf("%s has no state %s, nor any other", to.Name(), goal)
+		return Description{}, fault.Errorf(ErrNoWay, "%s has no state %s, nor any other", to.Name(), goal)
 	}
-	return Description{}, ErrNoWay.Errorf("%s has no state %s; it has %v", to.Name(), goal, states)
+	return Description{}, fault.Errorf(ErrNoWay, "%s has no state %s; it has %v", to.Name(), goal, states)
 }
 
-// A journey is one call of Reach.
-type journey struct {
+// A reachCall is one call of Reach.
+type reachCall struct {
 	search
 	to          *object.Shadow
 	given       values
@@ -107,12 +111,12 @@ type journey struct {
 	lastFailure error
 }
 
-func (j *journey) state(ctx context.Context) (string, error) {
+func (j *reachCall) state(ctx context.Context) (string, error) {
 	state, err := object.Get[string](ctx, j.to, string(j.Property))
-	return fold(state), err
+	return fold.Case(state), err
 }
 
-func (j *journey) run(ctx context.Context) error {
+func (j *reachCall) run(ctx context.Context) error {
 	state, err := j.state(ctx)
 	for err == nil && state != j.goal {
 		var m move
@@ -124,9 +128,9 @@ func (j *journey) run(ctx context.Context) error {
 }
 
 // choose returns the first move of the plan whose moves have failed least.
-func (j *journey) choose(ctx context.Context, state string) (move, error) {
+func (j *reachCall) choose(ctx context.Context, state string) (move, error) {
 	if len(j.attempts) == maxAttempts {
-		return move{}, ErrNoWay.Errorf("%s is not %s after %d messages", j.to.Name(), j.goal, maxAttempts)
+		return move{}, fault.Errorf(ErrNoWay, "%s is not %s after %d messages", j.to.Name(), j.goal, maxAttempts)
 	}
 	for tolerated := range maxTries {
 		j.usable = func(m move) bool { return j.failures[m] <= tolerated }
@@ -137,13 +141,13 @@ func (j *journey) choose(ctx context.Context, state string) (move, error) {
 		}
 	}
 	if j.lastFailure == nil {
-		return move{}, j.obstacle(state)
+		return move{}, j.whyNoPlan(state)
 	}
-	return move{}, fmt.Errorf("%w: %w", ErrNoWay.Errorf("%s is %s, and no way to %s is left", j.to.Name(), state, j.goal), j.lastFailure)
+	return move{}, fmt.Errorf("%w: %w", fault.Errorf(ErrNoWay, "%s is %s, and no way to %s is left", j.to.Name(), state, j.goal), j.lastFailure)
 }
 
 // attempt returns the state that the move has led to.
-func (j *journey) attempt(ctx context.Context, m move) (string, error) {
+func (j *reachCall) attempt(ctx context.Context, m move) (string, error) {
 	op := j.Operations[m.operation]
 	question, err := j.message(op, j.known)
 	if err != nil {
@@ -157,10 +161,12 @@ func (j *journey) attempt(ctx context.Context, m move) (string, error) {
 	if failure == nil && err == nil && state != m.to {
 		failure = fmt.Errorf("it led to %s, not to %s", state, m.to)
 	}
-	j.attempts = append(j.attempts, Attempt{op.Name, Step{kqml.Symbol(m.from), kqml.Symbol(cmp.Or(state, m.from))}, reply.Content(), failure})
+	step := Step{From: kqml.Symbol(m.from), To: kqml.Symbol(cmp.Or(state, m.from))}
+	j.attempts = append(j.attempts, Attempt{Operation: op.Name, Step: step, Result: reply.Content(), Err: failure})
 	if failure != nil {
 		j.lastFailure = fmt.Errorf("%s failed: %w", op.Name, failure)
-		if j.failures[m]++; errors.Is(failure, object.ErrDenied) || errors.Is(failure, object.ErrBadArgument) {
+		j.failures[m]++
+		if errors.Is(failure, object.ErrDenied) || errors.Is(failure, object.ErrBadArgument) {
 			j.failures[m] = maxTries
 		}
 	}
@@ -169,10 +175,10 @@ func (j *journey) attempt(ctx context.Context, m move) (string, error) {
 
 // learn takes facts from an answer, in place of any from earlier ones. An answer that was
 // asked for only for its facts, and has no new one, would be asked for again and again.
-func (j *journey) learn(op Operation, answer kqml.Value) error {
+func (j *reachCall) learn(op Operation, answer kqml.Value) error {
 	before := len(j.known)
 	for key, value := range answer.Params() {
-		j.known[fold(key[1:])] = cmp.Or(j.given[fold(key[1:])], value)
+		j.known[fold.Case(key[1:])] = cmp.Or(j.given[fold.Case(key[1:])], value)
 	}
 	if len(op.Steps) == 0 && len(j.known) == before {
 		return errors.New("its answer holds no new fact")

@@ -11,8 +11,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/bondkqml/bond/internal/demo"
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/sample/demo"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
@@ -69,7 +69,8 @@ func (v *vault) fault(step string) (err error) {
 func sent(attempts []subprotocol.Attempt) string {
 	var names []string
 	for _, a := range attempts {
-		if names = append(names, string(a.Operation)); a.Err != nil {
+		names = append(names, string(a.Operation))
+		if a.Err != nil {
 			names[len(names)-1] += "!"
 		}
 	}
@@ -108,7 +109,8 @@ func TestReach(t *testing.T) {
 				is.Must(alpha.Add("vault", vaultKind, v))
 				to := is.Must(net.Start(object.Config{Name: "beta", Connect: alpha.URLs()}).Find(t.Context(), "vault"))
 				attempts, err := subprotocol.Reach(t.Context(), to, c.goal, c.facts)
-				if is.Equal(t, sent(attempts), c.sent); c.err != nil {
+				is.Equal(t, sent(attempts), c.sent)
+				if c.err != nil {
 					is.Failure(t, err, c.err, c.says)
 					return
 				}

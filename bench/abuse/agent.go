@@ -19,7 +19,7 @@ type agent struct {
 }
 
 func dialAgent(s *server) agent {
-	conn := must(net.DialTimeout("tcp", s.address(), patience))
+	conn := must(net.DialTimeout("tcp", s.address(), answerTimeout))
 	check(conn.SetDeadline(time.Now().Add(5 * time.Minute)))
 	return agent{conn, kqml.NewReader(conn)}
 }

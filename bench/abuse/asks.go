@@ -15,13 +15,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/bondkqml/bond/internal/demo"
+	"github.com/bondkqml/bond/internal/sample/demo"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
 
-// patience is the default Limits.Wait, and some more.
-const patience = 40 * time.Second
+// answerTimeout is the default Limits.Wait, and some more.
+const answerTimeout = 40 * time.Second
 
 // asks counts how questions ended.
 type asks struct {
@@ -41,7 +41,11 @@ func (a *asks) ended(err error, right bool) {
 }
 
 func (a *asks) report() {
-	replies, errors, wrong, surplus, unending := a.replies.Load(), a.errors.Load(), a.wrong.Load(), a.surplus.Load(), a.unending.Load()
+	replies := a.replies.Load()
+	errors := a.errors.Load()
+	wrong := a.wrong.Load()
+	surplus := a.surplus.Load()
+	unending := a.unending.Load()
 	printRow("An ask ends in one reply or one error",
 		fmt.Sprintf("%s replies and %s errors; %d wrong, %d answered twice, %d never ended", grouped(replies), grouped(errors), wrong, surplus, unending),
 		verdict(replies > 0 && wrong+surplus+unending == 0))
@@ -60,10 +64,12 @@ func token() kqml.Value {
 
 // call is a Go program's use of one link.
 func (m *mix) call(ctx context.Context, c *object.Connection, at place) {
-	echo, sleeper := c.Shadow("echo"), c.Shadow("sleeper")
+	echo := c.Shadow("echo")
+	sleeper := c.Shadow("sleeper")
 	for think(ctx) {
-		overdue := time.AfterFunc(2*patience, func() { fatalf("a call to %s never ended", at.name) })
-		began, ledger := time.Now(), ledgerName(at.name, rand.N(ledgersEach))
+		overdue := time.AfterFunc(2*answerTimeout, func() { fatalf("a call to %s never ended", at.name) })
+		began := time.Now()
+		ledger := ledgerName(at.name, rand.N(ledgersEach))
 		switch n := rand.N(100); {
 		case n < 70:
 			sent := token()
@@ -72,6 +78,9 @@ func (m *mix) call(ctx context.Context, c *object.Connection, at place) {
 		case n < 90:
 			least := m.ledgers.begin(ledger)
 			entries, err := enter.Call(background, c.Shadow(ledger), struct{}{})
+			if !object.MayHaveRun(err) {
+				m.ledgers.withdraw(ledger)
+			}
 			m.asks.ended(err, err == nil && m.ledgers.acknowledge(ledger, least, entries))
 		case n < 95:
 			got, err := demo.Sleep.Call(background, sleeper, demo.SleepArgs{MS: 2})
@@ -79,7 +88,8 @@ func (m *mix) call(ctx context.Context, c *object.Connection, at place) {
 		default:
 			watch(ctx, c.Shadow(ledger))
 		}
-		if overdue.Stop(); time.Since(began) > patience {
+		overdue.Stop()
+		if time.Since(began) > answerTimeout {
 			m.asks.unending.Add(1)
 		}
 	}
@@ -101,7 +111,7 @@ func watch(ctx context.Context, ledger *object.Shadow) {
 // other servers.
 func (m *mix) agent(ctx context.Context, s *site, at place) {
 	for think(ctx) {
-		if conn, err := s.network.Dial(ctx, at.address); err == nil {
+		if conn, err := s.dialAgent(ctx, at); err == nil {
 			m.converse(ctx, s, conn)
 		}
 	}
@@ -161,7 +171,7 @@ func (m *mix) converse(ctx context.Context, s *site, conn net.Conn) {
 		mu.Lock()
 		defer mu.Unlock()
 		for label, q := range open {
-			if time.Since(q.asked) > patience {
+			if time.Since(q.asked) > answerTimeout {
 				log.Printf("no answer to %.100s", q.text)
 				m.asks.unending.Add(1)
 				delete(open, label)
@@ -175,11 +185,11 @@ func (m *mix) converse(ctx context.Context, s *site, conn net.Conn) {
 			mu.Lock()
 			open[label] = q
 			mu.Unlock()
-			_ = conn.SetWriteDeadline(time.Now().Add(patience))
+			_ = conn.SetWriteDeadline(time.Now().Add(answerTimeout))
 			_, _ = conn.Write([]byte(q.text)) // the reader sees a break
 		}
 	}
-	eventually(2*patience, func() bool { return isClosed(gone) || waiting() == 0 })
+	eventually(2*answerTimeout, func() bool { return isClosed(gone) || waiting() == 0 })
 	_ = conn.Close()
 	<-gone
 	m.asks.errors.Add(int64(len(open)))

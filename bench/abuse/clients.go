@@ -68,7 +68,8 @@ func badClients() {
 // try has n clients commit the vice at once. All keep their links until the last has met its limit.
 func (v vice) try(n int) {
 	s := startServer(0, serverSpec{Name: "alpha"})
-	before, testify := must(ask(s, readLevel)), callWitness(s)
+	before := must(ask(s, readLevel))
+	testify := callWitness(s)
 	poured.Store(0)
 	var mu sync.Mutex
 	met := map[string]int{}
@@ -119,7 +120,7 @@ func (v vice) try(n int) {
 
 // dialThinly keeps the kernel from buffering megabytes for each of thousands of clients.
 func dialThinly(s *server) *net.TCPConn {
-	ctx, cancel := context.WithTimeout(background, patience)
+	ctx, cancel := context.WithTimeout(background, answerTimeout)
 	defer cancel()
 	dialer := net.Dialer{Control: func(_, _ string, c syscall.RawConn) error {
 		return c.Control(func(fd uintptr) {

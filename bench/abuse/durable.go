@@ -35,12 +35,21 @@ func (l *ledgers) begin(name string) int64 {
 	return l.accounts[name].highest
 }
 
+// withdraw takes back an attempt that Bond has said did not run.
+func (l *ledgers) withdraw(name string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.accounts[name].tried--
+}
+
 // acknowledge notes an answer, and reports whether it can be right.
 func (l *ledgers) acknowledge(name string, least, entries int64) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	a := l.accounts[name]
-	if a.acknowledged, a.highest = a.acknowledged+1, max(a.highest, entries); entries <= least {
+	a.acknowledged++
+	a.highest = max(a.highest, entries)
+	if entries <= least {
 		l.setbacks++
 	}
 	return entries <= a.tried
@@ -51,10 +60,10 @@ func (l *ledgers) report(s *site) {
 	defer exe.Close()
 	var acknowledged, lost, doubled int64
 	for _, at := range s.places {
-		c := must(exe.Connect(background, at.url))
+		c := exe.connect(at)
 		for i := range ledgersEach {
 			if a := l.accounts[ledgerName(at.name, i)]; a != nil {
-				stored := must(object.Get[int64](background, c.Shadow(ledgerName(at.name, i)), "entries"))
+				stored := readBack[int64](c.Shadow(ledgerName(at.name, i)), "entries")
 				acknowledged += a.acknowledged
 				lost += max(0, max(a.highest, a.acknowledged)-stored)
 				doubled += max(0, stored-a.tried)
@@ -66,13 +75,22 @@ func (l *ledgers) report(s *site) {
 		verdict(acknowledged > 0 && lost+doubled == 0))
 }
 
+// readBack gets a property, and keeps trying while the servers find each other after their restart.
+func readBack[T any](o *object.Shadow, property string) (value T) {
+	insist(func() (err error) {
+		value, err = object.Get[T](background, o, property)
+		return err
+	})
+	return value
+}
+
 // rows knows which numbered rows the first server's database has acknowledged.
 type rows struct{ acknowledged []bool }
 
 type entry struct{ Number int }
 
-func entries(exe *object.Executable, at place) database.Table[entry] {
-	return database.NewTable[entry](must(exe.Maintain(at.url, nil)).Shadow(at.name+"-db"), "entry")
+func entries(c client, at place) database.Table[entry] {
+	return database.NewTable[entry](c.connect(at).Shadow(at.name+"-db"), "entry")
 }
 
 func (r *rows) run(ctx context.Context, s *site) {
@@ -93,8 +111,10 @@ func (r *rows) report(s *site) {
 	}
 	var acknowledged, lost, doubled int
 	for number, n := range copies {
-		if doubled += max(0, n-1); r.acknowledged[number] {
-			acknowledged, lost = acknowledged+1, lost+max(0, 1-n)
+		doubled += max(0, n-1)
+		if r.acknowledged[number] {
+			acknowledged++
+			lost += max(0, 1-n)
 		}
 	}
 	printRow("A database keeps what it has answered", fmt.Sprintf("%s rows; %d lost, %d stored twice", grouped(acknowledged), lost, doubled),

@@ -34,7 +34,7 @@ func (e *events) run(ctx context.Context, s *site) {
 	var clients []*pubsub.Client
 	var busy, listening sync.WaitGroup
 	join := func() *pubsub.Client {
-		c := pubsub.NewClient(exe, pubsub.ClientConfig{})
+		c := pubsub.NewClient(exe.Executable, pubsub.ClientConfig{})
 		e.move(c, s)
 		clients = append(clients, c)
 		return c
@@ -78,7 +78,8 @@ func (e *events) publish(ctx context.Context, c *pubsub.Client, publisher int64,
 	for pause(ctx, 50*time.Millisecond) {
 		patient, cancel := context.WithTimeout(background, 3*time.Minute) // the client keeps trying
 		err := c.Publish(patient, tick{publisher, sent.Load()})
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			fatalf("publishing: %v", err)
 		}
 		sent.Add(1)
@@ -92,7 +93,8 @@ func (e *events) receive(ctx context.Context, c *pubsub.Client, seen *tally) {
 		if gap, ok := errors.AsType[*pubsub.Gap](err); ok {
 			log.Printf("a gap of %d events", gap.Count) // the next number counts them
 			continue
-		} else if ctx.Err() != nil {
+		}
+		if ctx.Err() != nil {
 			return
 		}
 		var t tick
@@ -123,7 +125,9 @@ func insist(try func() error) {
 }
 
 func (e *events) report() {
-	acknowledged, lost, disordered := e.acknowledged.Load(), e.lost.Load(), e.disordered.Load()
+	acknowledged := e.acknowledged.Load()
+	lost := e.lost.Load()
+	disordered := e.disordered.Load()
 	printRow("An acknowledged event comes once, in order",
 		fmt.Sprintf("%s events, %s deliveries and %d moves; %d lost, %d repeated or late", grouped(acknowledged), grouped(e.delivered.Load()), e.moves.Load(), lost, disordered),
 		verdict(acknowledged > 0 && lost+disordered == 0))

@@ -3,8 +3,8 @@
 // Abuse mistreats real Bond servers on loopback, and prints the tables of
 // docs/reliability.md. It exits with 1 if a promise was broken.
 //
-// Every server is a process of its own that the kernel holds to a memory cap, and
-// that ends with this one. Every part has a deadline.
+// Every server is a process of its own that ends with this one, and the kernel holds
+// Bond's to a memory cap. Every part has a deadline.
 package main
 
 import (
@@ -23,9 +23,9 @@ import (
 )
 
 var (
-	parts    = flag.String("parts", "soak,clients,scale,fuzz", "the `list` of parts to run")
+	parts    = flag.String("parts", "soak,soak-tls,soak-nats,clients,scale,fuzz", "the `list` of parts to run")
 	only     = flag.String("rows", "", "of clients and scale, run only the rows that match this `regexp`")
-	soakTime = flag.Duration("time", 10*time.Minute, "how long the soak lasts")
+	soakTime = flag.Duration("time", 10*time.Minute, "how long each soak lasts")
 	links    = flag.Int("links", 2000, "the clients' links in the soak")
 	seed     = flag.Uint64("seed", 1, "chooses the soak's faults")
 	fuzzTime = flag.Duration("fuzztime", 5*time.Minute, "how long to fuzz each target")
@@ -60,14 +60,16 @@ type part struct {
 
 func runParts() {
 	known := map[string]part{
-		"soak":    {*soakTime + 10*time.Minute, soak},
-		"clients": {time.Hour, badClients},
-		"scale":   {30 * time.Minute, scale},
-		"fuzz":    {100**fuzzTime + time.Hour, fuzz},
+		"soak":      {*soakTime + 10*time.Minute, func() { soak(overTCP) }},
+		"soak-tls":  {*soakTime + 10*time.Minute, func() { soak(overTLS) }},
+		"soak-nats": {*soakTime + 15*time.Minute, func() { soak(overNATS) }},
+		"clients":   {time.Hour, badClients},
+		"scale":     {30 * time.Minute, scale},
+		"fuzz":      {100**fuzzTime + time.Hour, fuzz},
 	}
 	names := strings.Split(*parts, ",")
 	if i := slices.IndexFunc(names, func(name string) bool { return known[name].run == nil }); i >= 0 {
-		log.Fatalf("there is no part %q; choose from soak, clients, scale and fuzz", names[i])
+		log.Fatalf("there is no part %q; choose from soak, soak-tls, soak-nats, clients, scale and fuzz", names[i])
 	}
 	wanted = must(regexp.Compile(*only))
 	scratch = must(os.MkdirTemp("", "bond-abuse"))

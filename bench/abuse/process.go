@@ -14,19 +14,27 @@ import (
 	"syscall"
 )
 
-// A process is this program in another role. It prints a line when it is ready,
-// and ends when its standard input does.
+// A process is a child of this one. If it is this program in another role, it prints
+// a line when it is ready, and ends when its standard input does.
 type process struct {
 	cmd   *exec.Cmd
 	leash io.Closer
 	out   *bufio.Reader
 }
 
+// childCommand makes a command whose process ends with this one, even while it is paused.
+func childCommand(program string, arguments ...string) *exec.Cmd {
+	cmd := exec.Command(program, arguments...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	return cmd
+}
+
 func startProcess[S any](role string, settings S) (p *process, ready string) {
-	cmd := exec.Command(must(os.Executable()), "-role", role, "-spec", string(must(json.Marshal(settings))),
+	cmd := childCommand(must(os.Executable()), "-role", role, "-spec", string(must(json.Marshal(settings))),
 		"-cap", strconv.Itoa(*capMiB), "-v="+strconv.FormatBool(*verbose))
-	cmd.Stderr, cmd.Env = os.Stderr, append(os.Environ(), "GOTRACEBACK=none") // not thousands of stacks
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}        // a paused one would not see its leash drop
+	// not thousands of stacks
+	cmd.Stderr = os.Stderr
+	cmd.Env = append(os.Environ(), "GOTRACEBACK=none")
 	p = &process{cmd, must(cmd.StdinPipe()), bufio.NewReader(must(cmd.StdoutPipe()))}
 	check(cmd.Start())
 	return p, p.line()

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bondkqml/bond/internal/demo"
+	"github.com/bondkqml/bond/internal/sample/demo"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/pubsub"
@@ -55,11 +55,13 @@ func scale() {
 
 // cost returns the least of three fresh servers' seconds and MiB, until each is idle again.
 func (d dimension) cost(n int) (seconds, memory float64) {
-	seconds, memory = math.Inf(1), math.Inf(1)
+	seconds = math.Inf(1)
+	memory = math.Inf(1)
 	for range 3 {
 		s := startServer(0, serverSpec{Name: "alpha", Dir: must(os.MkdirTemp(scratch, ""))})
 		exe := must(object.Start(object.Config{}))
-		began, resident := must(ask(s, readCPU)), s.peakMemory()
+		began := must(ask(s, readCPU))
+		resident := s.peakMemory()
 		d.work(s, exe, n)
 		check(exe.Close())
 		used := began
@@ -68,7 +70,8 @@ func (d dimension) cost(n int) (seconds, memory float64) {
 			used = must(ask(s, readCPU))
 			return used-last < 10*time.Millisecond
 		})
-		seconds, memory = min(seconds, (used-began).Seconds()), min(memory, mib(s.peakMemory()-resident))
+		seconds = min(seconds, (used - began).Seconds())
+		memory = min(memory, mib(s.peakMemory()-resident))
 		s.kill()
 		check(os.RemoveAll(s.Dir))
 	}
@@ -80,7 +83,8 @@ func shadow(s *server, exe *object.Executable, name string) *object.Shadow {
 }
 
 func echoLongList(s *server, exe *object.Executable, n int) {
-	echo, list := shadow(s, exe, "echo"), kqml.MustParse("("+strings.Repeat(`(item "text") `, n/14)+")")
+	echo := shadow(s, exe, "echo")
+	list := kqml.MustParse("(" + strings.Repeat(`(item "text") `, n/14) + ")")
 	for range 20 {
 		if must(demo.Echo.Call(background, echo, demo.EchoArgs{Value: list})) != list {
 			fatalf("a long echo came back changed")
@@ -115,7 +119,8 @@ func askOnEachLink(s *server, _ *object.Executable, n int) {
 
 func notifySubscribers(s *server, exe *object.Executable, n int) {
 	const each = 5000
-	agents, counter := dialAgents(s, n/each), shadow(s, exe, "counter")
+	agents := dialAgents(s, n/each)
+	counter := shadow(s, exe, "counter")
 	defer agents.close()
 	for _, a := range agents {
 		a.exchange(each, each, func(i int) string {
@@ -134,7 +139,8 @@ func notifySubscribers(s *server, exe *object.Executable, n int) {
 func matchEach(receiver, pattern, message string) func(*server, *object.Executable, int) {
 	const each = 500
 	return func(s *server, _ *object.Executable, n int) {
-		agents, from := dialAgents(s, n/each), dialAgent(s)
+		agents := dialAgents(s, n/each)
+		from := dialAgent(s)
 		defer append(agents, from).close()
 		for j, a := range agents {
 			answers := 1
@@ -170,7 +176,8 @@ func advertise(s *server, _ *object.Executable, n int) {
 }
 
 func drainBacklog(s *server, exe *object.Executable, n int) {
-	from, to := must(pubsub.Connect(background, exe, s.URL)), must(pubsub.Connect(background, exe, s.URL))
+	from := must(pubsub.Connect(background, exe, s.URL))
+	to := must(pubsub.Connect(background, exe, s.URL))
 	check(to.Subscribe(background, "(tick . *)"))
 	check(to.MoveOut(background))
 	for i := range n {
@@ -186,7 +193,8 @@ func drainBacklog(s *server, exe *object.Executable, n int) {
 }
 
 func streamRows(s *server, exe *object.Executable, n int) {
-	table, batch := entries(exe, place{name: s.Name, url: s.URL}), make([]entry, 1000)
+	table := entries(client{Executable: exe}, place{name: s.Name, url: s.URL})
+	batch := make([]entry, 1000)
 	for range n / len(batch) {
 		must(table.Insert(background, batch...))
 	}

@@ -4,10 +4,13 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net"
 	"os"
 	"runtime"
 	"runtime/debug"
+	"runtime/pprof"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,7 +21,10 @@ import (
 
 	"github.com/bondkqml/bond"
 	"github.com/bondkqml/bond/directory"
-	"github.com/bondkqml/bond/internal/demo"
+	"github.com/bondkqml/bond/directory/cluster"
+	"github.com/bondkqml/bond/internal/sample/demo"
+	"github.com/bondkqml/bond/internal/service/inside"
+	"github.com/bondkqml/bond/internal/testing/bank"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/pubsub"
 	"github.com/bondkqml/bond/subprotocol/checkpoint"
@@ -26,44 +32,72 @@ import (
 )
 
 // serverSpec describes what bondexec serve --demo --dispatcher would run, with a
-// database, a gauge, and durable ledgers. All other limits are the defaults.
+// database, a gauge, and durable ledgers, journals and accounts. All other limits are the defaults.
 type serverSpec struct {
-	Name, URL, Dir string
-	Directory      string // a URL, or "central"
-	Neighbors      []string
-	Ledgers        int
-	EventAge       time.Duration
+	Name, URL, Dir    string
+	Directory         string // a URL, or "central"
+	Neighbors         []string
+	Keys              keyring
+	NATS              string // the URL of a cluster, which then keeps the stored objects too
+	Ledgers, Journals int
+	EventAge          time.Duration
 }
 
 // A server is the parent's handle on one.
 type server struct {
 	*process
 	serverSpec
+	relays []*relay // These carry its connection to NATS.
 }
 
-// startServer gives each server an address of its own, so that no other socket
-// takes its port while it is down.
+// freeAddress gives each number a host of its own, so that no other socket
+// takes the port while its server is down.
+func freeAddress(number int) string {
+	l := must(net.Listen("tcp", fmt.Sprintf("127.0.62.%d:0", number+1)))
+	defer l.Close()
+	return l.Addr().String()
+}
+
 func startServer(number int, s serverSpec) *server {
-	s.URL = fmt.Sprintf("tcp://127.0.62.%d:0", number+1)
+	s.URL = "tcp://" + freeAddress(number)
 	started := &server{serverSpec: s}
 	started.start()
 	return started
 }
 
-func (s *server) start() { s.process, s.URL = startProcess("server", s.serverSpec) }
+func (s *server) start() { s.process, _ = startProcess("server", s.serverSpec) }
 
 func (s *server) address() string { return strings.TrimPrefix(s.URL, "tcp://") }
 
 func ledgerName(server string, i int) string { return server + "-ledger-" + strconv.Itoa(i) }
 
 func serve() {
-	s := enterRole[serverSpec]()
+	config := enterRole[serverSpec]().config()
+	var server *bond.Server
+	var err error
+	// A member cannot start while JetStream is out of reach, so it tries again as a supervisor would.
+	eventually(3*time.Minute, func() bool {
+		server, err = bond.Start(config)
+		return config.Cluster.URL == "" || !errors.Is(err, object.ErrUnreachable)
+	})
+	check(err)
+	fmt.Println("ready")
+	awaitLeash()
+	check(server.Close())
+}
+
+func (s serverSpec) config() bond.Config {
 	config := bond.Config{
-		Config:     object.Config{Name: s.Name, Listen: []string{s.URL}},
-		Directory:  directory.Config{URL: s.Directory},
-		Store:      checkpoint.Config{Dir: s.Dir, Kinds: []checkpoint.Kind{checkpoint.Of[ledger]{Kind: ledgerKind, Durable: true}}},
+		Config:    object.Config{Name: s.Name, Listen: []string{s.URL}},
+		Directory: directory.Config{URL: s.Directory},
+		Store: checkpoint.Config{Dir: s.Dir, Kinds: []checkpoint.Kind{
+			checkpoint.Of[ledger]{Kind: ledgerKind, Durable: true},
+			checkpoint.Of[journal]{Kind: journalKind, Durable: true},
+			bank.Rules{}.Kind(),
+		}},
 		Dispatcher: &pubsub.Config{Neighbors: s.Neighbors, Limits: pubsub.Limits{Age: s.EventAge}},
 		Databases:  []database.Config{{Name: s.Name + "-db"}},
+		Trust:      s.Keys.serverTrust(s.Name),
 		Setup: func(server *bond.Server) error {
 			must(server.Add("gauge", gaugeKind, &gauge{}))
 			return demo.Host(server.Executable)
@@ -72,13 +106,16 @@ func serve() {
 	if s.Directory == "central" {
 		config.Directory = directory.Config{Central: true}
 	}
+	if s.NATS != "" {
+		config.Cluster = bond.ClusterConfig{Config: cluster.Config{URL: s.NATS, Replicas: 3, Lease: lease}, Store: true}
+	}
 	for i := range s.Ledgers {
 		config.Objects = append(config.Objects, bond.Object{Name: ledgerName(s.Name, i), Kind: "ledger"})
 	}
-	server := must(bond.Start(config))
-	fmt.Println(server.URLs()[0])
-	awaitLeash()
-	check(server.Close())
+	for i := range s.Journals {
+		config.Objects = append(config.Objects, bond.Object{Name: journalName(s.Name, i), Kind: "journal"})
+	}
+	return config
 }
 
 var (
@@ -100,11 +137,13 @@ var (
 	gauging     = object.NewSubprotocol("gauging")
 	readLevel   = object.Ask[struct{}, level](gauging, "level")
 	readCPU     = object.Ask[struct{}, time.Duration](gauging, "cpu")
+	readStacks  = object.Ask[struct{}, string](gauging, "stacks")
 	addLedgers  = object.Achieve[struct{ N int }, struct{}](gauging, "add-ledgers")
 	dropSleeper = object.Achieve[struct{}, struct{}](gauging, "drop-sleeper")
 	gaugeKind   = must(object.NewKind("gauge", object.Unlisted(),
 		object.HandleFunc(readLevel, serverLevel), object.HandleFunc(dropSleeper, removeSleeper),
-		object.HandleFunc(readCPU, ownCPU), object.Handle(addLedgers, (*gauge).addLedgers)))
+		object.HandleFunc(readCPU, ownCPU), object.HandleFunc(readStacks, ownStacks),
+		object.Handle(addLedgers, (*gauge).addLedgers)))
 )
 
 // A gauge is how a server is measured from within.
@@ -119,7 +158,7 @@ type level struct {
 
 func serverLevel(ctx context.Context, _ struct{}) (level, error) {
 	l := ownLevel()
-	for _, link := range object.Self(ctx).Executable().Links() {
+	for _, link := range inside.Executable(object.Self(ctx).Executable()).Links() {
 		if slices.Contains(serverNames, link.Peer()) {
 			l.PeerLinks++
 		}
@@ -141,6 +180,13 @@ func ownCPU(context.Context, struct{}) (time.Duration, error) {
 	return time.Duration(used.Utime.Nano() + used.Stime.Nano()), err
 }
 
+// ownStacks counts the goroutines by their stacks, which shows what has leaked.
+func ownStacks(context.Context, struct{}) (string, error) {
+	var text strings.Builder
+	err := pprof.Lookup("goroutine").WriteTo(&text, 1)
+	return text.String(), err
+}
+
 func removeSleeper(ctx context.Context, _ struct{}) (struct{}, error) {
 	object.Self(ctx).Executable().Object("sleeper").Remove()
 	return struct{}{}, nil
@@ -156,8 +202,8 @@ func (g *gauge) addLedgers(ctx context.Context, a struct{ N int }) (_ struct{}, 
 
 // ask puts one question to the gauge, on a link that is gone afterwards.
 func ask[R any](s *server, question object.Operation[struct{}, R]) (R, error) {
-	exe := must(object.Start(object.Config{}))
+	exe := must(object.Start(object.Config{Guard: s.Keys.guard(clientIdentity)}))
 	defer exe.Close()
-	c := must(exe.Maintain(s.URL, nil))
+	c := must(inside.Maintain(exe, s.URL, nil))
 	return question.Call(background, c.Shadow("gauge"), struct{}{})
 }

@@ -5,58 +5,20 @@ package main
 import (
 	"context"
 	"fmt"
-	"path/filepath"
+	"log"
 	"sync"
 	"time"
-
-	"github.com/bondkqml/bond/object"
 )
-
-const (
-	ledgersEach = 100
-	eventAge    = 90 * time.Second // not a day, so that the log is seen to empty
-)
-
-var serverNames = []string{"alpha", "beta", "gamma"}
-
-// A place is where a server is, whether or not it is running.
-type place struct{ name, url, address string }
-
-// A site is three servers in a line. The first has the central directory. The last
-// is never killed, so that whatever it leaks adds up.
-type site struct {
-	servers []*server // only one goroutine at a time uses them
-	places  []place
-	network cuttable // of all the clients
-}
-
-func startSite() *site {
-	s := new(site)
-	for i, name := range serverNames {
-		spec := serverSpec{Name: name, Dir: filepath.Join(scratch, name), Directory: "central", Ledgers: ledgersEach, EventAge: eventAge}
-		if i > 0 {
-			spec.Directory, spec.Neighbors = s.places[0].url, []string{s.places[i-1].url}
-		}
-		started := startServer(i, spec)
-		s.servers, s.places = append(s.servers, started), append(s.places, place{name, started.URL, started.address()})
-	}
-	return s
-}
-
-func (s *site) survivor() *server { return s.servers[len(s.servers)-1] }
-
-func (s *site) place(i int) place { return s.places[i%len(s.places)] }
-
-func (s *site) startClient() *object.Executable {
-	return must(object.Start(object.Config{Network: &s.network}))
-}
 
 // A mix is all that the clients do in a soak.
 type mix struct {
-	asks    asks
-	ledgers ledgers
-	rows    rows
-	events  events
+	asks     asks
+	ledgers  ledgers
+	journals *recorder
+	payments payments
+	rows     rows
+	events   events
+	stranger stranger
 }
 
 // run keeps n links busy until ctx ends, and returns when all are closed.
@@ -64,17 +26,22 @@ func (m *mix) run(ctx context.Context, s *site, n int) {
 	var clients sync.WaitGroup
 	clients.Go(func() { m.events.run(ctx, s) })
 	clients.Go(func() { m.rows.run(ctx, s) })
+	clients.Go(func() { m.journals.run(ctx, s) })
+	clients.Go(func() { m.payments.run(ctx, s) })
+	if s.keys != "" {
+		clients.Go(func() { m.stranger.run(ctx, s) })
+	}
 	for i := range n / 200 { // each executable has 100 links
-		exe := s.startClient()
+		client := s.startCaller(i)
 		clients.Go(func() {
 			var callers sync.WaitGroup
 			for j := range 100 {
 				at := s.place(100*i + j)
-				c := must(exe.Maintain(at.url, nil))
+				c := client.connect(at)
 				callers.Go(func() { m.call(ctx, c, at) })
 			}
 			callers.Wait()
-			check(exe.Close())
+			check(client.Close())
 		})
 	}
 	for i := range n - n/200*100 {
@@ -83,8 +50,23 @@ func (m *mix) run(ctx context.Context, s *site, n int) {
 	clients.Wait()
 }
 
-func soak() {
-	s, m := startSite(), new(mix)
+func (m *mix) report(s *site) {
+	m.asks.report()
+	m.ledgers.report(s)
+	m.journals.report(s)
+	m.payments.report(s)
+	m.rows.report(s)
+	m.events.report()
+	if s.keys != "" {
+		m.stranger.report()
+	}
+}
+
+func soak(over medium) {
+	s := startSite(over)
+	defer s.close()
+	m := &mix{journals: newRecorder(s.dir)}
+	defer m.journals.file.Close()
 	loadFor := func(span time.Duration, n int, beside func(context.Context)) {
 		ctx, cancel := context.WithTimeout(background, span)
 		defer cancel()
@@ -94,8 +76,11 @@ func soak() {
 		running.Wait()
 	}
 	loadFor(10*time.Second, 200, func(context.Context) {}) // so that the servers have met, and woken their ledgers
+	if s.nats != nil {
+		s.nats.warmUp(s.survivor().Name)
+	}
 	time.Sleep(5 * time.Second)
-	levels := func() [2]level { return [2]level{must(ask(s.survivor(), readLevel)), ownLevel()} }
+	levels := func() [2]level { return [2]level{survivorLevel(s), ownLevel()} }
 	before := levels()
 
 	var f faults
@@ -105,38 +90,46 @@ func soak() {
 		after = levels()
 		return after[0].isBackTo(before[0]) && after[1].isBackTo(before[1])
 	})
+	if after[0].Goroutines > before[0].Goroutines {
+		log.Printf("the server that was never killed has this %s", must(ask(s.survivor(), readStacks)))
+	}
+	if after[1].Goroutines > before[1].Goroutines {
+		log.Printf("the clients' process has this %s", must(ownStacks(background, struct{}{})))
+	}
 	peak := s.survivor().peakMemory()
-	for _, server := range s.servers { // what was acknowledged must now be on disk
-		f.kill(server)
-	}
-	for _, server := range s.servers {
-		server.start()
-	}
+	s.killAndRestart(&f) // what was acknowledged must now be on disk
 
-	printHead(fmt.Sprintf("%v of load on %s links", *soakTime, grouped(*links)), "Promise", "Measured", "Verdict")
-	f.report()
-	m.asks.report()
-	m.ledgers.report(s)
-	m.rows.report(s)
-	m.events.report()
-	for i, who := range []string{"The server that was never killed", "The clients' process"} {
-		b, a := before[i], after[i]
-		figures := fmt.Sprintf("Heap %.1f MiB, then %.1f; goroutines %d, then %d; descriptors %d, then %d", mib(b.Heap), mib(a.Heap), b.Goroutines, a.Goroutines, b.Descriptors, a.Descriptors)
-		if b.PeerLinks > 0 {
-			figures += fmt.Sprintf("; links to the other servers %d, then %d", b.PeerLinks, a.PeerLinks)
-		}
-		printRow(who+" returns to its level", figures, verdict(a.isBackTo(b)))
-	}
+	printHead(fmt.Sprintf("%v of load on %s links, over %s", *soakTime, grouped(*links), over), "Promise", "Measured", "Verdict")
+	f.report(s)
+	m.report(s)
+	reportLevel("The server that was never killed", before[0], after[0])
+	reportLevel("The clients' process", before[1], after[1])
 	printRow("That server keeps within the cap", fmt.Sprintf("At most %.0f MiB resident", mib(peak)), verdict(peak > 0))
-	for _, server := range s.servers {
-		server.kill()
+}
+
+// survivorLevel keeps asking, as a member serves nothing until it has a lease again.
+func survivorLevel(s *site) (l level) {
+	insist(func() (err error) {
+		l, err = ask(s.survivor(), readLevel)
+		return err
+	})
+	return l
+}
+
+func reportLevel(who string, before, after level) {
+	figures := fmt.Sprintf("Heap %.1f MiB, then %.1f; goroutines %d, then %d; descriptors %d, then %d",
+		mib(before.Heap), mib(after.Heap), before.Goroutines, after.Goroutines, before.Descriptors, after.Descriptors)
+	if before.PeerLinks > 0 {
+		figures += fmt.Sprintf("; links to the other servers %d, then %d", before.PeerLinks, after.PeerLinks)
 	}
+	printRow(who+" returns to its level", figures, verdict(after.isBackTo(before)))
 }
 
 // isBackTo allows for what Go never gives back: the records of past goroutines
-// and descriptors, and the buckets of maps. While two servers have no link, the directory
-// and the dispatcher of each may dial, which leaves up to four spare links of two goroutines.
+// and descriptors, and the buckets of maps. A server may have one link to each other.
 func (l level) isBackTo(start level) bool {
-	spare := min(l.PeerLinks-start.PeerLinks, 4*(len(serverNames)-1))
-	return l.Heap <= start.Heap+5<<20 && l.Goroutines <= start.Goroutines+2*spare && l.Descriptors <= start.Descriptors+spare
+	if l.PeerLinks > len(serverNames)-1 {
+		return false
+	}
+	return l.Heap <= start.Heap+5<<20 && l.Goroutines <= start.Goroutines && l.Descriptors <= start.Descriptors
 }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -11,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bondkqml/bond/internal/demo"
+	"github.com/bondkqml/bond/internal/sample/demo"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -36,12 +37,15 @@ func witness() {
 	var t testimony
 	var times []time.Duration
 	for n := 0; n < 2 || pause(ctx, 10*time.Millisecond); n++ {
-		began, sent := time.Now(), kqml.String(strings.Repeat("x", 8<<(n%11)))
+		began := time.Now()
+		sent := kqml.String(strings.Repeat("x", 8<<(n%11)))
 		got, err := demo.Echo.Call(background, echo, demo.EchoArgs{Value: sent})
-		if times = append(times, time.Since(began)); got == sent {
+		times = append(times, time.Since(began))
+		if got == sent {
 			t.Answered++
-		} else if t.Failed++; t.Failed == 1 {
-			t.FirstFailure = fmt.Sprint(err)
+		} else {
+			t.Failed++
+			t.FirstFailure = cmp.Or(t.FirstFailure, fmt.Sprint(err))
 		}
 		if n == 0 {
 			fmt.Println("ready")

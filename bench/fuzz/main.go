@@ -33,7 +33,8 @@ func main() {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err = run(ctx, filter, *each, *jobs)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "fuzz:", err)
 		os.Exit(1)
 	}
@@ -43,7 +44,8 @@ func run(ctx context.Context, filter *regexp.Regexp, each time.Duration, jobs in
 	targets, err := findTargets(ctx, filter)
 	if err != nil {
 		return err
-	} else if len(targets) == 0 {
+	}
+	if len(targets) == 0 {
 		return fmt.Errorf("no target matches %s", filter)
 	}
 	work, err := os.MkdirTemp("", "bond-fuzz")

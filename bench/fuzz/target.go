@@ -110,11 +110,14 @@ func (t *target) fuzz(ctx context.Context, each time.Duration, work string) (r r
 	cmd := exec.CommandContext(bounded, t.program, "-test.run=^$", "-test.fuzz=^"+t.name+"$", "-test.fuzztime="+each.String(),
 		"-test.parallel=1", "-test.fuzzminimizetime=0", "-test.fuzzcachedir="+t.program+".inputs")
 	crashFile := filepath.Join(work, t.String()+".crash")
-	cmd.Dir, cmd.Env, cmd.WaitDelay = t.dir, append(os.Environ(), "TMPDIR="+work, "BOND_CRASH_FILE="+crashFile), 30*time.Second
+	cmd.Dir = t.dir
+	cmd.Env = append(os.Environ(), "TMPDIR="+work, "BOND_CRASH_FILE="+crashFile)
+	cmd.WaitDelay = 30 * time.Second
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) } // it then ends its worker
 	began := time.Now()
 	output, err := cmd.CombinedOutput()
-	if r.took = time.Since(began); cmd.ProcessState != nil {
+	r.took = time.Since(began)
+	if cmd.ProcessState != nil {
 		r.cpu = cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 	}
 	for _, found := range executed.FindAllSubmatch(output, -1) {
@@ -129,7 +132,8 @@ func (t *target) fuzz(ctx context.Context, each time.Duration, work string) (r r
 		r.verdict = "never ran"
 	default:
 		crash, _ := os.ReadFile(crashFile) // not every target leaves one
-		r.verdict, r.details = "failed", fmt.Sprintf("%s%s%v, in %s\n", progress.ReplaceAll(output, nil), crash, err, t.dir)
+		r.verdict = "failed"
+		r.details = fmt.Sprintf("%s%s%v, in %s\n", progress.ReplaceAll(output, nil), crash, err, t.dir)
 	}
 	return r
 }

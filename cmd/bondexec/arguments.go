@@ -12,10 +12,14 @@ import (
 func typedValue(text string) (kqml.Value, error) {
 	const prefix = "(typed :value (\n"
 	m, err := kqml.NewFileReader(strings.NewReader(prefix + text + "\n))")).Read()
-	if fault, ok := errors.AsType[*kqml.SyntaxError](err); ok && fault.Line > 1 && fault.Line <= strings.Count(text, "\n")+2 {
+	fault, ok := errors.AsType[*kqml.SyntaxError](err)
+	lastLine := strings.Count(text, "\n") + 2
+	isInText := ok && fault.Line > 1 && fault.Line <= lastLine
+	if isInText {
 		return kqml.Value{}, cmdline.Usagef("%s: column %d: %w", text, fault.Column, fault.Err)
 	}
-	if _, err := kqml.Parse(text); err != nil { // unbalanced, or more than one
+	// Text that is unbalanced, or is more than one value, fails here.
+	if _, err := kqml.Parse(text); err != nil {
 		return kqml.Value{}, cmdline.Usagef("%s: %w", text, errors.Unwrap(err))
 	}
 	return m.Get("value").At(0), err

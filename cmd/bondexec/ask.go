@@ -16,23 +16,48 @@ import (
 func askCommand() *cli.Command {
 	return &cli.Command{
 		Name: "ask", ArgsUsage: "OBJECT OPERATION [:KEY VALUE]...",
-		Usage:       "call an operation and print the content of its answer",
-		Description: "Example:\n  bondexec ask counter add :n 2\n  bondexec ask echo '(echo :value (1 2 3))'",
-		Flags:       clientFlags(&cli.StringFlag{Name: "verb", Value: kqml.Request, Usage: "`PERFORMATIVE` to send"}),
+		Usage: "call an operation and print the content of its answer",
+		Description: "Example:\n  bondexec ask counter add :n 2\n  bondexec ask echo '(echo :value (1 2 3))'\n" +
+			"  bondexec ask --key payment-7 account/ann deposit :amount 5",
+		Flags: clientFlags(&cli.StringFlag{Name: "verb", Value: kqml.Request, Usage: "`PERFORMATIVE` to send"}, keyFlag()),
 		Action: withClient(2, -1, func(c *cli.Context, cl *client) error {
 			content, err := contentOf(c.Args().Tail())
 			if err != nil {
 				return err
 			}
-			return cl.ask(c.Context, c.Args().First(), c.String("verb"), content)
+			ctx, cancel, err := keyedContext(c)
+			if err != nil {
+				return err
+			}
+			defer cancel()
+			return cl.ask(ctx, c.Args().First(), c.String("verb"), content)
 		}),
 	}
+}
+
+func keyFlag() cli.Flag {
+	return &cli.StringFlag{Name: "key", Usage: "take effect once, however often it is repeated with this `KEY`"}
+}
+
+// keyedContext returns the command's context, with any key that --key gives. A call with a key
+// retries until its deadline, which --timeout sets.
+func keyedContext(c *cli.Context) (context.Context, context.CancelFunc, error) {
+	if !c.IsSet("key") {
+		return c.Context, func() {}, nil
+	}
+	// An unset shell variable gives this, and must not pass for leaving the flag out.
+	if c.String("key") == "" {
+		return nil, nil, cmdline.Usagef("--key cannot be empty")
+	}
+	ctx, cancel := context.WithTimeout(c.Context, c.Duration("timeout"))
+	return object.WithKey(ctx, c.String("key")), cancel, nil
 }
 
 func (cl *client) ask(ctx context.Context, name, verb string, content kqml.Value) error {
 	to := cl.connection.Shadow(name)
 	if strings.EqualFold(verb, kqml.Request) && content.At(0).Is(kqml.StreamAll) && content.Len() == 2 {
-		verb, content = kqml.StreamAll, content.At(1)
+		verb = kqml.StreamAll
+		content = content.At(1)
 	}
 	if strings.EqualFold(verb, kqml.StreamAll) {
 		return cl.stream(ctx, to, content)
@@ -74,12 +99,14 @@ func (cl *client) get(ctx context.Context, name, property string, asJSON bool) e
 		value, err := object.Get[kqml.Value](ctx, cl.connection.Shadow(name), property)
 		if err != nil {
 			return err
-		} else if asJSON {
+		}
+		if asJSON {
 			return cl.printJSON(cmdline.JSONValue(value))
 		}
 		return cl.print(value)
 	}
-	reply, err := cl.connection.Shadow(name).Ask(ctx, kqml.NewMessage(kqml.AskAll, kqml.List(kqml.Word("get"))))
+	question := kqml.NewMessage(kqml.AskAll, kqml.List(kqml.Word("get")))
+	reply, err := cl.connection.Shadow(name).Ask(ctx, question)
 	if err != nil {
 		return err
 	}
@@ -104,13 +131,18 @@ func setCommand() *cli.Command {
 		Name: "set", ArgsUsage: "OBJECT PROPERTY VALUE",
 		Usage:       "change a property and print its new value",
 		Description: "Example:\n  bondexec set counter value 5",
-		Flags:       clientFlags(),
+		Flags:       clientFlags(keyFlag()),
 		Action: withClient(3, 3, func(c *cli.Context, cl *client) error {
 			value, err := argumentValue(c.Args().Get(2))
 			if err != nil {
 				return err
 			}
-			return cl.set(c.Context, c.Args().Get(0), c.Args().Get(1), value)
+			ctx, cancel, err := keyedContext(c)
+			if err != nil {
+				return err
+			}
+			defer cancel()
+			return cl.set(ctx, c.Args().Get(0), c.Args().Get(1), value)
 		}),
 	}
 }

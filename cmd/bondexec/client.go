@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -48,7 +49,8 @@ func withExecutable(least, most int, logged slog.Level, action func(c *cli.Conte
 		if err != nil {
 			return err
 		}
-		config.Limits.Wait, config.Logger = c.Duration("timeout"), cmdline.Logger(logged)
+		config.Limits.Wait = c.Duration("timeout")
+		config.Logger = cmdline.Logger(logged)
 		exe, err := object.Start(config)
 		if err != nil {
 			return err
@@ -65,10 +67,13 @@ func withExecutable(least, most int, logged slog.Level, action func(c *cli.Conte
 func withClient(least, most int, action func(*cli.Context, *client) error) cli.ActionFunc {
 	return withExecutable(least, most, slog.LevelError, func(c *cli.Context, exe *object.Executable, url string) error {
 		connection, err := exe.Connect(c.Context, url)
+		if errors.Is(err, object.ErrDenied) && c.String("identity") != "" {
+			return cmdline.Advise(err, "give --identity a key from that server's authority")
+		}
 		if err != nil {
 			return err
 		}
-		return action(c, &client{exe, connection, printerFor(c)})
+		return action(c, &client{exe: exe, connection: connection, printer: printerFor(c)})
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/bondkqml/bond/directory"
+	"github.com/bondkqml/bond/internal/base/fold"
 	"github.com/bondkqml/bond/internal/cmdline"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/subprotocol"
@@ -15,18 +16,21 @@ import (
 // This file completes words at the shell's prompt. It asks anew at each Tab, and offers nothing
 // where it gets no answer.
 
-const completionPatience = 2 * time.Second
+const completionTimeout = 2 * time.Second
 
 var shellCommands = []string{"ask", "describe", "exit", "get", "help", "set", "use", "watch"}
 
 // complete takes the place of the cursor in characters.
 func (sh *shell) complete(ctx context.Context, line string, at int) (head string, completions []string, tail string) {
-	ctx, cancel := context.WithTimeout(ctx, completionPatience)
+	ctx, cancel := context.WithTimeout(ctx, completionTimeout)
 	defer cancel()
-	typed, tail := string([]rune(line)[:at]), string([]rune(line)[at:])
+	typed := string([]rune(line)[:at])
+	tail = string([]rune(line)[at:])
 	head = typed[:strings.LastIndexAny(typed, " \t(")+1]
 	for _, word := range sh.candidates(ctx, strings.Fields(strings.ReplaceAll(head, "(", " "))) {
-		if strings.HasPrefix(strings.ToLower(word), strings.ToLower(typed[len(head):])) && kqml.Word(word).Kind() == kqml.KindWord && cmdline.OneLine(word) == word {
+		matches := strings.HasPrefix(fold.Case(word), fold.Case(typed[len(head):]))
+		canBeTyped := kqml.Word(word).Kind() == kqml.KindWord && cmdline.OneLine(word) == word
+		if matches && canBeTyped {
 			completions = append(completions, word+" ")
 		}
 	}
@@ -39,23 +43,28 @@ func (sh *shell) candidates(ctx context.Context, words []string) []string {
 	if len(words) == 0 {
 		return shellCommands
 	}
-	command, name, rest := words[0], sh.object, words[1:]
+	command := words[0]
+	name := sh.object
+	rest := words[1:]
 	switch {
 	case !slices.Contains(shellCommands, command) || command == "help" || command == "exit":
 		return nil
 	case len(rest) == 0 && (name == "" || command == "use"):
 		return sh.objectNames(ctx)
 	case name == "":
-		name, rest = rest[0], rest[1:]
+		name = rest[0]
+		rest = rest[1:]
 	}
 	if command == "ask" || command == "describe" {
 		all, _ := subprotocol.DescribeAll(ctx, sh.connection.Shadow(name))
 		return describedWords(all, command, rest)
-	} else if command == "use" || len(rest) > 0 {
+	}
+	if command == "use" || len(rest) > 0 {
 		return nil
 	}
 	var properties []string
-	reply, _ := sh.connection.Shadow(name).Ask(ctx, kqml.NewMessage(kqml.AskAll, kqml.List(kqml.Word("get"))))
+	question := kqml.NewMessage(kqml.AskAll, kqml.List(kqml.Word("get")))
+	reply, _ := sh.connection.Shadow(name).Ask(ctx, question)
 	for pair := range reply.Content().Items() {
 		properties = append(properties, pair.At(0).Text())
 	}

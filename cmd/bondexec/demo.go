@@ -13,7 +13,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/bondkqml/bond/internal/cmdline"
-	"github.com/bondkqml/bond/internal/demo"
+	"github.com/bondkqml/bond/internal/sample/demo"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -40,14 +40,15 @@ func runDemo(c *cli.Context) error {
 	if err := demo.Host(alpha); err != nil {
 		return err
 	}
-	tap := &wiretap{out: cmdline.Output(c.Context, os.Stdout)}
+	tap := &echoingNetwork{out: cmdline.Output(c.Context, os.Stdout)}
 	beta, err := object.Start(object.Config{Name: "beta", Network: tap, Logger: cmdline.Logger(slog.LevelWarn)})
 	if err != nil {
 		return err
 	}
 	defer beta.Close()
 	err = converse(c.Context, beta, alpha.URLs()[0])
-	if tap.stop(); err != nil || !interactive {
+	tap.stop()
+	if err != nil || !interactive {
 		return err
 	}
 	to := " "
@@ -74,7 +75,8 @@ Ctrl-C stops it.
 // launcherOf returns what to type before a program's name, to start it as this one was.
 func launcherOf(path string) string {
 	dir, _ := filepath.Split(path)
-	if strings.Contains(dir, "go-build") { // where go run keeps its programs
+	// That is where go run keeps its programs.
+	if strings.Contains(dir, "go-build") {
 		return "go run ./cmd/"
 	}
 	return dir

@@ -30,7 +30,8 @@ func describeCommand() *cli.Command {
 }
 
 func (cl *client) describe(ctx context.Context, name, only string, asJSON bool) (err error) {
-	to, all := cl.connection.Shadow(name), make([]subprotocol.Description, 1)
+	to := cl.connection.Shadow(name)
+	all := make([]subprotocol.Description, 1)
 	if only == "" {
 		all, err = subprotocol.DescribeAll(ctx, to)
 	} else {
@@ -51,7 +52,8 @@ func (cl *client) describe(ctx context.Context, name, only string, asJSON bool) 
 		}
 		var state string
 		if d.Property != "" {
-			state, _ = object.Get[string](ctx, to, string(d.Property)) // the rest stands without it
+			// If this fails, the description is shown without the state.
+			state, _ = object.Get[string](ctx, to, string(d.Property))
 		}
 		writeDescription(&text, d, state)
 	}
@@ -72,7 +74,8 @@ func writeDescription(w io.Writer, d subprotocol.Description, state string) {
 	if len(d.States) > 0 {
 		var states []string
 		for _, s := range d.States {
-			if states = append(states, string(s)); strings.EqualFold(string(s), state) {
+			states = append(states, string(s))
+			if strings.EqualFold(string(s), state) {
 				states[len(states)-1] += " (now)"
 			}
 		}
@@ -90,7 +93,7 @@ func writeDescription(w io.Writer, d subprotocol.Description, state string) {
 				writeLine(table, 6, ":"+string(a.Name), a.Doc)
 			}
 		}
-		_ = table.Flush() // into memory
+		_ = table.Flush() // Writing to memory cannot fail.
 		for _, s := range op.Steps {
 			writeLine(w, 6, fmt.Sprintf("%s => %s", s.From, s.To))
 		}
@@ -130,7 +133,8 @@ func commonCommand() *cli.Command {
 			shared, err := subprotocol.Common(c.Context, cl.connection.Shadow(c.Args().Get(0)), cl.connection.Shadow(c.Args().Get(1)))
 			if err != nil {
 				return err
-			} else if c.Bool("json") {
+			}
+			if c.Bool("json") {
 				return cl.printJSON(append([]string{}, shared...))
 			}
 			for _, name := range shared {
@@ -157,7 +161,8 @@ func reach(c *cli.Context, cl *client) (err error) {
 		name, isKeyword := strings.CutPrefix(pair[0], ":")
 		if !isKeyword || len(pair) == 1 {
 			return cmdline.Usagef("each fact is a :keyword and a value, which %q does not start", pair[0])
-		} else if facts[name], err = argumentValue(pair[1]); err != nil {
+		}
+		if facts[name], err = argumentValue(pair[1]); err != nil {
 			return err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math"
 	"net"
 	"os"
 	"slices"
@@ -16,7 +17,8 @@ import (
 
 	"github.com/bondkqml/bond/directory/facilitator"
 	"github.com/bondkqml/bond/internal/cmdline"
-	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/internal/core/transport"
+	"github.com/bondkqml/bond/internal/syntax/textfile"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -30,15 +32,17 @@ func facilitatorCommand() *cli.Command {
 		Usage: "stand in for the TRIPS Facilitator, with its flags, log and standard input",
 		Description: "Window flags, and any others that it does not know, are ignored.\n\n" +
 			"Example:\n  bondexec facilitator -port 6200 < startup.kqml",
-		SkipFlagParsing: true, // these take one dash and always a value; they are listed for --help
+		// These flags take one dash and always a value. They are listed only for --help.
+		SkipFlagParsing: true,
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "port", Value: "6200", Usage: "`N` of the port; 0 picks one"},
 			&cli.StringFlag{Name: "scan", Value: "false", Usage: "`BOOL`: if the port is taken, try the next 99"},
 			&cli.StringFlag{Name: "log", Value: "true", Usage: "`BOOL`: write facilitator.log"},
 			&cli.StringFlag{Name: "debug", Value: "false", Usage: "`BOOL`: log closed links and dead letters"},
 			&cli.StringFlag{Name: "host", Value: "127.0.0.1", Usage: "`ADDRESS` to listen on"},
+			&cli.StringFlag{Name: "message-size", Value: strconv.Itoa(kqml.DefaultMaxSize), Usage: "`BYTES` in the largest message"},
 			&cli.BoolFlag{Name: "insecure", Usage: "allow an address other than loopback"},
-			&cli.BoolFlag{Name: "allow-control", Usage: "obey start-module, chdir and exit from sockets too"},
+			&cli.BoolFlag{Name: "allow-control", Usage: "obey start-module, chdir and exit from any client"},
 		},
 		Action: runFacilitator,
 	}
@@ -46,16 +50,17 @@ func facilitatorCommand() *cli.Command {
 
 // tripsFlags reads flags as TRIPS does. The names come without their dashes.
 func tripsFlags(args []string) (map[string]string, error) {
-	flags := map[string]string{"port": "6200", "log": "true", "host": "127.0.0.1"}
+	flags := map[string]string{"port": "6200", "log": "true", "host": "127.0.0.1", "message-size": strconv.Itoa(kqml.DefaultMaxSize)}
 	for i := 0; i < len(args); i++ {
 		name, value, joined := strings.Cut(strings.TrimLeft(args[i], "-"), "=")
 		switch {
-		case !strings.HasPrefix(args[i], "-"): // the value of a flag that is ignored
+		case !strings.HasPrefix(args[i], "-"):
+			// This is the value of a flag that is ignored.
 		case joined:
 			flags[name] = value
 		case slices.Contains([]string{"insecure", "allow-control", "help", "h"}, name):
 			flags[name] = "true"
-		case !slices.Contains([]string{"port", "scan", "log", "debug", "host", "title", "geometry", "display"}, name):
+		case !slices.Contains([]string{"port", "scan", "log", "debug", "host", "message-size", "title", "geometry", "display"}, name):
 		case i+1 == len(args):
 			return nil, cmdline.Usagef("%s needs a value", args[i])
 		default:
@@ -74,7 +79,8 @@ func runFacilitator(c *cli.Context) error {
 	flags, err := tripsFlags(c.Args().Slice())
 	if err != nil {
 		return err
-	} else if isTrue(flags["help"]) || isTrue(flags["h"]) {
+	}
+	if isTrue(flags["help"]) || isTrue(flags["h"]) {
 		return cli.ShowCommandHelp(c.Lineage()[1], c.Command.Name)
 	}
 	exe, err := listenAsFacilitator(flags)
@@ -83,7 +89,12 @@ func runFacilitator(c *cli.Context) error {
 	}
 	defer exe.Close()
 	exit := cmdline.NewExit()
-	config := facilitator.Config{AllowControl: isTrue(flags["allow-control"]), Exit: exit.With, Output: os.Stdout}
+	config := facilitator.Config{
+		AllowControl:      isTrue(flags["allow-control"]),
+		AllowLoopbackExit: true,
+		Exit:              exit.With,
+		Output:            os.Stdout,
+	}
 	if isTrue(flags["log"]) {
 		config.LogDir = "."
 	}
@@ -94,7 +105,7 @@ func runFacilitator(c *cli.Context) error {
 	exe.Accept()
 	address, _ := transport.Parse(exe.URLs()[0])
 	fmt.Fprintln(os.Stderr, "facilitator: listening on port", address.Port)
-	if err := f.Console(console()); err != nil {
+	if err := f.Console(console(exe.Limits().MessageSize)); err != nil {
 		return err
 	}
 	return exit.Await(c.Context, exe)
@@ -105,7 +116,11 @@ func listenAsFacilitator(flags map[string]string) (*object.Executable, error) {
 	if err != nil {
 		return nil, cmdline.Usagef("-port %q is not a number from 0 to 65535", flags["port"])
 	}
-	config := object.Config{Hold: true, Insecure: isTrue(flags["insecure"]), Logger: cmdline.Logger(slog.LevelInfo)}
+	limits, err := limitsFor(flags["message-size"])
+	if err != nil {
+		return nil, err
+	}
+	config := object.Config{Hold: true, Limits: limits, Insecure: isTrue(flags["insecure"]), Logger: cmdline.Logger(slog.LevelInfo)}
 	if isTrue(flags["debug"]) {
 		config.Logger = cmdline.Logger(slog.LevelDebug)
 	}
@@ -118,13 +133,40 @@ func listenAsFacilitator(flags map[string]string) (*object.Executable, error) {
 	}
 }
 
+// limitsFor returns the limits for a value of -message-size. Above the default size,
+// queues and memory grow in proportion, or such a message would find no room.
+func limitsFor(messageSize string) (object.Limits, error) {
+	const (
+		queueFactor  = 2
+		memoryFactor = 32
+		largest      = min(1<<30, math.MaxInt/memoryFactor)
+		smallest     = 1 << 10 // An error message has to fit.
+	)
+	size, err := strconv.Atoi(messageSize)
+	if err != nil || size < smallest || size > largest {
+		return object.Limits{}, cmdline.Usagef("-message-size %q is not a number of bytes from %d to %d", messageSize, smallest, largest)
+	}
+	limits := object.Limits{MessageSize: size}
+	if size > kqml.DefaultMaxSize {
+		limits.Queue = queueFactor * size
+		limits.Memory = memoryFactor * size
+	}
+	return limits, nil
+}
+
 // console joins standard input, read as a file of messages, with standard error.
 // Reading it cannot be interrupted, so that goroutine ends with the process.
-func console() io.ReadWriteCloser {
+func console(messageSize int) io.ReadWriteCloser {
 	in, feed := io.Pipe()
 	go func() {
 		defer feed.Close()
-		_ = eachMessage("<stdin>", os.Stdin, nil, kqml.NewWriter(feed).Write) // it has reported any fault
+		messages := kqml.NewFileReader(os.Stdin)
+		messages.MaxSize = messageSize
+		// Faults in a message are reported as they are met.
+		err := eachMessageOf("<stdin>", messages, nil, kqml.NewWriter(feed).Write)
+		if errors.Is(err, textfile.ErrUnmarked) {
+			fmt.Fprintln(os.Stderr, err)
+		}
 	}()
 	return struct {
 		io.ReadCloser

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -11,14 +12,16 @@ import (
 	"github.com/bondkqml/bond/directory"
 	"github.com/bondkqml/bond/internal/cmdline"
 	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/object"
 )
 
 func findCommand() *cli.Command {
 	return &cli.Command{
 		Name: "find", ArgsUsage: "[NAME]",
 		Usage:       "find an object by name or by service; with neither, list them all",
-		Description: "Example:\n  bondexec find counter\n  bondexec find --speaks counting --where 'value >= 3'",
+		Description: "Example:\n  bondexec find counter\n  bondexec find --speaks counting --where 'value >= 3'\n  bondexec find --kind account",
 		Flags: clientFlags(
+			&cli.StringFlag{Name: "kind", Usage: "list the objects of the family `KIND`, passive ones too"},
 			&cli.StringSliceFlag{Name: "speaks", Usage: "the provider implements `SUBPROTOCOL`"},
 			&cli.StringSliceFlag{Name: "where", Usage: "a `TEST` of a property, with one of = != < <= > >="},
 			&cli.StringFlag{Name: "policy", Usage: "choose by `POLICY`: first, round-robin, least-loaded"},
@@ -33,20 +36,36 @@ func find(c *cli.Context, cl *client) error {
 	if err != nil {
 		return err
 	}
-	to, entries := cl.connection.Shadow(directory.Name), []directory.Entry{}
+	to := cl.connection.Shadow(directory.Name)
+	if c.IsSet("kind") {
+		if c.String("kind") == "" || c.NArg() > 0 || len(constraints) > 0 {
+			return cmdline.Usagef("--kind needs a family, and goes with no NAME, --speaks, --where or --policy")
+		}
+		return cl.list(c, directory.Listing{Kind: c.String("kind"), Limit: 1000})
+	}
 	if c.NArg() == 1 || len(constraints) > 0 && !c.Bool("all") {
 		entry, err := directory.Find.Call(c.Context, to, directory.Query{Name: c.Args().First(), Constraints: constraints})
+		if errors.Is(err, object.ErrSorry) {
+			return cmdline.Advise(err, "list the objects with bondexec find")
+		}
 		if err != nil {
 			return err
 		}
-		return cl.printEntries(append(entries, entry), c.Bool("json"))
+		return cl.printEntries([]directory.Entry{entry}, c.Bool("json"))
 	}
-	for listing := (directory.Listing{Constraints: constraints, Limit: 5000}); ; {
-		page, err := directory.List.Call(c.Context, to, listing)
+	return cl.list(c, directory.Listing{Constraints: constraints, Limit: 5000})
+}
+
+// list prints all the pages of a listing.
+func (cl *client) list(c *cli.Context, listing directory.Listing) error {
+	entries := []directory.Entry{}
+	for {
+		page, err := directory.List.Call(c.Context, cl.connection.Shadow(directory.Name), listing)
 		if err != nil {
 			return err
 		}
-		if entries = append(entries, page...); len(page) < listing.Limit {
+		entries = append(entries, page...)
+		if len(page) < listing.Limit {
 			return cl.printEntries(entries, c.Bool("json"))
 		}
 		listing.After = page[len(page)-1].Address()

@@ -10,7 +10,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/bondkqml/bond/internal/cmdline"
-	"github.com/bondkqml/bond/internal/grammar"
+	"github.com/bondkqml/bond/internal/syntax/grammar"
+	"github.com/bondkqml/bond/internal/syntax/textfile"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -30,9 +31,11 @@ func fmtCommand() *cli.Command {
 func format(c *cli.Context) error {
 	out := kqml.NewWriter(cmdline.Stdout(c.Context))
 	out.Pretty = c.Bool("pretty")
-	use, detail := out.Write, (func(*kqml.SyntaxError) string)(nil)
+	use := out.Write
+	detail := (func(*kqml.SyntaxError) string)(nil)
 	if c.Bool("check") {
-		use, detail = func(kqml.Message) error { return nil }, expectation
+		use = func(kqml.Message) error { return nil }
+		detail = expectation
 	}
 	paths := c.Args().Slice()
 	if len(paths) == 0 {
@@ -43,8 +46,9 @@ func format(c *cli.Context) error {
 		err := withFile(c.Context, path, func(name string, in io.Reader) error { return eachMessage(name, in, detail, use) })
 		if errors.Is(err, context.Canceled) {
 			return cmdline.Advise(err, "the output is incomplete, so run it again")
-		} else if err != nil && !errors.Is(err, cmdline.ErrReported) {
-			fmt.Fprintln(os.Stderr, "bondexec:", cmdline.Explain(err, "see bondexec fmt --help"))
+		}
+		if err != nil && !errors.Is(err, cmdline.ErrReported) {
+			fmt.Fprintln(os.Stderr, "bondexec:", cmdline.Explain(err))
 		}
 		if err != nil {
 			failure = cmdline.ErrReported
@@ -68,8 +72,13 @@ func withFile(ctx context.Context, path string, use func(name string, in io.Read
 // eachMessage passes the messages of a typed file to use. It reports each fault
 // on standard error, with detail if there is any, and carries on.
 func eachMessage(name string, in io.Reader, detail func(*kqml.SyntaxError) string, use func(kqml.Message) error) error {
+	return eachMessageOf(name, kqml.NewFileReader(in), detail, use)
+}
+
+// eachMessageOf is eachMessage for a reader that has limits of its own.
+func eachMessageOf(name string, messages *kqml.Reader, detail func(*kqml.SyntaxError) string, use func(kqml.Message) error) error {
 	var failure error
-	for messages := kqml.NewFileReader(in); ; {
+	for {
 		m, err := messages.Read()
 		if fault, ok := errors.AsType[*kqml.SyntaxError](err); ok {
 			text := name + ":" + fault.Error()
@@ -82,6 +91,9 @@ func eachMessage(name string, in io.Reader, detail func(*kqml.SyntaxError) strin
 		}
 		if errors.Is(err, io.EOF) {
 			return failure
+		}
+		if errors.Is(err, textfile.ErrUnmarked) {
+			return fmt.Errorf("%s: %w", name, err)
 		}
 		if err == nil {
 			err = use(m)

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 )
 

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"text/tabwriter"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/bondkqml/bond/internal/base/fold"
 	"github.com/bondkqml/bond/internal/cmdline"
 	"github.com/bondkqml/bond/internal/keys"
 	"github.com/bondkqml/bond/subprotocol/security"
@@ -37,6 +37,11 @@ func keysCommand() *cli.Command {
 				Name: "new", ArgsUsage: "NAME", Usage: "issue a key", Action: atAuthority(1, issueKey),
 				Description: "Example:\n  bondexec keys new ann --lifetime 720h",
 				Flags:       []cli.Flag{dir, life, out("NAME.key")},
+			},
+			{
+				Name: "token", ArgsUsage: "NAME", Usage: "issue an identity as a bearer token, for the HTTP and MCP gateways", Action: atAuthority(1, issueToken),
+				Description: "Example:\n  bondexec keys token assistant --lifetime 720h",
+				Flags:       []cli.Flag{dir, life},
 			},
 			{
 				Name: "invite", ArgsUsage: "NAME", Usage: "let another machine make a key, within an hour", Action: atAuthority(1, inviteKey),
@@ -69,7 +74,8 @@ func keysCommand() *cli.Command {
 func initAuthority(c *cli.Context) error {
 	if err := wantArgs(c, 0, 0); err != nil {
 		return err
-	} else if err := keys.CheckAuthority(c.String("url")); err != nil {
+	}
+	if err := keys.CheckAuthority(c.String("url")); err != nil {
 		return cmdline.Usagef("--url: %v", err)
 	}
 	dir := c.String("authority")
@@ -84,7 +90,8 @@ func atAuthority(arguments int, action func(*cli.Context, *security.Authority) e
 	return func(c *cli.Context) error {
 		if err := wantArgs(c, arguments, arguments); err != nil {
 			return err
-		} else if c.IsSet("lifetime") && c.Duration("lifetime") < time.Second {
+		}
+		if c.IsSet("lifetime") && c.Duration("lifetime") < time.Second {
 			return cmdline.Usagef("--lifetime must be a second or more")
 		}
 		a, err := security.OpenAuthority(c.String("authority"))
@@ -105,9 +112,11 @@ func writeNew(c *cli.Context, name, extension string, make func(path string) err
 	path := cmp.Or(c.String("out"), name+extension)
 	if _, err := os.Lstat(path); err == nil {
 		return cmdline.Advise(fmt.Errorf("%s exists, and is left as it is", path), "move it away, or name another file with --out")
-	} else if err := checkWritable(path); err != nil {
+	}
+	if err := checkWritable(path); err != nil {
 		return err
-	} else if err := make(path); err != nil {
+	}
+	if err := make(path); err != nil {
 		return err
 	}
 	_, err = fmt.Fprintln(cmdline.Stdout(c.Context), path)
@@ -132,13 +141,21 @@ func issueKey(c *cli.Context, a *security.Authority) error {
 	})
 }
 
+func issueToken(c *cli.Context, a *security.Authority) error {
+	token, err := a.IssueToken(c.Args().First(), c.Duration("lifetime"))
+	if err == nil {
+		_, err = fmt.Fprintln(cmdline.Stdout(c.Context), token)
+	}
+	return err
+}
+
 func inviteKey(c *cli.Context, a *security.Authority) error {
 	return writeNew(c, c.Args().First(), ".invitation", func(path string) error {
 		own, err := keys.Load(filepath.Join(c.String("authority"), "authority.key"))
 		if err != nil {
 			return err
 		}
-		invitation := keys.File{Name: strings.ToLower(c.Args().First()), Authority: own.Authority, AuthorityKey: own.AuthorityKey}
+		invitation := keys.File{Name: fold.Case(c.Args().First()), Authority: own.Authority, AuthorityKey: own.AuthorityKey}
 		if invitation.Token, err = a.Invite(invitation.Name, c.Duration("lifetime")); err != nil {
 			return err
 		}
@@ -193,7 +210,8 @@ func revokeKey(c *cli.Context, a *security.Authority) error { return a.Revoke(c.
 func listKeys(c *cli.Context, a *security.Authority) error {
 	all, unreadable := a.List()
 	if c.Bool("json") {
-		return errors.Join(cmdline.PrintJSON(cmdline.Stdout(c.Context), append([]security.Registration{}, all...)), unreadable)
+		list := append([]security.Registration{}, all...) // JSON must show an empty list as [], not as null.
+		return errors.Join(cmdline.PrintJSON(cmdline.Stdout(c.Context), list), unreadable)
 	}
 	table := tabwriter.NewWriter(cmdline.Stdout(c.Context), 0, 0, 2, ' ', 0)
 	for _, r := range all {

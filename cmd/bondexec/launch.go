@@ -7,12 +7,12 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/bondkqml/bond/internal/base/fold"
 	"github.com/bondkqml/bond/internal/cmdline"
-	"github.com/bondkqml/bond/internal/script"
+	"github.com/bondkqml/bond/internal/events/script"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/agvent"
@@ -22,12 +22,12 @@ import (
 type launcher struct {
 	*agvent.Client
 	printer
-	behavior *agvent.Behavior // nil for the default one
+	behavior *agvent.Behavior // behavior is nil for the default behaviour.
 	parent   string
-	types    map[string][]string // the attributes advertised so far
+	types    map[string][]string // types holds the attributes that have been advertised so far.
 }
 
-var errJourney = errors.New("the agvent has failed")
+var errAgventFailed = errors.New("the agvent has failed")
 
 func connectLauncher(c *cli.Context, exe *object.Executable, url string) (*launcher, error) {
 	behavior, err := readBehavior(c.String("agvent"))
@@ -39,12 +39,18 @@ func connectLauncher(c *cli.Context, exe *object.Executable, url string) (*launc
 		return nil, err
 	}
 	if hooked, err := client.Teach(c.Context, behavior); err != nil {
-		_ = client.Close(c.Context) // err says more
+		_ = client.Close(c.Context) // The first error is the one to report.
 		return nil, err
 	} else if !hooked {
 		behavior = nil
 	}
-	return &launcher{client, printerFor(c), behavior, c.String("parent"), map[string][]string{}}, nil
+	return &launcher{
+		Client:   client,
+		printer:  printerFor(c),
+		behavior: behavior,
+		parent:   c.String("parent"),
+		types:    map[string][]string{},
+	}, nil
 }
 
 func readBehavior(path string) (*agvent.Behavior, error) {
@@ -56,7 +62,8 @@ func readBehavior(path string) (*agvent.Behavior, error) {
 		return nil, err
 	}
 	defer file.Close()
-	source, err := io.ReadAll(io.LimitReader(file, 8*script.MaxSource)) // too long in any encoding
+	// A source that reaches this limit is too long in any encoding.
+	source, err := io.ReadAll(io.LimitReader(file, 8*script.MaxSource))
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +74,8 @@ func readBehavior(path string) (*agvent.Behavior, error) {
 func (l *launcher) Send(ctx context.Context, event any) error {
 	if err := l.advertise(ctx, event.(kqml.Value)); err != nil {
 		return err
-	} else if l.behavior == nil {
+	}
+	if l.behavior == nil {
 		return l.Client.Send(ctx, agvent.Agvent{Content: event})
 	}
 	reports, err := l.Publish(ctx, agvent.Agvent{Content: event, Behavior: l.behavior})
@@ -77,17 +85,18 @@ func (l *launcher) Send(ctx context.Context, event any) error {
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("%w: %w", errJourney, err)
+		return fmt.Errorf("%w: %w", errAgventFailed, err)
 	}
 	return nil
 }
 
 func (l *launcher) advertise(ctx context.Context, event kqml.Value) error {
-	name := strings.ToLower(event.At(0).String())
+	name := fold.Case(event.At(0).String())
 	before, known := l.types[name]
 	attributes := slices.Clip(before)
 	for key := range event.Params() {
-		if key = strings.ToLower(key[1:]); !slices.Contains(attributes, key) {
+		key = fold.Case(key[1:])
+		if !slices.Contains(attributes, key) {
 			attributes = append(attributes, key)
 		}
 	}

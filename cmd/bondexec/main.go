@@ -18,8 +18,8 @@ func newApp() *cli.App {
 		Description: "Example:\n  bondexec serve --demo &\n  bondexec get counter value",
 		Commands: []*cli.Command{
 			demoCommand(), serveCommand(), facilitatorCommand(), sendCommand(), askCommand(), getCommand(), setCommand(),
-			watchCommand(), findCommand(), describeCommand(), commonCommand(), reachCommand(), submitCommand(),
-			pubCommand(), subCommand(), shellCommand(), fmtCommand(), keysCommand(), cmdline.CompletionCommand("bondexec"),
+			watchCommand(), findCommand(), destroyCommand(), releaseCommand(), acceptLossCommand(), describeCommand(), commonCommand(), reachCommand(), submitCommand(),
+			pubCommand(), subCommand(), shellCommand(), mcpCommand(), fmtCommand(), keysCommand(), cmdline.CompletionCommand("bondexec"),
 		},
 		Action: func(c *cli.Context) error {
 			if c.Args().Present() {

@@ -14,8 +14,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/bondkqml/bond/internal/is"
-	"github.com/bondkqml/bond/internal/natsserver"
+	"github.com/bondkqml/bond/internal/sample/natsserver"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -38,7 +38,7 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"serve": serverAt(":0", "ws://:0"), "serve-tls": serverAt("tls://:0", "wss://:0"), "replace": replace,
 			"terminate": terminate, "crash": crash, "ticks": ticks, "await": await, "echo-each": echoEach, "door": serveDoor,
-			"fails": fails, "nats": startNATS, "stop-nats": stopNATS, "member": member,
+			"fails": fails, "nats": startNATS, "stop-nats": stopNATS, "member": member, "balance": awaitBalance,
 		},
 	})
 }
@@ -142,6 +142,17 @@ func await(ts *testscript.TestScript, _ bool, args []string) {
 		}
 	}
 	ts.Fatalf("%s never came to hold %q", args[0], args[1])
+}
+
+// awaitBalance is "balance URL ACCOUNT AMOUNT". It waits until the account has that much.
+func awaitBalance(ts *testscript.TestScript, _ bool, args []string) {
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		ts.Check(ts.Exec("bondexec", "get", "--to", args[0], args[1], "balance"))
+		if strings.TrimSpace(ts.ReadFile("stdout")) == args[2] {
+			return
+		}
+	}
+	ts.Fatalf("%s never came to hold %s", args[1], args[2])
 }
 
 // echoEach is "echo-each FILE": for each message in standard output it writes a

@@ -47,15 +47,18 @@ func pub(c *cli.Context, exe *object.Executable, url string) (err error) {
 	default:
 		p, err = pubsub.Connect(c.Context, exe, url)
 	}
-	if err != nil && cmdline.Terminated(c.Context) { // before it has read anything
+	// It was stopped before it had read anything.
+	if err != nil && cmdline.Terminated(c.Context) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	name, in := inputOf(c)
-	steady := context.WithoutCancel(c.Context) // a signal ends only the input, so that what was read is published
-	err = sendEvents(steady, p, name, in)
-	return cmp.Or(p.Close(steady), err)
+	// A signal ends only the input, so that what has been read is still published.
+	uninterrupted := context.WithoutCancel(c.Context)
+	err = sendEvents(uninterrupted, p, name, in)
+	return cmp.Or(p.Close(uninterrupted), err)
 }
 
 // sendEvents reports each event that cannot be published, and carries on. It stops at a
@@ -66,11 +69,14 @@ func sendEvents(ctx context.Context, p publisher, name string, in io.Reader) err
 	err := eachMessage(name, in, nil, func(m kqml.Message) error {
 		number++
 		err := p.Send(ctx, m.Value())
-		if errors.Is(err, errJourney) {
+		if errors.Is(err, errAgventFailed) {
 			return fmt.Errorf("%s: event %d, after which none is published: %w", name, number, err)
-		} else if errors.Is(err, object.ErrLimit) || errors.Is(err, object.ErrBadArgument) {
-			fmt.Fprintln(os.Stderr, cmdline.Explain(cmdline.Advise(fmt.Errorf("%s: event %d: %w", name, number, err), "correct it, and publish it again"), ""))
-			failure, err = cmdline.ErrReported, nil
+		}
+		if errors.Is(err, object.ErrLimit) || errors.Is(err, object.ErrBadArgument) {
+			refusal := cmdline.Advise(fmt.Errorf("%s: event %d: %w", name, number, err), "correct it, and publish it again")
+			fmt.Fprintln(os.Stderr, cmdline.Explain(refusal))
+			failure = cmdline.ErrReported
+			err = nil
 		}
 		return err
 	})

@@ -14,14 +14,14 @@ import (
 
 	"github.com/bondkqml/bond/directory/cluster"
 	"github.com/bondkqml/bond/internal/cmdline"
-	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/internal/core/transport"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
 
-// lastWords is how long send waits, once nothing is owed, for an agent that
+// hangUpTimeout is how long send waits, once nothing is owed, for an agent that
 // does not hang up in return.
-const lastWords = time.Second
+const hangUpTimeout = time.Second
 
 func sendCommand() *cli.Command {
 	return &cli.Command{
@@ -40,6 +40,10 @@ func send(c *cli.Context) error {
 	if err := cmp.Or(wantArgs(c, 0, 1), err, checkTimeout(c)); err != nil {
 		return err
 	}
+	returnTo, err := newReturnAddress(c)
+	if err != nil {
+		return err
+	}
 	name, in := inputOf(c)
 	ctx, cancel := context.WithCancel(c.Context)
 	defer cancel()
@@ -50,10 +54,11 @@ func send(c *cli.Context) error {
 	defer conn.Close()
 	x := &exchange{
 		conn: conn, timeout: c.Duration("timeout"), out: kqml.NewWriter(cmdline.Stdout(c.Context)),
-		events: make(chan func() error), owed: ledger{},
+		events: make(chan func() error), owed: pendingAnswers{}, returnTo: returnTo,
 	}
 	x.out.Pretty = c.Bool("pretty")
-	go x.write(ctx, name, in) // not joined: a read of standard input cannot be interrupted
+	// Nothing waits for this goroutine, because a read of standard input cannot be interrupted.
+	go x.write(ctx, name, in)
 	go x.read(ctx)
 	return x.run(ctx)
 }
@@ -96,14 +101,16 @@ func dialBare(ctx context.Context, c *cli.Context, address transport.Address) (t
 // An exchange is one run of send. Its reader and writer pass what happens to
 // run as functions, so that only run touches the state.
 type exchange struct {
-	conn    transport.Conn
-	timeout time.Duration
-	out     *kqml.Writer
-	events  chan func() error
+	conn     transport.Conn
+	timeout  time.Duration
+	out      *kqml.Writer
+	events   chan func() error
+	returnTo *returnAddress
 
-	owed    ledger
-	sentAll bool
-	failed  bool
+	owed        pendingAnswers
+	sentAll     bool
+	failed      bool
+	registerErr error // registerErr says why the return address could not be registered.
 }
 
 func (x *exchange) post(ctx context.Context, event func() error) {
@@ -116,14 +123,24 @@ func (x *exchange) post(ctx context.Context, event func() error) {
 func (x *exchange) write(ctx context.Context, name string, in io.Reader) {
 	wire := kqml.NewWriter(x.conn)
 	err := eachMessage(name, in, nil, func(m kqml.Message) error {
-		x.post(ctx, func() error { x.owed.sent(m); return nil })
+		x.post(ctx, func() error {
+			x.owed.sent(m)
+			return nil
+		})
 		stuck := time.AfterFunc(x.timeout, func() { _ = x.conn.Close() })
 		defer stuck.Stop()
-		return transport.Plain(wire.Write(m))
+		for _, next := range x.returnTo.prepare(m) {
+			if err := wire.Write(next); err != nil {
+				return transport.Plain(err)
+			}
+		}
+		return nil
 	})
 	x.post(ctx, func() error {
-		if x.sentAll = true; errors.Is(err, cmdline.ErrReported) {
-			x.failed, err = true, nil
+		x.sentAll = true
+		if errors.Is(err, cmdline.ErrReported) {
+			x.failed = true
+			err = nil
 		}
 		return err
 	})
@@ -136,11 +153,7 @@ func (x *exchange) read(ctx context.Context) {
 		if _, malformed := errors.AsType[*kqml.SyntaxError](err); malformed {
 			x.post(ctx, func() error { return fmt.Errorf("the reply is not KQML: %w", err) })
 		} else if err == nil {
-			x.post(ctx, func() error {
-				x.owed.received(m)
-				x.failed = x.failed || object.ErrorOf(m) != nil
-				return x.out.Write(m)
-			})
+			x.post(ctx, func() error { return x.receive(m) })
 		} else if !errors.Is(err, transport.ErrFrameEnd) {
 			x.post(ctx, func() error { return errHungUp })
 			return
@@ -148,17 +161,29 @@ func (x *exchange) read(ctx context.Context) {
 	}
 }
 
+func (x *exchange) receive(m kqml.Message) error {
+	if err := x.returnTo.refusal(m); err != nil {
+		x.registerErr = err // Objects answer all the same, so this matters only if an answer is missing.
+		return nil
+	}
+	x.owed.received(m)
+	x.failed = x.failed || object.ErrorOf(m) != nil
+	return x.out.Write(x.returnTo.hide(m))
+}
+
 var errHungUp = object.ErrUnreachable.Errorf("the other end closed the connection")
 
 func (x *exchange) run(ctx context.Context) error {
 	err := x.until(ctx, x.timeout, func() bool { return x.sentAll && len(x.owed) == 0 })
 	if err == nil {
-		_ = x.conn.CloseWrite() // Bond answers all that it has read, and then hangs up
-		if err = x.until(ctx, lastWords, func() bool { return false }); errors.Is(err, errHungUp) || errors.Is(err, errSilent) {
+		_ = x.conn.CloseWrite() // Bond answers all that it has read, and then hangs up.
+		if err = x.until(ctx, hangUpTimeout, func() bool { return false }); errors.Is(err, errHungUp) || errors.Is(err, errSilent) {
 			err = nil
 		}
 	}
 	switch {
+	case errors.Is(err, errSilent) && x.registerErr != nil:
+		return object.ErrTimeout.Errorf("no answer within %v; an agent cannot answer, as no name could be registered: %v", x.timeout, x.registerErr)
 	case errors.Is(err, errSilent):
 		return object.ErrTimeout.Errorf("no answer within %v", x.timeout)
 	case err != nil && ctx.Err() == nil:
@@ -173,11 +198,11 @@ var errSilent = errors.New("silence")
 
 // until takes events until done holds. Silence ends it only when all is sent
 // and no subscription is running.
-func (x *exchange) until(ctx context.Context, patience time.Duration, done func() bool) error {
+func (x *exchange) until(ctx context.Context, timeout time.Duration, done func() bool) error {
 	for !done() {
 		var silence <-chan time.Time
 		if x.sentAll {
-			silence = time.After(patience)
+			silence = time.After(timeout)
 		}
 		select {
 		case event := <-x.events:

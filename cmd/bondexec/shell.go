@@ -15,10 +15,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/bondkqml/bond/internal/cmdline"
-	"github.com/bondkqml/bond/internal/frame"
-	"github.com/bondkqml/bond/internal/textfile"
+	"github.com/bondkqml/bond/internal/syntax/frame"
+	"github.com/bondkqml/bond/internal/syntax/textfile"
 	"github.com/bondkqml/bond/kqml"
-	"github.com/bondkqml/bond/object"
 )
 
 const shellHelp = `get OBJECT [PROPERTY]           print a property, or all of them
@@ -41,12 +40,14 @@ func shellCommand() *cli.Command {
 			if !cmdline.IsTerminal(os.Stdin) || !cmdline.IsTerminal(os.Stdout) {
 				return sh.runScript(context.WithoutCancel(c.Context))
 			}
-			terminated, stop := cmdline.UntilSignal(context.WithoutCancel(c.Context), syscall.SIGTERM) // here Ctrl-C ends only a command
+			// In the shell, Ctrl-C ends only the current command.
+			terminated, stop := cmdline.UntilSignal(context.WithoutCancel(c.Context), syscall.SIGTERM)
 			defer stop()
 			if cmdline.Terminated(c.Context) {
 				return nil
 			}
-			sh.stopping, sh.out = terminated, cmdline.Stdout(terminated)
+			sh.stopping = terminated
+			sh.out = cmdline.Stdout(terminated)
 			return sh.runInteractive(context.WithoutCancel(c.Context))
 		})),
 	}
@@ -54,8 +55,8 @@ func shellCommand() *cli.Command {
 
 type shell struct {
 	*client
-	object   string          // set by use
-	stopping context.Context // ends prompts and subscriptions, but lets a question have its answer
+	object   string          // object is set by the use command.
+	stopping context.Context // stopping ends prompts and subscriptions, but lets a question have its answer.
 }
 
 // runScript takes commands from a file or pipe. One that fails gives exit
@@ -71,9 +72,11 @@ func (sh *shell) runScript(ctx context.Context) error {
 			}
 			return lines.Text(), nil
 		})
-		if sh.stopping.Err() != nil { // and so the line may be cut short
+		// The shell is stopping, so the line may have been cut short.
+		if sh.stopping.Err() != nil {
 			return failure
-		} else if err != nil || isExit(line) {
+		}
+		if err != nil || isExit(line) {
 			break
 		}
 		if !sh.try(ctx, line) {
@@ -115,7 +118,8 @@ func (sh *shell) runInteractive(ctx context.Context) error {
 func (sh *shell) prompt(editor *liner.State, text string) (string, error) {
 	var line string
 	typed := make(chan error, 1)
-	go func() { // not joined: a read of the terminal cannot be interrupted
+	// Nothing waits for this goroutine, because a read of the terminal cannot be interrupted.
+	go func() {
 		var err error
 		line, err = editor.Prompt(text)
 		typed <- err
@@ -133,7 +137,10 @@ func (sh *shell) prompt(editor *liner.State, text string) (string, error) {
 func (sh *shell) untilStopping(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	release := context.AfterFunc(sh.stopping, cancel)
-	return ctx, func() { release(); cancel() }
+	return ctx, func() {
+		release()
+		cancel()
+	}
 }
 
 // useHistory loads the history, and returns a function that saves it. A shell
@@ -165,8 +172,9 @@ func readCommand(readLine func(continued bool) (string, error)) (string, error) 
 	for {
 		line, err := readLine(text.Len() > 0)
 		if errors.Is(err, io.EOF) && text.Len() > 0 {
-			return strings.TrimSpace(text.String()), nil // its error says what is open
-		} else if err != nil || text.Len() == 0 && strings.HasPrefix(strings.TrimSpace(line), ";") {
+			return strings.TrimSpace(text.String()), nil // Parsing it gives an error that says what is still open.
+		}
+		if err != nil || text.Len() == 0 && strings.HasPrefix(strings.TrimSpace(line), ";") {
 			return "", err
 		}
 		text.WriteString(line + "\n")
@@ -183,115 +191,7 @@ func (sh *shell) try(ctx context.Context, line string) bool {
 	defer stop()
 	err := sh.execute(ctx, line)
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "error:", cmdline.Explain(err, "type help for the commands"))
+		fmt.Fprintln(os.Stderr, "error:", cmdline.Explain(err))
 	}
 	return err == nil
-}
-
-func (sh *shell) execute(ctx context.Context, line string) error {
-	words, err := typedValue("(" + line + ")")
-	if err != nil || words.Len() == 0 {
-		return err
-	}
-	command, args := words.At(0), itemsAfter(words, 1)
-	switch {
-	case command.Kind() == kqml.KindList:
-		return sh.sendEach(ctx, words)
-	case command.Is("help"):
-		_, err := fmt.Fprintln(sh.out, shellHelp)
-		return err
-	case command.Is("use") && args.Len() <= 1:
-		sh.object = args.At(0).Text()
-		return nil
-	}
-	name := sh.object
-	if name == "" {
-		name, args = args.At(0).Text(), itemsAfter(args, 1)
-	}
-	switch n := args.Len(); {
-	case name == "":
-	case command.Is("get") && n <= 1:
-		return sh.get(ctx, name, args.At(0).Text(), false)
-	case command.Is("set") && n == 2:
-		return sh.set(ctx, name, args.At(0).Text(), args.At(1))
-	case command.Is("watch") && n <= 1:
-		ctx, stop := sh.untilStopping(ctx)
-		defer stop()
-		return sh.watch(ctx, name, args.At(0).Text(), 0)
-	case command.Is("describe") && n <= 1:
-		return sh.describe(ctx, name, args.At(0).Text(), false)
-	case command.Is("ask") && n == 1 && args.At(0).Kind() == kqml.KindList:
-		return sh.ask(ctx, name, kqml.Request, args.At(0))
-	case command.Is("ask") && n > 0:
-		return sh.ask(ctx, name, kqml.Request, args)
-	}
-	return fmt.Errorf("cannot make out %q", line)
-}
-
-func itemsAfter(list kqml.Value, skip int) kqml.Value {
-	var items []kqml.Value
-	for item := range list.Items() {
-		items = append(items, item)
-	}
-	return kqml.List(items[min(skip, len(items)):]...)
-}
-
-// sendEach sends whole messages and prints the replies that each is owed.
-func (sh *shell) sendEach(ctx context.Context, messages kqml.Value) error {
-	for item := range messages.Items() {
-		m, err := item.Message()
-		if err != nil {
-			return errors.Unwrap(err)
-		}
-		if err := sh.send(ctx, m); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (sh *shell) send(ctx context.Context, m kqml.Message) error {
-	name := m.Get(kqml.Receiver).Text()
-	if name == "" {
-		name = sh.object
-	}
-	to, label := sh.connection.Shadow(name), m.Get(kqml.ReplyWith)
-	owed := ledger{}
-	if owed.sent(m); len(owed) == 0 && !isAny(m, kqml.Achieve, kqml.Request, kqml.Insert, kqml.DeleteOne, kqml.DeleteAll) {
-		return to.Send(ctx, m)
-	}
-	if !isAny(m, kqml.Subscribe, kqml.StreamAll) {
-		reply, err := to.Ask(ctx, m)
-		if err != nil {
-			return err
-		}
-		return sh.printReply(reply, label)
-	}
-	open := to.Open
-	if m.Is(kqml.Subscribe) {
-		open = func(ctx context.Context, m kqml.Message) (*object.Slot[kqml.Message], error) {
-			return to.Subscribe(ctx, m.Content())
-		}
-	}
-	slot, err := open(ctx, m)
-	if err != nil {
-		return err
-	}
-	ctx, stop := sh.untilStopping(ctx)
-	defer stop()
-	for reply, err := range slot.All(ctx) {
-		if err == nil {
-			err = sh.printReply(reply, label)
-		}
-		if err != nil && ctx.Err() == nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// printReply shows a reply as the answer to what was typed, without the name
-// and label that the shell used on the wire.
-func (sh *shell) printReply(reply kqml.Message, label kqml.Value) error {
-	return sh.print(reply.With(kqml.Receiver, kqml.Value{}).With(kqml.InReplyTo, label).Value())
 }

@@ -11,9 +11,9 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/bondkqml/bond/internal/base/fsync"
 	"github.com/bondkqml/bond/internal/cmdline"
-	"github.com/bondkqml/bond/internal/fsync"
-	"github.com/bondkqml/bond/internal/rule"
+	"github.com/bondkqml/bond/internal/events/rule"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/patterns/pubsub"
 )
@@ -32,15 +32,10 @@ type stateFile struct {
 	path string
 	rule string
 
-	mu     sync.Mutex // the client saves from its own goroutine
+	mu     sync.Mutex // mu is needed because the client saves from its own goroutine.
 	ticket pubsub.Ticket
 	file   *os.File
-	offset int64 // of that number
-}
-
-type savedTicket struct {
-	Client, Token, Home string `kqml:",required"`
-	Move, Received      int64  `kqml:",required"`
+	offset int64 // offset is where that number stands in the file.
 }
 
 // openState takes a missing or empty file for a new subscription.
@@ -67,8 +62,7 @@ func openState(path string) (*stateFile, error) {
 	return s, nil
 }
 
-func parseState(text []byte) (_ pubsub.Ticket, filter string, _ error) {
-	var saved savedTicket
+func parseState(text []byte) (ticket pubsub.Ticket, filter string, _ error) {
 	r := kqml.NewFileReader(bytes.NewReader(text))
 	m, err := r.Read()
 	_, more := r.Read()
@@ -81,14 +75,27 @@ func parseState(text []byte) (_ pubsub.Ticket, filter string, _ error) {
 	case format > stateFormat:
 		err = fmt.Errorf("it has format %d, from a later release", format)
 	default:
-		err = kqml.Unmarshal(m.Value(), &saved)
+		ticket, err = parseTicket(m)
 	}
-	return pubsub.Ticket(saved), m.Get("rule").Text(), err
+	return ticket, m.Get("rule").Text(), err
 }
 
-// dedicate refuses another subscription before the client moves, which would turn out
+// parseTicket wants every field, as a ticket that lacks one would repeat events, or lose them.
+func parseTicket(m kqml.Message) (ticket pubsub.Ticket, err error) {
+	if err := kqml.Unmarshal(m.Value(), &ticket); err != nil {
+		return ticket, err
+	}
+	for _, key := range []string{"client", "token", "home", "move", "received"} {
+		if m.Get(key).IsZero() {
+			return ticket, fmt.Errorf("field %s: is required", key)
+		}
+	}
+	return ticket, nil
+}
+
+// checkSameRule refuses another subscription before the client moves, which would turn out
 // a command that is using the file.
-func (s *stateFile) dedicate(filter *rule.Filter) error {
+func (s *stateFile) checkSameRule(filter *rule.Filter) error {
 	if had, err := rule.Parse(s.rule); s.ticket.Client != "" && (err != nil || had.Key() != filter.Key()) {
 		return cmdline.Advise(fmt.Errorf("%s is for another subscription, %s", s.path, s.rule), "give that rule, or %s", anotherFile)
 	}
@@ -100,25 +107,31 @@ func (s *stateFile) config() pubsub.ClientConfig {
 	if s.path == "" {
 		return pubsub.ClientConfig{}
 	}
-	return pubsub.ClientConfig{Ticket: s.ticket, Save: s.save}
+	config := pubsub.ClientConfig{Ticket: s.ticket, Save: s.save}
+	if s.ticket.Client != "" {
+		config.Subscriptions = []string{s.rule}
+	}
+	return config
 }
 
 func (s *stateFile) save(t pubsub.Ticket) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.file != nil && t.Move == s.ticket.Move { // in place, as another command may have taken the path over
+	// Write in place, because another command may have taken the path over.
+	if s.file != nil && t.Client == s.ticket.Client && t.Move == s.ticket.Move {
 		return cmp.Or(s.write(t.Received), s.file.Sync())
 	}
 	t.Received = max(t.Received, s.ticket.Received)
 	text := fmt.Appendf(nil, "(%s :format %d :rule %s :client %s :token %s :home %s :move %d :received ",
 		stateVerb, stateFormat, kqml.String(s.rule), kqml.String(t.Client), kqml.String(t.Token), kqml.String(t.Home), t.Move)
-	target, _ := filepath.EvalSymlinks(s.path) // empty for a new file
+	target, _ := filepath.EvalSymlinks(s.path) // The target is empty for a new file.
 	target = cmp.Or(target, s.path)
 	s.closeFile()
 	if err := fsync.WriteFile(target, append(text, stateEnd(t.Received)...), 0o600, true); err != nil {
 		return err
 	}
-	s.ticket, s.offset = t, int64(len(text))
+	s.ticket = t
+	s.offset = int64(len(text))
 	s.file, err = os.OpenFile(target, os.O_WRONLY, 0)
 	return err
 }
@@ -134,7 +147,8 @@ func (s *stateFile) advance(received int64) error {
 }
 
 func (s *stateFile) write(received int64) (err error) {
-	if s.ticket.Received = received; s.file != nil {
+	s.ticket.Received = received
+	if s.file != nil {
 		_, err = s.file.WriteAt(stateEnd(received), s.offset)
 	}
 	return err
@@ -148,7 +162,7 @@ func (s *stateFile) close() {
 
 func (s *stateFile) closeFile() {
 	if s.file != nil {
-		_ = s.file.Close() // save has synced what must last
+		_ = s.file.Close() // save has synced all that must last.
 		s.file = nil
 	}
 }

@@ -13,9 +13,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/bondkqml/bond/internal/cmdline/cmdtest"
-	"github.com/bondkqml/bond/internal/demo"
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/sample/demo"
+	"github.com/bondkqml/bond/internal/testing/cmdtest"
+	"github.com/bondkqml/bond/internal/testing/is"
+	"github.com/bondkqml/bond/internal/testing/otlptest"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -158,4 +159,21 @@ func TestSIGTERMEndsAClientThatIsStillConnecting(t *testing.T) {
 		client.Terminate()
 		is.OK(t, conn.Close())
 	}
+}
+
+func TestServeExportsItsSpansAsItStops(t *testing.T) {
+	t.Parallel()
+	receiver := otlptest.Start(t)
+	cmd := bondexec("serve", "--demo", "--name", "alpha", "--listen", ":0")
+	cmd.Env = append(cmd.Env, "OTEL_EXPORTER_OTLP_ENDPOINT="+receiver.URL, "OTEL_BSP_SCHEDULE_DELAY=3600000")
+	server := cmdtest.Start(t, cmd)
+	printed(t, "ask", "--to", server.Err.After("listening on "), "counter", "add", ":n", "1")
+	is.Equal(t, len(receiver.Spans()), 0)
+	server.Terminate()
+
+	var got []string
+	for _, s := range receiver.Spans() {
+		got = append(got, s.Attributes["service.name"]+" "+s.Name)
+	}
+	is.Equal(t, got, []string{"alpha counting/add"})
 }

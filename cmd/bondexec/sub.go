@@ -13,7 +13,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/bondkqml/bond/internal/cmdline"
-	"github.com/bondkqml/bond/internal/rule"
+	"github.com/bondkqml/bond/internal/events/rule"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/agvent"
@@ -39,9 +39,11 @@ func subCommand() *cli.Command {
 func sub(c *cli.Context, exe *object.Executable, url string) error {
 	if (c.IsSet("state") || c.Bool("unsubscribe")) && c.String("state") == "" {
 		return cmdline.Usagef("--state needs a path")
-	} else if c.Bool("unsubscribe") {
+	}
+	if c.Bool("unsubscribe") {
 		return unsubscribe(c.Context, exe, url, c.String("state"))
-	} else if err := wantArgs(c, 1, 1); err != nil {
+	}
+	if err := wantArgs(c, 1, 1); err != nil {
 		return err
 	}
 	filter, err := rule.Parse(c.Args().First())
@@ -51,12 +53,14 @@ func sub(c *cli.Context, exe *object.Executable, url string) error {
 	state, err := openState(c.String("state"))
 	if err != nil {
 		return err
-	} else if err := state.dedicate(filter); err != nil {
+	}
+	if err := state.checkSameRule(filter); err != nil {
 		return err
 	}
 	defer state.close()
-	ctx, stop := untilHangUp(c.Context)
-	defer stop()
+	ctx := c.Context
+	// A closed pipe must make the write fail, so that the command can see to its subscription.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	client, err := agvent.NewClient(exe, agvent.Config{ClientConfig: state.config(), Alert: printAlert})
 	if err != nil {
 		return err
@@ -88,16 +92,6 @@ func printAlert(a agvent.Alert) {
 		news = "is advertised"
 	}
 	fmt.Fprintln(os.Stderr, "bondexec:", cmdline.OneLine(a.Type), news)
-}
-
-// untilHangUp lets the command see to its subscription when its terminal or its pipe
-// closes, either of which would end it at once.
-func untilHangUp(ctx context.Context) (context.Context, context.CancelFunc) {
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // the write fails instead
-	if signal.Ignored(syscall.SIGHUP) {
-		return context.WithCancel(ctx)
-	}
-	return signal.NotifyContext(ctx, syscall.SIGHUP)
 }
 
 var errUnprinted = errors.New("cannot print an event")
@@ -147,14 +141,16 @@ func unsubscribe(ctx context.Context, exe *object.Executable, url, path string) 
 	state, err := openState(path)
 	if err != nil {
 		return err
-	} else if state.ticket.Client == "" {
+	}
+	if state.ticket.Client == "" {
 		return cmdline.Advise(fmt.Errorf("there is no subscription in %s", path), "give the --state that the subscriber was run with")
 	}
 	client := pubsub.NewClient(exe, state.config())
 	if err = client.MoveIn(ctx, url); err == nil {
 		err = client.Close(ctx)
 	}
-	if state.close(); err != nil && !errors.Is(err, pubsub.ErrExpired) {
+	state.close()
+	if err != nil && !errors.Is(err, pubsub.ErrExpired) {
 		return state.explain(err)
 	}
 	return os.Remove(path)

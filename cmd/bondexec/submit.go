@@ -38,24 +38,28 @@ func submitCommand() *cli.Command {
 }
 
 func submit(c *cli.Context, cl *client) (err error) {
-	scheduler, ref := cl.connection.Shadow(c.String("scheduler")), scheduling.Ref{ID: kqml.Symbol(c.String("follow"))}
-	steady := context.WithoutCancel(c.Context) // so that an interruption leaves no contract that nobody knows of
+	scheduler := cl.connection.Shadow(c.String("scheduler"))
+	ref := scheduling.Ref{ID: kqml.Symbol(c.String("follow"))}
+	// This call is not interrupted, so that it leaves no contract that nobody knows of.
+	uninterrupted := context.WithoutCancel(c.Context)
 	if c.IsSet("follow") {
 		return cl.follow(c.Context, scheduler, ref)
 	}
 	contract, err := readContract(c.Context, c.Args().First())
 	if err != nil {
 		return err
-	} else if ref, err = scheduling.Submit.Call(steady, scheduler, contract); err != nil {
+	}
+	if ref, err = scheduling.Submit.Call(uninterrupted, scheduler, contract); err != nil {
 		return err
-	} else if c.Bool("detach") {
+	}
+	if c.Bool("detach") {
 		return cl.print(kqml.Word(string(ref.ID)))
 	}
 	fmt.Fprintln(os.Stderr, "accepted as", cmdline.OneLine(string(ref.ID)))
 	if err = cl.follow(c.Context, scheduler, ref); err == nil || c.Err() == nil {
 		return err
 	}
-	status, err := scheduling.Cancel.Call(steady, scheduler, ref)
+	status, err := scheduling.Cancel.Call(uninterrupted, scheduler, ref)
 	if err != nil {
 		return cmdline.Advise(fmt.Errorf("interrupted, but %s may still be running: %w", ref.ID, err), "look with bondexec submit --follow %s", ref.ID)
 	}
@@ -66,7 +70,7 @@ func readContract(ctx context.Context, path string) (contract scheduling.Contrac
 	err = withFile(ctx, path, func(name string, in io.Reader) error {
 		var head struct {
 			scheduling.Contract
-			Tasks []kqml.Value // read singly, so that an error can name the task
+			Tasks []kqml.Value // Tasks are read one by one, so that an error can name the task.
 		}
 		err := eachMessage(name, in, nil, func(m kqml.Message) error {
 			switch {
@@ -78,13 +82,15 @@ func readContract(ctx context.Context, path string) (contract scheduling.Contrac
 				earlier := head.Tasks
 				if err := kqml.UnmarshalStrict(m.Value(), &head); err != nil {
 					return fmt.Errorf("%s: the contract: %w", name, err)
-				} else if !m.Get("tasks").IsZero() {
+				}
+				if !m.Get("tasks").IsZero() {
 					head.Tasks = append(earlier, head.Tasks...)
 				}
 			}
 			return nil
 		})
-		if contract = head.Contract; err == nil && contract.Name == "" {
+		contract = head.Contract
+		if err == nil && contract.Name == "" {
 			return fmt.Errorf("%s has no (contract :name NAME)", name)
 		}
 		contract.Tasks = make([]scheduling.Task, len(head.Tasks))
@@ -103,7 +109,8 @@ func (cl *client) follow(ctx context.Context, scheduler *object.Shadow, ref sche
 	for p, err := range scheduling.Follow(ctx, scheduler, ref) {
 		if err != nil {
 			return err
-		} else if p.Task != "" {
+		}
+		if p.Task != "" {
 			fmt.Fprintln(os.Stderr, cmdline.OneLine(progressLine(p)))
 		}
 	}
@@ -124,7 +131,7 @@ func (cl *client) follow(ctx context.Context, scheduler *object.Shadow, ref sche
 		}
 	}
 	if status.State != scheduling.Done {
-		return cmdline.Advise(errors.New(cmp.Or(status.Reason, fmt.Sprintf("%s is %s", ref.ID, status.State))), "see to that, and submit the contract again")
+		return errors.New(cmp.Or(status.Reason, fmt.Sprintf("%s is %s", ref.ID, status.State)))
 	}
 	return nil
 }

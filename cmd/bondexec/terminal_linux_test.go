@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/bondkqml/bond/internal/cmdline/cmdtest"
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/cmdtest"
+	"github.com/bondkqml/bond/internal/testing/is"
 )
 
 func TestSIGTERMGivesTheShellsTerminalBack(t *testing.T) {

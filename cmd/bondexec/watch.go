@@ -32,7 +32,8 @@ func (cl *client) watch(ctx context.Context, name, what string, count uint) erro
 	next, err := cl.subscribe(ctx, cl.connection.Shadow(name), what)
 	for printed := uint(0); err == nil && (count == 0 || printed < count); {
 		var value kqml.Value
-		switch value, err = next(ctx); {
+		value, err = next(ctx)
+		switch {
 		case errors.Is(err, object.ErrGap):
 			_, err = fmt.Fprintln(os.Stderr, "bondexec:", cmdline.OneLine(err.Error()))
 		case err == nil && !value.IsZero():

@@ -3,7 +3,7 @@ package main
 import (
 	"testing"
 
-	"github.com/bondkqml/bond/internal/cmdline/cmdtest"
+	"github.com/bondkqml/bond/internal/testing/cmdtest"
 )
 
 func TestEachHelpHasAnExample(t *testing.T) { cmdtest.Examples(t, newApp) }

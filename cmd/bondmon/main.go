@@ -7,9 +7,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/bondkqml/bond/cmd/bondmon/internal/fleet"
 	"github.com/bondkqml/bond/internal/cmdline"
-	"github.com/bondkqml/bond/internal/fleet"
-	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/internal/core/transport"
 	"github.com/bondkqml/bond/object"
 )
 
@@ -51,7 +51,8 @@ func watch(c *cli.Context, arguments int) (*fleet.Fleet, error) {
 			return nil, err
 		}
 		if !slices.Contains(urls, address.String()) {
-			urls, addresses = append(urls, address.String()), append(addresses, address)
+			urls = append(urls, address.String())
+			addresses = append(addresses, address)
 		}
 	}
 	config, err := cmdline.ClientConfig(c)

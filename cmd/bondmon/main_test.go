@@ -16,12 +16,14 @@ import (
 	"github.com/gdamore/tcell/v2"
 
 	"github.com/bondkqml/bond"
-	"github.com/bondkqml/bond/internal/demo"
-	"github.com/bondkqml/bond/internal/fleet"
-	"github.com/bondkqml/bond/internal/is"
-	"github.com/bondkqml/bond/internal/natstest"
+	"github.com/bondkqml/bond/cmd/bondmon/internal/fleet"
+	"github.com/bondkqml/bond/directory"
+	"github.com/bondkqml/bond/internal/sample/demo"
+	"github.com/bondkqml/bond/internal/testing/is"
+	"github.com/bondkqml/bond/internal/testing/natstest"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/subprotocol/checkpoint"
 	"github.com/bondkqml/bond/subprotocol/security"
 )
 
@@ -75,7 +77,7 @@ func TestStatus(t *testing.T) {
 	gone, goneURL := serveDemo(t, "gone")
 	is.OK(t, gone.Close())
 	text, complaint := run(t, 1, "status", "--json", "--connect", url, "--connect", goneURL, "--limit", "1")
-	is.Mentions(t, complaint, goneURL+" is unreachable", "bondexec serve")
+	is.Mentions(t, complaint, goneURL+" is unreachable", "connection refused")
 	var got struct{ Executables []report }
 	is.OK(t, json.Unmarshal([]byte(text), &got))
 	up, down := got.Executables[0], got.Executables[1]
@@ -105,6 +107,87 @@ func TestStatusOfACluster(t *testing.T) {
 	}
 }
 
+func TestStatusShowsAClash(t *testing.T) {
+	t.Parallel()
+	serve := func(t *testing.T, config bond.Config, name string) *bond.Server {
+		config.Name = name
+		config.Listen = []string{"tcp://127.0.0.1:0"}
+		config.Store.Dir = t.TempDir()
+		s := is.Must(bond.Start(config))
+		t.Cleanup(func() { is.OK(t, s.Close()) })
+		return s
+	}
+	directories := map[string]func(*testing.T) bond.Config{
+		"nats": func(t *testing.T) (c bond.Config) {
+			c.Cluster.URL = natstest.Start(t, 1).URL()
+			return c
+		},
+		"central": func(t *testing.T) (c bond.Config) {
+			c.Directory.URL = serve(t, bond.Config{Directory: directory.Config{Central: true}}, "hub").URLs()[0]
+			return c
+		},
+	}
+	for name, start := range directories {
+		t.Run(name, func(t *testing.T) {
+			config := start(t)
+			var url string
+			for _, name := range []string{"alpha", "beta"} {
+				s := serve(t, config, name)
+				is.Must(s.Store.Ensure(t.Context(), "account", "record", nil))
+				is.OK(t, s.Directory.Sync(t.Context()))
+				url = s.URLs()[0]
+			}
+			text, why := run(t, 1, "status", "--connect", url)
+			is.Mentions(t, why, "beta: its stored object account has the same name as one in alpha")
+			is.Equal(t, strings.Count(text, "clash: account belongs to alpha, and is also stored as account@beta\n"), 1)
+			text, _ = run(t, 1, "status", "--json", "--connect", url)
+			var got struct{ Clashes []directory.Clash }
+			is.OK(t, json.Unmarshal([]byte(text), &got))
+			is.Equal(t, got.Clashes, []directory.Clash{{Name: "account", Owner: "alpha", Others: []kqml.Symbol{"beta"}}})
+		})
+	}
+}
+
+func TestStatusPassesOverOnlyTheDemosClash(t *testing.T) {
+	t.Parallel()
+	hub := is.Must(bond.Start(bond.Config{Config: object.Config{Listen: []string{"tcp://127.0.0.1:0"}}, Directory: directory.Config{Central: true}}))
+	defer hub.Close()
+	serve := func(name string, setup func(*bond.Server) error) {
+		s := is.Must(bond.Start(bond.Config{
+			Config: object.Config{Name: name, Listen: []string{"tcp://127.0.0.1:0"}}, Directory: directory.Config{URL: hub.URLs()[0]},
+			Store: checkpoint.Config{Dir: t.TempDir(), Kinds: []checkpoint.Kind{demo.StoredCounter}}, Setup: setup,
+		}))
+		t.Cleanup(func() { is.OK(t, s.Close()) })
+		is.OK(t, s.Directory.Sync(t.Context()))
+	}
+	for _, name := range []string{"alpha", "beta"} {
+		serve(name, func(s *bond.Server) error { return demo.HostStored(s.Executable, s.Store) })
+	}
+	text, _ := run(t, 0, "status", "--connect", hub.URLs()[0])
+	is.Mentions(t, text, "clash: counter")
+
+	serve("gamma", func(s *bond.Server) error { return is.Err(s.Store.Ensure(t.Context(), "counter", "counter", nil)) })
+	_, why := run(t, 1, "status", "--connect", hub.URLs()[0])
+	is.Equal(t, strings.Count(why, "same name"), 1)
+	is.Mentions(t, why, "gamma: its stored object counter")
+}
+
+func TestStatusFailsWhileAStoreIsFull(t *testing.T) {
+	t.Parallel()
+	s := is.Must(bond.Start(bond.Config{
+		Config: object.Config{Name: "alpha", Listen: []string{"tcp://127.0.0.1:0"}}, Store: checkpoint.Config{Dir: t.TempDir(), MaxBytes: 1 << 20},
+	}))
+	defer s.Close()
+	hall := is.Must(s.Store.Add(t.Context(), "hall", checkpoint.Record, kqml.MustParse("(:note 1)"))).Shadow()
+	is.Failure(t, object.Set(t.Context(), hall, "note", strings.Repeat("x", 2<<20)), checkpoint.ErrFull)
+	text, why := run(t, 1, "status", "--json", "--connect", s.URLs()[0])
+	is.Mentions(t, why, "alpha: the store is full")
+	is.Mentions(t, text, `"problems"`)
+
+	is.OK(t, object.Set(t.Context(), hall, "note", "short"))
+	run(t, 0, "status", "--connect", s.URLs()[0])
+}
+
 func TestTraceIsSavedAndReadWithoutRawControls(t *testing.T) {
 	t.Parallel()
 	exe, url := serveDemo(t, "alpha")
@@ -120,11 +203,11 @@ func TestTraceIsSavedAndReadWithoutRawControls(t *testing.T) {
 	is.OK(t, os.WriteFile(path, []byte(saved.String()+"(traced :from"), 0o600))
 	text, complaint := run(t, 1, "trace", "--file", path, "ECHO")
 	is.Mentions(t, text, "alpha -> echo@alpha", `(echo :value "\x1b[2J\x9b\n")`)
-	is.Mentions(t, complaint, "run.kqml: line 3")
+	is.Mentions(t, complaint, "run.kqml: line 5")
 	text, _ = run(t, 1, "trace", "--file", path, "--json")
 	is.Mentions(t, text, `\u001b[2J\u009b\n`)
 	text, _ = run(t, 1, "trace", "--file", path, "counter")
-	is.Equal(t, text, "")
+	is.Equal(t, text, "; tracing only what matches (* &key :content (echo . *))\n")
 }
 
 func TestServe(t *testing.T) {
@@ -225,5 +308,5 @@ func TestAnIdentityOpensAGuardedExecutable(t *testing.T) {
 	text, _ := status("ops", 0)
 	is.Mentions(t, text, "authority   up")
 	_, complaint := status("bob", 1)
-	is.Mentions(t, complaint, "bob may not use status", "[[trust.allow]]")
+	is.Mentions(t, complaint, "bob may not use status")
 }

@@ -13,14 +13,14 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/bondkqml/bond/cmd/bondmon/internal/dashboard"
 	"github.com/bondkqml/bond/internal/cmdline"
-	"github.com/bondkqml/bond/internal/dashboard"
-	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/internal/core/transport"
 )
 
 const (
 	minToken = 12
-	drain    = 5 * time.Second // for the requests under way at a signal
+	drain    = 5 * time.Second // drain is how long the requests that are under way at a signal may go on.
 )
 
 func serveFlags() []cli.Flag {
@@ -74,7 +74,7 @@ func runServe(c *cli.Context) error {
 	}
 	draining, cancel := context.WithTimeout(context.WithoutCancel(c.Context), drain)
 	defer cancel()
-	_ = server.Shutdown(draining) // Close cuts off what is left
+	_ = server.Shutdown(draining) // Close cuts off whatever is left.
 	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}

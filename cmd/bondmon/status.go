@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"slices"
@@ -8,9 +9,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/bondkqml/bond/cmd/bondmon/internal/fleet"
+	"github.com/bondkqml/bond/directory"
 	"github.com/bondkqml/bond/internal/cmdline"
-	"github.com/bondkqml/bond/internal/fleet"
-	"github.com/bondkqml/bond/internal/observe"
+	"github.com/bondkqml/bond/internal/core/observe"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -18,7 +20,7 @@ func statusCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "status",
 		Usage:       "report once on every executable",
-		Description: "The exit code is 1 if any is unreachable.\n\nExample:\n  bondmon status --json --match counter",
+		Description: "The exit code is 1 if any is unreachable, or answers but cannot do its job.\n\nExample:\n  bondmon status --json --match counter",
 		Flags: connectFlags(
 			&cli.BoolFlag{Name: "json", Usage: "print JSON"},
 			&cli.StringFlag{Name: "match", Usage: "list only objects whose name or kind holds this `TEXT`"},
@@ -45,11 +47,14 @@ type report struct {
 func runStatus(c *cli.Context) error {
 	if !slices.Contains(sortKeys, c.String("sort")) {
 		return cmdline.Usagef("--sort takes %s, not %q", strings.Join(sortKeys, ", "), c.String("sort"))
-	} else if limit := c.Uint("limit"); limit < 1 || limit > observe.MaxPage {
+	}
+	if limit := c.Uint("limit"); limit < 1 || limit > observe.MaxPage {
 		return cmdline.Usagef("--limit takes 1 to %d", observe.MaxPage)
 	}
 	query := sortedBy(c.String("sort"))
-	query.Match, query.Limit, query.Offset = c.String("match"), uint32(c.Uint("limit")), uint32(min(c.Uint("offset"), 1<<31))
+	query.Match = c.String("match")
+	query.Limit = uint32(c.Uint("limit"))
+	query.Offset = uint32(min(c.Uint("offset"), 1<<31))
 	f, err := watch(c, 0)
 	if err != nil {
 		return err
@@ -65,21 +70,32 @@ func runStatus(c *cli.Context) error {
 		e := &all[i]
 		if e.State == fleet.Up {
 			if reports[i].Objects, err = f.Objects(c.Context, e.Name, query); err != nil {
-				e.State, e.Error = fleet.Down, err.Error()
+				e.State = fleet.Down
+				e.Error = err.Error()
 			}
 		}
-		if reports[i].Executable = *e; e.State != fleet.Up {
-			fmt.Fprintln(os.Stderr, "bondmon:", cmdline.Explain(outage(*e), "see that it is running, and read its log"))
+		reports[i].Executable = *e
+		if e.State != fleet.Up {
+			fmt.Fprintln(os.Stderr, "bondmon:", cmdline.Explain(outage(*e)))
 			failed = cmdline.ErrReported
 		}
 	}
+	clashes, err := f.Clashes(c.Context)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bondmon:", cmdline.Explain(err))
+	}
+	for _, problem := range problems(c.Context, f, all, clashes) {
+		fmt.Fprintln(os.Stderr, "bondmon:", cmdline.OneLine(problem))
+		failed = cmdline.ErrReported
+	}
 	if c.Bool("json") {
 		err = cmdline.PrintJSON(os.Stdout, struct {
-			Executables []report     `json:"executables"`
-			Waits       []fleet.Wait `json:"waits"`
-		}{reports, fleet.Waits(all)})
+			Executables []report          `json:"executables"`
+			Waits       []fleet.Wait      `json:"waits"`
+			Clashes     []directory.Clash `json:"clashes"`
+		}{reports, fleet.Waits(all), clashes})
 	} else {
-		_, err = fmt.Println(strings.Join(statusLines(all, reports), "\n"))
+		_, err = fmt.Println(strings.Join(statusLines(all, clashes, reports), "\n"))
 	}
 	if err != nil {
 		return err
@@ -87,13 +103,75 @@ func runStatus(c *cli.Context) error {
 	return failed
 }
 
-func statusLines(all []fleet.Executable, reports []report) []string {
-	lines := append(executableTable(all), deadlockLines(all)...)
+// problems says what keeps the executables that answer from doing their jobs.
+func problems(ctx context.Context, f *fleet.Fleet, all []fleet.Executable, clashes []directory.Clash) (found []string) {
+	for _, e := range all {
+		if e.State != fleet.Up {
+			continue
+		}
+		for _, problem := range e.Status.Problems {
+			found = append(found, e.Name+": "+problem)
+		}
+	}
+	shown := 0
+	for _, clash := range clashes {
+		for _, loser := range clash.Others {
+			if shown < shownClashes && !f.IsDemoObject(ctx, string(loser), string(clash.Name)) {
+				shown++
+				found = append(found, fmt.Sprintf("%s: its stored object %s has the same name as one in %s; destroy one of them", loser, clash.Name, clash.Owner))
+			}
+		}
+	}
+	return found
+}
+
+func statusLines(all []fleet.Executable, clashes []directory.Clash, reports []report) []string {
+	lines := slices.Concat(executableTable(all), deadlockLines(all), storeLines(all), clashLines(clashes))
 	for _, r := range reports {
 		if r.State == fleet.Up {
-			lines = append(lines, "", cmdline.OneLine(fmt.Sprintf("%s: %d of %d objects", r.Name, len(r.Objects.Items), r.Objects.Total)))
+			heading := fmt.Sprintf("%s: %d of %d objects", r.Name, len(r.Objects.Items), r.Objects.Total)
+			lines = append(lines, "", cmdline.OneLine(heading))
 			lines = append(lines, objectTable(r.Objects.Items)...)
 		}
+	}
+	return lines
+}
+
+// storeLines names each executable's families, and says what is overdue there.
+func storeLines(all []fleet.Executable) (lines []string) {
+	for _, e := range all {
+		if e.State != fleet.Up {
+			continue
+		}
+		s := e.Status
+		var families []string
+		for _, family := range s.Families {
+			families = append(families, family.Name)
+		}
+		if len(families) > 0 {
+			lines = append(lines, cmdline.OneLine(fmt.Sprintf("families in %s: %s", e.Name, strings.Join(families, ", "))))
+		}
+		if s.OverdueAlarms > 0 || s.OverduePosts > 0 {
+			lines = append(lines, cmdline.OneLine(fmt.Sprintf("overdue in %s: alarms %d, posts %d", e.Name, s.OverdueAlarms, s.OverduePosts)))
+		}
+	}
+	return lines
+}
+
+// shownClashes keeps a copied data directory from burying the rest of the report.
+const shownClashes = 20
+
+func clashLines(clashes []directory.Clash) (lines []string) {
+	for i, clash := range clashes {
+		if i == shownClashes {
+			return append(lines, "clash: there are more; list them with bondexec ask directory clashes")
+		}
+		var others []string
+		for _, other := range clash.Others {
+			others = append(others, string(clash.Name+"@"+other))
+		}
+		line := fmt.Sprintf("clash: %s belongs to %s, and is also stored as %s", clash.Name, clash.Owner, strings.Join(others, ", "))
+		lines = append(lines, cmdline.OneLine(line))
 	}
 	return lines
 }

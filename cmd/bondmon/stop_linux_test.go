@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/bondkqml/bond/internal/cmdline/cmdtest"
-	"github.com/bondkqml/bond/internal/demo"
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/sample/demo"
+	"github.com/bondkqml/bond/internal/testing/cmdtest"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 )
 

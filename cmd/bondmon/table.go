@@ -7,9 +7,9 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/bondkqml/bond/cmd/bondmon/internal/fleet"
 	"github.com/bondkqml/bond/internal/cmdline"
-	"github.com/bondkqml/bond/internal/fleet"
-	"github.com/bondkqml/bond/internal/observe"
+	"github.com/bondkqml/bond/internal/core/observe"
 )
 
 // table aligns rows of cells, which may hold any text.
@@ -22,14 +22,15 @@ func table(rows [][]string) []string {
 		}
 		fmt.Fprintln(w, strings.Join(row, "\t"))
 	}
-	_ = w.Flush() // a Builder takes everything
+	_ = w.Flush() // Writing to a Builder cannot fail.
 	return strings.Split(strings.TrimSuffix(text.String(), "\n"), "\n")
 }
 
 func executableTable(all []fleet.Executable) []string {
 	rows := [][]string{strings.Fields("EXECUTABLE STATE UPTIME OBJECTS LINKS IN/S OUT/S HANDLED/S P50 P99 QUEUED SLOTS DEAD SLOW MEMORY")}
 	for _, e := range all {
-		row, s := []string{e.Name, string(e.State)}, e.Status
+		row := []string{e.Name, string(e.State)}
+		s := e.Status
 		if e.State == fleet.Up {
 			row = append(row, s.Uptime.Round(time.Second).String(), count(s.Objects), count(s.Links),
 				count(s.Recent.MessagesIn), count(s.Recent.MessagesOut), count(s.Recent.Handled),
@@ -55,7 +56,8 @@ func objectTable(objects []observe.Object) []string {
 func deadlockLines(all []fleet.Executable) (lines []string) {
 	for _, w := range fleet.Waits(all) {
 		if w.Deadlock {
-			lines = append(lines, cmdline.OneLine(fmt.Sprintf("deadlock: %s has waited %s for %s (%s)", w.Asker, span(w.Age), w.Target, w.Question)))
+			line := fmt.Sprintf("deadlock: %s has waited %s for %s (%s)", w.Asker, span(w.Age), w.Target, w.Question)
+			lines = append(lines, cmdline.OneLine(line))
 		}
 	}
 	return lines
@@ -70,10 +72,12 @@ type number interface{ int | int64 | uint64 | float64 }
 func count[N number](n N) string { return strconv.FormatFloat(float64(n), 'f', 0, 64) }
 
 func size[N number](n N) string {
-	value, unit := float64(n), "B"
+	value := float64(n)
+	unit := "B"
 	for _, larger := range []string{"KiB", "MiB", "GiB"} {
 		if value >= 10*1024 {
-			value, unit = value/1024, larger
+			value /= 1024
+			unit = larger
 		}
 	}
 	return count(value) + unit

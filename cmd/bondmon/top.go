@@ -12,8 +12,8 @@ import (
 	"github.com/gdamore/tcell/v2"
 	"github.com/urfave/cli/v2"
 
+	"github.com/bondkqml/bond/cmd/bondmon/internal/fleet"
 	"github.com/bondkqml/bond/internal/cmdline"
-	"github.com/bondkqml/bond/internal/fleet"
 )
 
 func topCommand() *cli.Command {
@@ -54,7 +54,9 @@ func printTables(ctx context.Context, f *fleet.Fleet, count uint) error {
 		if err != nil {
 			return err
 		}
-		if _, err := fmt.Fprintln(out, strings.Join(append(executableTable(all), alarms(all)...), "\n")+"\n"); err != nil || n == count {
+		lines := append(executableTable(all), alarms(all)...)
+		_, err = fmt.Fprintln(out, strings.Join(lines, "\n")+"\n")
+		if err != nil || n == count {
 			return err
 		}
 		select {
@@ -80,7 +82,7 @@ type top struct {
 	fleet    *fleet.Fleet
 	screen   tcell.Screen
 	selected int
-	order    int // in sortKeys
+	order    int // order is an index into sortKeys.
 	objects  []string
 }
 
@@ -91,7 +93,8 @@ func showTop(ctx context.Context, f *fleet.Fleet, screen tcell.Screen) {
 	defer screen.Fini()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	events, objects := make(chan tcell.Event), make(chan []string, 1)
+	events := make(chan tcell.Event)
+	objects := make(chan []string, 1)
 	helpers.Go(func() { screen.ChannelEvents(events, ctx.Done()) })
 
 	t := &top{fleet: f, screen: screen, order: slices.Index(sortKeys, "handled")}
@@ -101,8 +104,10 @@ func showTop(ctx context.Context, f *fleet.Fleet, screen tcell.Screen) {
 		all, changed := f.Snapshot()
 		t.selected = max(0, min(t.selected, len(all)-1))
 		if chosen, key := all[t.selected], sortKeys[t.order]; stale && !asking && chosen.State != fleet.Connecting {
-			stale, asking = false, true
-			helpers.Go(func() { objects <- objectLines(ctx, f, chosen.Name, key) }) // keys work meanwhile
+			stale = false
+			asking = true
+			// This runs aside, so that the keyboard works meanwhile.
+			helpers.Go(func() { objects <- objectLines(ctx, f, chosen.Name, key) })
 		}
 		t.draw(all)
 		select {
@@ -112,7 +117,8 @@ func showTop(ctx context.Context, f *fleet.Fleet, screen tcell.Screen) {
 		case <-tick.C:
 			stale = true
 		case event, open := <-events:
-			if stale = true; !open || t.quits(event) {
+			stale = true
+			if !open || t.quits(event) {
 				return
 			}
 		}
@@ -124,7 +130,8 @@ func objectLines(ctx context.Context, f *fleet.Fleet, executable, key string) []
 	if err != nil {
 		return []string{cmdline.OneLine(err.Error()), ""}
 	}
-	return append([]string{cmdline.OneLine(fmt.Sprintf("%s: %d objects, by %s", executable, page.Total, key))}, objectTable(page.Items)...)
+	heading := fmt.Sprintf("%s: %d objects, by %s", executable, page.Total, key)
+	return append([]string{cmdline.OneLine(heading)}, objectTable(page.Items)...)
 }
 
 func (t *top) quits(event tcell.Event) bool {
@@ -147,14 +154,16 @@ func (t *top) quits(event tcell.Event) bool {
 func (t *top) draw(all []fleet.Executable) {
 	t.screen.Clear()
 	_, height := t.screen.Size()
-	y, plain := 0, tcell.StyleDefault
+	y := 0
+	plain := tcell.StyleDefault
 	put := func(line string, style tcell.Style) {
 		if y < height-1 {
 			t.screen.PutStrStyled(0, y, line, style)
 		}
 		y++
 	}
-	lines, room := executableTable(all), max(1, height/2)
+	lines := executableTable(all)
+	room := max(1, height/2)
 	put(lines[0], plain.Bold(true))
 	first := max(0, t.selected-room+1)
 	for i := first; i < min(len(all), first+room); i++ {

@@ -20,7 +20,7 @@ import (
 	"github.com/bondkqml/bond"
 	"github.com/bondkqml/bond/directory"
 	"github.com/bondkqml/bond/directory/cluster"
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/pubsub"
 	"github.com/bondkqml/bond/subprotocol/checkpoint"
@@ -105,6 +105,8 @@ func TestTLS(t *testing.T) {
 	})
 	is.Failure(t, w.join(cluster.Config{URL: w.url}), object.ErrDenied, "no TLS", "NATS_CA")
 	is.Failure(t, w.join(cluster.Config{URL: w.url, CA: certificate}), nil, "NATS at")
+	is.Failure(t, w.join(cluster.Config{URL: w.url, CA: key}), object.ErrDenied, "no TLS", "NATS_CA")
+	is.Failure(t, w.join(cluster.Config{URL: w.url, Certificate: key, Key: key}), object.ErrDenied, "no TLS", "NATS_CERT")
 	is.OK(t, w.join(cluster.Config{URL: strings.Replace(w.url, "nats", "tls", 1), CA: certificate, Certificate: certificate, Key: key}))
 }
 
@@ -120,7 +122,9 @@ func TestThePermissionsInTheDocs(t *testing.T) {
 	})
 	asMember, asGuest := as("member:secret1", w.url), as("guest:secret2", w.url)
 	w.url = asMember
-	alpha, beta := w.member("alpha", storing), w.member("beta", storing)
+	// So many claims can take over half a minute under the race detector.
+	patient := func(c *bond.Config) { c.Limits.Wait = 5 * time.Minute }
+	alpha, beta := w.member("alpha", storing, patient), w.member("beta", storing, patient)
 	is.Must(alpha.Store.Add(ctx, "counter", "counter", nil))
 	for n := range 10_000 { // enough for a listing to need flow control
 		is.Must(beta.Add(fmt.Sprint(strings.Repeat("long-", 40), n), counterKind, &counter{}))
@@ -209,4 +213,27 @@ func TestNamespacesKeepSystemsApart(t *testing.T) {
 		is.Equal(t, is.Must(c.Next(ctx)).Content.Get("n").String(), fmt.Sprint(i))
 	}
 	is.Mentions(t, request(w.plain(), "bond.two.ask.counter", "(ask-one :content (get value))"), "(value 1)")
+}
+
+func TestARefusalIsNotReportedAsAbsence(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 1)
+	authority := is.Must(security.CreateAuthority(filepath.Join(t.TempDir(), "authority"), "tls://127.0.0.1:6200")) // which nobody asks
+	trusting := func(name string, rules ...security.Rule) func(*bond.Config) {
+		return func(c *bond.Config) {
+			c.Trust = &security.Config{Key: is.Must(authority.Issue(name, time.Hour)), Allow: rules}
+		}
+	}
+	directories := security.Rule{Identity: "nats", Object: "directory*"}
+	alpha := w.member("alpha", trusting("alpha", directories))
+	w.member("open", trusting("open", directories, security.Rule{Identity: "nats", Object: "resident"}), withCounter("guarded"))
+	is.Must(alpha.Find(ctx, "resident@open"))
+	is.Failure(t, is.Err(plusAt(alpha, "guarded", 0)), object.ErrDenied)
+	is.Failure(t, is.Err(alpha.Find(ctx, "other")), object.ErrUnknownReceiver)
+
+	closed := w.member("closed", trusting("closed"), withCounter("counter"))
+	is.Must(closed.Add("hidden", is.Must(object.NewKind("hidden", object.Unlisted())), nil))
+	for _, name := range []string{"counter", "counter@closed", "hidden"} {
+		is.Failure(t, is.Err(plusAt(alpha, name, 0)), object.ErrDenied)
+	}
 }

@@ -5,11 +5,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"sync"
 
-	"github.com/bondkqml/bond/internal/store"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/storage/store"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -17,34 +16,25 @@ import (
 // A stored object's record names its holder, and each write names the revision that it replaces.
 // Taking over is a write, so from then on the last holder's fail, whatever its clock says.
 
-// A title is the first line of a record. The store's own bytes follow.
-type title struct {
-	holder
-	Heir kqml.Symbol `kqml:",omitempty"` // who may take it over although the holder lives
-}
-
-func (t title) record(value []byte) []byte { return slices.Concat(encode(t), []byte("\n"), value) }
-
-func (c cell) titled() (t title, value []byte, err error) {
-	line, value, _ := bytes.Cut(c.value, []byte("\n"))
-	err = decode(line, &t)
-	return t, value, err
-}
-
+// checkpoints keeps stored objects in JetStream. An object's record names its holder, and each
+// write names the revision that it replaces. Taking over is a write, so from then on the last
+// holder's writes fail, whatever its clock says.
 type checkpoints struct {
 	c      *Cluster
 	bucket *bucket
 
 	mu     sync.Mutex
-	holder store.Holder      // nil if the executable keeps no objects here
-	held   map[string]uint64 // the revision, by key
+	holder store.Holder // holder is nil if the executable keeps no objects here.
+	held   map[string]heldRecord
 	busy   map[string]chan struct{}
 }
 
-// Checkpoints returns the value for the Shared field of a checkpoint.Config, which keeps its
-// objects in JetStream. When this executable dies or closes, another that has their kinds takes
-// them over.
-func (c *Cluster) Checkpoints() *store.Handle { return store.Wrap(&c.checkpoints) }
+// A heldRecord is what a member remembers of a record that it holds.
+type heldRecord struct {
+	revision uint64
+	size     int    // size is that of the value, without the owner header.
+	doubt    *doubt // doubt is set while the record has yet to be looked at after a loss.
+}
 
 func (s *checkpoints) Serve(h store.Holder) {
 	s.mu.Lock()
@@ -52,24 +42,54 @@ func (s *checkpoints) Serve(h store.Holder) {
 	s.holder = h
 }
 
-func (s *checkpoints) revision(key string) uint64 {
+// isInUse reports whether the executable keeps its objects in JetStream.
+func (s *checkpoints) isInUse() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.holder != nil
+}
+
+func (s *checkpoints) heldRecord(key string) heldRecord {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.held[key]
 }
 
-func (s *checkpoints) holds(key string) bool { return s.revision(key) != 0 }
+func (s *checkpoints) revision(key string) uint64 { return s.heldRecord(key).revision }
+func (s *checkpoints) holds(key string) bool      { return s.revision(key) != 0 }
 
-func (s *checkpoints) note(key string, revision uint64) {
+// note remembers a record that is held here.
+func (s *checkpoints) note(key string, record cell) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.held[key] = revision; revision == 0 {
-		delete(s.held, key)
-	}
+	_, value, _ := bytes.Cut(record.value, []byte("\n"))
+	s.held[key] = heldRecord{revision: record.revision, size: len(value)}
 }
 
-// alone calls f when nothing else is working on the key. That is never for longer than a patience.
-func (s *checkpoints) alone(ctx context.Context, key string, f func(context.Context) error) error {
+func (s *checkpoints) forget(key string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.held, key)
+}
+
+// write replaces a revision of a record, which is then held here. A nil record erases it.
+func (s *checkpoints) write(ctx context.Context, key string, record []byte, revision uint64) error {
+	written, err := s.bucket.write(ctx, token(key), record, revision)
+	if err != nil {
+		return err
+	}
+	s.c.history.hasWritten.Store(true)
+	if record == nil {
+		s.forget(key)
+	} else {
+		s.note(key, cell{record, written})
+	}
+	return nil
+}
+
+// exclusively calls f when nothing else is working on the key. No such work lasts longer than the
+// task timeout.
+func (s *checkpoints) exclusively(ctx context.Context, key string, f func(context.Context) error) error {
 	done := make(chan struct{})
 	s.mu.Lock()
 	before := s.busy[key]
@@ -78,16 +98,18 @@ func (s *checkpoints) alone(ctx context.Context, key string, f func(context.Cont
 	defer func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if close(done); s.busy[key] == done {
+		close(done)
+		if s.busy[key] == done {
 			delete(s.busy, key)
 		}
 	}()
-	ctx, cancel := context.WithTimeout(ctx, s.c.patience())
+	ctx, cancel := context.WithTimeout(ctx, s.c.taskTimeout())
 	defer cancel()
 	if before != nil {
 		<-before
 	}
-	if _, serving := s.c.lease.current(); !serving && !s.c.nats.IsConnected() { // or closing would wait for each object in turn
+	// Without this check, closing would wait for each object in turn.
+	if _, serving := s.c.lease.current(); !serving && !s.c.nats.IsConnected() {
 		return s.c.errUnreachable()
 	}
 	return f(ctx)
@@ -96,39 +118,45 @@ func (s *checkpoints) alone(ctx context.Context, key string, f func(context.Cont
 const errLost object.Code = "taken-over"
 
 // check reads a record that is held here, and gives the key up if it no longer is.
-func (s *checkpoints) check(ctx context.Context, key string) (t title, value []byte, err error) {
-	found, err := s.bucket.read(ctx, token(key))
-	switch {
-	case err != nil:
+func (s *checkpoints) check(ctx context.Context, key string) (t ownerHeader, value []byte, err error) {
+	found, err := s.readHeld(ctx, key)
+	if err != nil {
 		return t, nil, err
-	case found.revision != 0 && found.revision < s.revision(key):
-		return t, nil, errAgain
-	case found.value != nil:
-		if t, value, err = found.titled(); err != nil {
+	}
+	if found.value != nil {
+		if t, value, err = parseRecord(key, found.value); err != nil {
 			return t, nil, err
 		}
 	}
 	if t.Run == s.c.run {
-		s.note(key, found.revision)
+		s.note(key, found)
 		return t, value, nil
 	}
 	s.lose(key)
-	return t, nil, errLost.Errorf("%s has been taken over, or destroyed, by %s", key, cmp.Or(t.Executable, "another executable"))
+	return t, nil, fault.Errorf(errLost, "%s has been taken over, or destroyed, by %s", key, cmp.Or(t.Executable, "another executable"))
 }
 
 func (s *checkpoints) lose(key string) {
-	s.note(key, 0)
+	s.forget(key)
 	s.holder.Lost(key)
 }
 
-// load also calls off a bequest that was left undecided, and renews a title from an earlier lease.
+// abandonBlank gives up an object that has no record.
+func (s *checkpoints) abandonBlank(key string) {
+	if s.isInUse() {
+		s.holder.Lost(key)
+	}
+}
+
+// load returns the value of a record that is held here. It also calls off a handover that was left
+// undecided, and renews an owner header from an earlier lease.
 func (s *checkpoints) load(ctx context.Context, key string) (value []byte, err error) {
-	var t title
-	err = s.c.insist(ctx, func(ctx context.Context) (err error) {
+	var t ownerHeader
+	err = s.c.retry(ctx, func(ctx context.Context) (err error) {
 		t, value, err = s.check(ctx, key)
 		return err
 	})
-	if self, _ := s.c.lease.current(); err == nil && t != (title{holder: self}) {
+	if self, _ := s.c.lease.current(); err == nil && t != (ownerHeader{holder: self}) {
 		err = s.rewrite(ctx, key, value, "")
 	}
 	return value, err
@@ -136,36 +164,52 @@ func (s *checkpoints) load(ctx context.Context, key string) (value []byte, err e
 
 // rewrite replaces a record that is held here, or with a nil value erases it.
 func (s *checkpoints) rewrite(ctx context.Context, key string, value []byte, heir string) error {
-	return s.c.insist(ctx, func(ctx context.Context) error {
+	return s.c.retry(ctx, func(ctx context.Context) error {
 		self, _ := s.c.lease.current()
 		var record []byte
 		if self == (holder{}) {
 			return errAgain
-		} else if value != nil {
-			record = title{self, kqml.Symbol(heir)}.record(value)
 		}
-		revision, err := s.bucket.write(ctx, token(key), record, s.revision(key))
-		switch {
-		case errors.Is(err, errConflict): // perhaps with an earlier attempt of its own
-			t, _, err := s.check(ctx, key)
-			if value == nil && t == (title{}) && errors.Is(err, errLost) {
-				return nil
-			}
-			return cmp.Or(err, errConflict)
-		case err == nil && value == nil:
-			s.note(key, 0)
-		case err == nil:
-			s.note(key, revision)
+		if value != nil {
+			record = ownerHeader{holder: self, Heir: kqml.Symbol(heir)}.record(key, value)
 		}
-		return err
+		if err := s.resolveDoubt(ctx, key); err != nil {
+			return err
+		}
+		held := s.heldRecord(key)
+		growth := len(value) - held.size
+		err := s.c.objectsQuota.spend(ctx, growth, func() error { return s.write(ctx, key, record, held.revision) })
+		if !errors.Is(err, errConflict) {
+			return err
+		}
+		t, _, err := s.check(ctx, key) // The conflict may be with an earlier attempt of its own.
+		if value == nil && t == (ownerHeader{}) && errors.Is(err, errLost) {
+			return nil
+		}
+		if value == nil && errors.Is(err, store.ErrDamaged) {
+			return s.eraseDamaged(ctx, key)
+		}
+		return cmp.Or(err, errConflict)
 	})
+}
+
+// eraseDamaged destroys a record whose holder cannot be told.
+func (s *checkpoints) eraseDamaged(ctx context.Context, key string) error {
+	found, err := s.bucket.read(ctx, token(key))
+	if err != nil {
+		return err
+	}
+	if _, _, err := parseRecord(key, found.value); !errors.Is(err, store.ErrDamaged) {
+		return errAgain
+	}
+	return s.write(ctx, key, nil, found.revision)
 }
 
 func (s *checkpoints) Get(key string) (value []byte, err error) {
 	if !s.holds(key) {
 		return nil, nil
 	}
-	err = s.alone(s.c.ctx, key, func(ctx context.Context) (err error) {
+	err = s.exclusively(s.c.ctx, key, func(ctx context.Context) (err error) {
 		if s.holds(key) {
 			value, err = s.load(ctx, key)
 		}
@@ -188,17 +232,18 @@ func (s *checkpoints) Create(key string, value []byte) error {
 	if err := s.fits(key, value); err != nil {
 		return err
 	}
-	return s.alone(s.c.ctx, key, func(ctx context.Context) error { return s.create(ctx, key, value) })
+	return s.exclusively(s.c.ctx, key, func(ctx context.Context) error { return s.create(ctx, key, value) })
 }
 
 func (s *checkpoints) Put(key string, value []byte) error {
 	if err := s.fits(key, value); err != nil {
 		return err
 	}
-	return s.alone(s.c.ctx, key, func(ctx context.Context) error {
+	return s.exclusively(s.c.ctx, key, func(ctx context.Context) error {
 		if s.holds(key) {
 			return s.rewrite(ctx, key, value, "")
-		} else if value == nil {
+		}
+		if value == nil {
 			return nil
 		}
 		return s.create(ctx, key, value)
@@ -207,138 +252,49 @@ func (s *checkpoints) Put(key string, value []byte) error {
 
 func (s *checkpoints) create(ctx context.Context, key string, value []byte) error {
 	var tried []byte
-	return s.c.insist(ctx, func(ctx context.Context) error {
+	return s.c.retry(ctx, func(ctx context.Context) error {
+		if err := s.c.history.check(ctx); err != nil {
+			return err
+		}
 		self, serving := s.c.lease.current()
 		found, err := s.bucket.read(ctx, token(key))
+		loss := s.c.history.problem()
 		switch {
 		case err != nil || !serving:
 			return cmp.Or(err, errAgain)
+		case found.value == nil && loss != nil: // The name may be that of an object that was lost.
+			return fault.Errorf(object.ErrNameTaken, "the name %s cannot be used: %v", key, loss)
+		case found.value == nil && s.c.local.hosts(key) && s.c.claims.isYielded(key):
+			return fault.Errorf(errLost, "%s has been made by %s", key, s.c.claims.yieldedTo(key).executable)
 		case found.value == nil:
-			tried = title{holder: self}.record(value)
-			if found.revision, err = s.bucket.write(ctx, token(key), tried, found.revision); err != nil {
-				return err
-			}
+			tried = ownerHeader{holder: self}.record(key, value)
+			size := len(key) + len(tried) + entryOverhead
+			return s.c.objectsQuota.spend(ctx, size, func() error { return s.write(ctx, key, tried, found.revision) })
 		case !bytes.Equal(found.value, tried):
-			t, _, _ := found.titled()
-			return object.ErrNameTaken.Errorf("the cluster already has a stored object named %s, last held by %s", key, t.Executable)
+			t, _, err := parseRecord(key, found.value)
+			if err != nil {
+				return fault.Errorf(object.ErrNameTaken, "the name %s cannot be used: %v", key, err)
+			}
+			return fault.Errorf(object.ErrNameTaken, "the cluster already has a stored object named %s, last held by %s", key, t.Executable)
 		}
-		s.note(key, found.revision)
+		s.note(key, found)
 		return nil
 	})
 }
 
 func errNotStored(key string) error {
-	return object.ErrSorry.Errorf("the cluster has no stored object named %.80s", key)
+	return fault.Errorf(object.ErrSorry, "the cluster has no stored object named %.80s", key)
 }
 
 func (s *checkpoints) holderOf(ctx context.Context, key string) (h holder, err error) {
-	err = s.c.insist(ctx, func(ctx context.Context) error {
+	err = s.c.retry(ctx, func(ctx context.Context) error {
 		found, err := s.bucket.read(ctx, token(key))
 		if err != nil || found.value == nil {
 			return cmp.Or(err, errNotStored(key))
 		}
-		t, _, err := found.titled()
+		t, _, err := parseRecord(key, found.value)
 		h = t.holder
 		return err
 	})
 	return h, err
-}
-
-func (s *checkpoints) TakeOver(ctx context.Context, key string) error {
-	s.mu.Lock()
-	taker := s.holder
-	s.mu.Unlock()
-	if _, serving := s.c.lease.current(); taker == nil || !serving {
-		return object.ErrDenied.Errorf("%s keeps no objects in JetStream", s.c.exe.Name())
-	}
-	gained := false
-	err := s.alone(ctx, key, func(ctx context.Context) error {
-		if s.holds(key) {
-			if _, err := s.load(ctx, key); !errors.Is(err, errLost) {
-				return err
-			}
-		}
-		gained = true
-		return s.c.insist(ctx, func(ctx context.Context) error { return s.seize(ctx, key, taker) })
-	})
-	if err == nil && gained {
-		taker.Gained(key)
-	}
-	return err
-}
-
-func (s *checkpoints) seize(ctx context.Context, key string, taker store.Holder) error {
-	self, serving := s.c.lease.current()
-	found, err := s.bucket.read(ctx, token(key))
-	if err != nil || !serving {
-		return cmp.Or(err, errAgain)
-	} else if found.value == nil {
-		return errNotStored(key)
-	}
-	t, value, err := found.titled()
-	if err != nil {
-		return err
-	}
-	bequeathed := fold(t.Heir) == fold(self.Executable)
-	if !bequeathed && t.Run != self.Run {
-		if alive, err := s.c.lease.alive(ctx, t.holder); err != nil || alive {
-			return cmp.Or(err, object.ErrNameTaken.Errorf("%s is held by %s", key, t.Executable))
-		}
-	}
-	if err := taker.Accepts(value, bequeathed); err != nil {
-		return err
-	}
-	revision, err := s.bucket.write(ctx, token(key), title{holder: self}.record(value), found.revision)
-	if err == nil {
-		s.note(key, revision)
-	}
-	return err
-}
-
-func (s *checkpoints) Bequeath(ctx context.Context, key string, value []byte, heir string) (undecided bool, refusal error) {
-	if err := cmp.Or(s.fits(key, value), s.c.roll.catchUp(ctx)); err != nil {
-		return false, err
-	} else if _, found := s.c.roll.named(heir); !found {
-		return false, object.ErrUnknownReceiver.Errorf("no executable named %.80s is in the cluster", heir)
-	}
-	err := s.alone(s.c.ctx, key, func(patient context.Context) error {
-		if !s.holds(key) {
-			return errLost
-		}
-		if refusal = s.rewrite(ctx, key, value, heir); refusal == nil {
-			_, refusal = s.c.askMember(ctx, kqml.Symbol(heir), askTakeOver, key)
-		}
-		if refusal == nil || !s.holds(key) {
-			s.note(key, 0)
-			return nil
-		}
-		return s.rewrite(patient, key, value, "") // which fails if the heir has it after all
-	})
-	switch {
-	case errors.Is(err, errLost):
-		return false, nil
-	case err != nil:
-		return true, err
-	}
-	return false, refusal
-}
-
-// reclaim follows a new lease. It keeps the active objects that nobody has taken meanwhile, and
-// leaves the rest to whoever is next asked for them.
-func (s *checkpoints) reclaim(ctx context.Context, active func(key string) bool) error {
-	s.mu.Lock()
-	keys := slices.Collect(maps.Keys(s.held))
-	s.mu.Unlock()
-	return inParallel(ctx, keys, s.c.patience(), func(ctx context.Context, key string) error {
-		return s.alone(ctx, key, func(ctx context.Context) error {
-			if !s.holds(key) {
-				return nil
-			} else if !active(key) {
-				s.lose(key)
-			} else if _, err := s.load(ctx, key); !errors.Is(err, errLost) {
-				return err
-			}
-			return nil
-		})
-	})
 }

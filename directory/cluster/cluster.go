@@ -4,25 +4,27 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"hash/maphash"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/bondkqml/bond/directory"
-	"github.com/bondkqml/bond/internal/blocking"
-	"github.com/bondkqml/bond/internal/seam"
-	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/internal/base/blocking"
+	"github.com/bondkqml/bond/internal/core/names"
+	"github.com/bondkqml/bond/internal/core/transport"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/service/inside"
 	"github.com/bondkqml/bond/object"
 )
 
 const (
-	// joinPatience outlasts an election among the servers, which takes up to 9 s.
-	joinPatience  = 15 * time.Second
-	leavePatience = 2 * time.Second
+	// joinTimeout outlasts an election among the servers, which takes up to 9 s.
+	joinTimeout  = 15 * time.Second
+	leaveTimeout = 2 * time.Second
 )
 
 // A Cluster is one executable's part in a cluster. It ends with its executable. Its methods are
@@ -30,20 +32,36 @@ const (
 type Cluster struct {
 	*conn
 	exe       *object.Executable
-	tenant    transport.Tenant
+	tenant    names.Tenant
 	directory *directory.Directory
 	js        jetstream.JetStream
-	replicas  int
-	names     *bucket
+	replicas  int // replicas is as configured, where 0 stands for the default.
+	// room is the number of bytes that all its streams share, or 0 if that is not known.
+	room  atomic.Int64
+	names *bucket
 
-	door        door
+	// leaseReplicas is the default for the other streams. To ask a single server for three would
+	// count three times against an account's room.
+	leaseReplicas int
+
+	objectsQuota, namesQuota *quota
+
+	history     history
+	recovery    recovery
+	listener    listener
 	gateway     gateway
 	lease       lease
-	roll        roll
+	memberList  memberList
 	claims      claims
+	local       localStore
+	audit       audit
 	checkpoints checkpoints
+	waker       waker
 	federation  federation
 	someoneLeft chan struct{}
+
+	// closing is set once the executable has begun to close.
+	closing atomic.Bool
 
 	spawning sync.Mutex
 }
@@ -59,85 +77,129 @@ func Join(ctx context.Context, exe *object.Executable, config Config) (*Cluster,
 		return nil, err
 	}
 	c := newCluster(conn, exe, config)
-	if c.tenant, err = (*seam.Of(exe))(carrier{c}); err != nil {
+	c.tenant = inside.Executable(exe).Tenant()
+	if err := inside.Executable(exe).Connector().SetCarrier(carrier{c}); err != nil {
 		conn.close()
-		return nil, err
+		return nil, fault.From(err)
 	}
 	if err := c.openBuckets(ctx, config); err != nil {
 		return nil, err
 	}
-	inCluster := directory.Config{Policies: config.Policies}
-	*seam.Of(&inCluster) = registry{c}
-	if c.directory, err = directory.Host(exe, inCluster); err != nil {
+	if err := c.hostMemberObject(); err != nil {
 		return nil, err
 	}
-	if err := c.hostDeputy(); err != nil {
+	if c.directory, err = directory.Host(exe, directory.Config{Policies: config.Policies}); err != nil {
 		return nil, err
-	} else if err := c.lease.acquire(ctx); err != nil {
+	}
+	if err := c.lease.acquire(ctx); err != nil {
+		return nil, err
+	}
+	if err := c.recovery.listen(); err != nil {
 		return nil, err
 	}
 	c.claims.noteAll()
 	c.tenant.ClaimThrough(carrier{c})
-	for _, task := range []func(context.Context){c.lease.keep, c.roll.follow, c.claims.maintain, c.lookAfterNext} {
+	tasks := []func(context.Context){
+		c.lease.keep,
+		c.memberList.follow,
+		c.claims.maintain,
+		c.audit.maintain,
+		c.watchNextMember,
+		c.recovery.run,
+	}
+	for _, task := range tasks {
 		c.spawn(func() { task(c.ctx) })
 	}
 	if err := c.directory.Sync(ctx); err != nil {
 		return nil, err
 	}
-	host, _, err := net.SplitHostPort(c.nats.ConnectedAddr()) // a connection in memory has none
-	if err == nil && !transport.IsLoopback(host) && !c.nats.AuthRequired() && exe.Guard() == nil {
+	exe.AddHealthCheck(c.lease.problem)
+	exe.AddHealthCheck(c.roomProblem)
+	exe.AddHealthCheck(c.history.problem)
+	// A connection in memory has no address.
+	host, _, err := net.SplitHostPort(c.nats.ConnectedAddr())
+	isRemote := err == nil && !transport.IsLoopback(host)
+	if isRemote && !c.nats.AuthRequired() && exe.Guard() == nil {
 		c.log.Warn("NATS asks for no credentials, so anyone who reaches it can use every object")
 	}
-	return c, c.within(ctx, c.roll.catchUp) // by then, other servers know of its subscriptions
+	// Once the member list has caught up, other servers know of this member's subscriptions.
+	return c, c.within(ctx, c.memberList.catchUp)
 }
 
 func newCluster(conn *conn, exe *object.Executable, config Config) *Cluster {
 	c := &Cluster{conn: conn, exe: exe, replicas: config.Replicas, someoneLeft: make(chan struct{}, 1)}
-	c.js, _ = jetstream.New(c.nats) // fails only for a bad option
-	c.door = door{c: c, accepted: make(chan struct{})}
+	c.js, _ = jetstream.New(c.nats) // This fails only for a bad option.
+	c.listener = listener{c: c, accepted: make(chan struct{})}
 	c.gateway = gateway{c: c, seed: maphash.MakeSeed()}
 	c.lease = lease{c: c}
-	c.roll = roll{c: c, members: map[string]listing{}}
-	c.claims = claims{
-		c: c, wake: make(chan struct{}, 1), line: line{c: c},
-		all: map[string]*claim{}, changed: map[string]change{}, yielded: map[string]bool{},
-	}
-	c.checkpoints = checkpoints{c: c, held: map[string]uint64{}, busy: map[string]chan struct{}{}}
+	c.history = history{c: c, checking: make(chan struct{}, 1)}
+	c.recovery = recovery{c: c, due: c.rechecks.watch(), suspected: make(chan struct{}, 1)}
+	c.memberList = memberList{c: c, members: map[string]listing{}}
+	c.claims.init(c)
+	c.local = localStore{c: c, saved: map[string]string{}, unsaved: map[string]string{}}
+	c.audit = audit{c: c, wake: make(chan struct{}, 1)}
+	c.checkpoints = checkpoints{c: c, held: map[string]heldRecord{}, busy: map[string]chan struct{}{}}
+	c.waker.init(c)
 	c.federation = federation{c: c, unreached: map[string]time.Time{}}
 	return c
 }
 
-func (c *Cluster) openBuckets(ctx context.Context, config Config) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, joinPatience)
+func (c *Cluster) openBuckets(ctx context.Context, config Config) error {
+	life := cmp.Or(config.Lease, defaultLease)
+	ctx, cancel := context.WithTimeout(ctx, joinTimeout)
 	defer cancel()
 	if err := c.checkServer(ctx); err != nil {
 		return err
-	} else if c.lease.bucket, err = c.openBucket(ctx, "leases", cmp.Or(config.Lease, defaultLease)); err != nil {
+	}
+	if err := c.lease.open(ctx, life); err != nil {
 		return err
-	} else if life := c.lease.bucket.life; life < shortestLease {
-		return fmt.Errorf("the bucket %s lets its keys live for %v; leases need %v or more", c.streamName("leases"), life, shortestLease)
-	} else if config.Lease != 0 && config.Lease != life {
-		c.log.Warn("the cluster keeps the lease that it was made with", "lease", life)
 	}
-	if c.names, err = c.openBucket(ctx, "names", 0); err == nil {
-		c.checkpoints.bucket, err = c.openBucket(ctx, "objects", 0)
+	if config.Lease != 0 && config.Lease != c.lease.life() {
+		c.log.Warn("the cluster keeps the lease that it was made with", "lease", c.lease.life())
 	}
-	return err
+	if err := c.learnRoom(ctx, config.Room); err != nil {
+		return err
+	}
+	// The objects' bucket is made before that of the names, so it can be missing alone only if it
+	// has been lost.
+	hasNames, err := c.hasBucket(ctx, "names")
+	if err != nil {
+		return err
+	}
+	hasObjects, err := c.hasBucket(ctx, "objects")
+	if err != nil {
+		return err
+	}
+	if hasNames && !hasObjects {
+		c.history.unreported = causeEmptied
+	}
+	c.checkpoints.bucket, err = c.openBucket(ctx, "objects", 0)
+	if err != nil {
+		return err
+	}
+	c.names, err = c.openBucket(ctx, "names", 0)
+	if err != nil {
+		return err
+	}
+	c.objectsQuota = newQuota(c.checkpoints.bucket, objectsHeadroom)
+	c.namesQuota = newQuota(c.names, namesHeadroom)
+	return c.retry(ctx, c.history.check)
 }
 
-// Directory returns the executable's.
+// Directory returns the executable's directory.
 func (c *Cluster) Directory() *directory.Directory { return c.directory }
 
-// patience bounds one task's wait for JetStream.
-func (c *Cluster) patience() time.Duration { return min(joinPatience, c.exe.Limits().Wait) }
+// taskTimeout bounds one task's wait for JetStream.
+func (c *Cluster) taskTimeout() time.Duration { return min(joinTimeout, c.exe.Limits().Wait) }
 
+// within calls f with a context that ends after the task timeout.
 func (c *Cluster) within(ctx context.Context, f func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, c.patience())
+	ctx, cancel := context.WithTimeout(ctx, c.taskTimeout())
 	defer cancel()
 	return f(ctx)
 }
 
-// spawn runs f on a goroutine that Close joins. It refuses once that has begun.
+// spawn runs f on a goroutine that Close waits for. It reports false once closing has begun.
 func (c *Cluster) spawn(f func()) bool {
 	c.spawning.Lock()
 	defer c.spawning.Unlock()
@@ -148,13 +210,16 @@ func (c *Cluster) spawn(f func()) bool {
 	return true
 }
 
-// notice follows each change to the roll.
+// notice follows each change to the member list.
 func (c *Cluster) notice(l listing) {
 	c.federation.learn(string(l.Executable))
+	if l.Wakes {
+		c.waker.sweepAll()
+	}
 	if !l.Left {
 		return
 	}
-	if again, _ := c.roll.named(string(l.Executable)); again.Run != l.Run {
+	if again, _ := c.memberList.named(string(l.Executable)); again.Run != l.Run {
 		c.links.failTo(l.Run, errors.New("the other end has left the cluster"))
 	}
 	blocking.Nudge(c.someoneLeft)
@@ -167,38 +232,17 @@ func (c *Cluster) leave() {
 	if h == (holder{}) || !c.nats.IsConnected() {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), leavePatience)
+	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
 	defer cancel()
-	var farewell []byte
+	c.history.leave(ctx)
+	var last []byte
 	if c.claims.leave(ctx) {
-		farewell = encode(listing{holder: h, Left: true})
+		last = encode(listing{holder: h, Left: true})
 	}
-	ctx, cancel = context.WithTimeout(context.Background(), leavePatience)
+	ctx, cancel = context.WithTimeout(context.Background(), leaveTimeout)
 	defer cancel()
 	if err := c.lease.rewrite(ctx, h, nil); err == nil {
-		_ = c.writeListing(ctx, h, farewell) // or the member before it sees to that
+		// If this fails, the member before it in the ring removes the listing.
+		_ = c.writeListing(ctx, h, last)
 	}
-}
-
-// carrier keeps the methods that only the executable calls out of the API.
-type carrier struct{ *Cluster }
-
-func (c carrier) URL() string { return c.urlOf(c.exe.Name()) }
-func (c carrier) Accept()     { c.door.change(func() { close(c.door.accepted) }) }
-func (c carrier) Refuse()     { c.door.change(func() { c.door.closed = true }) }
-
-func (c carrier) Pending(name string) bool        { return c.claims.isPending(name) }
-func (c carrier) Claim(ctx context.Context) error { return c.claims.sync(ctx) }
-
-func (c carrier) Dial(ctx context.Context, a transport.Address) (transport.Carried, error) {
-	return c.dial(ctx, a)
-}
-
-func (c carrier) Close() {
-	c.spawning.Lock()
-	c.cancel()
-	c.spawning.Unlock()
-	c.goroutines.Wait()
-	c.leave()
-	c.close()
 }

@@ -12,7 +12,8 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/bondkqml/bond/directory"
-	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/core/transport"
 )
 
 // Config says which cluster to use, and how. Only URL is needed.
@@ -34,10 +35,16 @@ type Config struct {
 	// Options are applied after Bond's own, for any other way to connect.
 	Options []nats.Option
 
-	// Replicas and Lease count only for the first executable, which makes the buckets. The
-	// defaults are 3, or 1 on a single server, and 15 s.
+	// Replicas and Lease are fixed when the first executable creates the buckets. Later
+	// executables' values are ignored. The defaults are 3 replicas, or 1 on a single server, and a
+	// lease of 15 s.
 	Replicas int
 	Lease    time.Duration
+
+	// Room is how many bytes of JetStream the cluster's streams share. It too is fixed by the first
+	// executable. By default it is a quarter of what JetStream can reserve, or all of that up to 1
+	// GiB.
+	Room int64
 
 	// Policies is as for [directory.Config].
 	Policies map[string]directory.Policy
@@ -52,13 +59,20 @@ const (
 // WithEnvironment fills in what c leaves empty from the variables that NATS's own tools read:
 // NATS_CREDS, NATS_NKEY, NATS_CA, NATS_CERT, NATS_KEY, NATS_USER, NATS_PASSWORD and NATS_TOKEN.
 func (c Config) WithEnvironment() Config {
-	for variable, setting := range map[string]*string{
-		"NATS_CREDS": &c.Credentials, "NATS_NKEY": &c.NKey, "NATS_CA": &c.CA, "NATS_CERT": &c.Certificate, "NATS_KEY": &c.Key,
-	} {
+	settings := map[string]*string{
+		"NATS_CREDS": &c.Credentials,
+		"NATS_NKEY":  &c.NKey,
+		"NATS_CA":    &c.CA,
+		"NATS_CERT":  &c.Certificate,
+		"NATS_KEY":   &c.Key,
+	}
+	for variable, setting := range settings {
 		*setting = cmp.Or(*setting, os.Getenv(variable))
 	}
 	if !strings.Contains(c.URL, "@") {
-		c.Options = append([]nats.Option{login(cmp.Or(os.Getenv("NATS_USER"), os.Getenv("NATS_TOKEN")), os.Getenv("NATS_PASSWORD"))}, c.Options...)
+		user := cmp.Or(os.Getenv("NATS_USER"), os.Getenv("NATS_TOKEN"))
+		credentials := login(user, os.Getenv("NATS_PASSWORD"))
+		c.Options = append([]nats.Option{credentials}, c.Options...)
 	}
 	return c
 }
@@ -78,7 +92,8 @@ func (c Config) Check() error {
 	return err
 }
 
-// address always has a namespace, except for the default one.
+// address checks the configuration, and returns where to connect. The default namespace is left out
+// of the address.
 func (c Config) address() (transport.Address, error) {
 	url := strings.ReplaceAll(c.URL, "tls://", "nats://")
 	if !strings.Contains(url, "://") {
@@ -90,7 +105,7 @@ func (c Config) address() (transport.Address, error) {
 	if err != nil {
 		return a, err
 	}
-	namespace := strings.ToLower(cmp.Or(c.Namespace, a.Namespace, defaultNamespace))
+	namespace := fold.Case(cmp.Or(c.Namespace, a.Namespace, defaultNamespace))
 	switch {
 	case !namespaceForm.MatchString(namespace):
 		return a, fmt.Errorf("%.80q cannot be a namespace: use up to 32 letters, digits and hyphens", namespace)
@@ -100,10 +115,13 @@ func (c Config) address() (transport.Address, error) {
 		return a, fmt.Errorf("NATS keeps from 1 to 5 replicas, not %d", c.Replicas)
 	case c.Lease != 0 && c.Lease < shortestLease:
 		return a, fmt.Errorf("a lease lasts at least %v, not %v", shortestLease, c.Lease)
+	case c.Room != 0 && c.Room < smallestRoom:
+		return a, fmt.Errorf("a cluster needs room for at least %d bytes, not %d", smallestRoom, c.Room)
 	case (c.Certificate == "") != (c.Key == ""):
 		return a, errors.New("a client certificate for NATS needs its key, and the key its certificate")
 	}
-	if a.Namespace = namespace; namespace == defaultNamespace {
+	a.Namespace = namespace
+	if namespace == defaultNamespace {
 		a.Namespace = ""
 	}
 	return a, nil
@@ -114,17 +132,18 @@ func (c Config) security(a transport.Address) (options []nats.Option, err error)
 	user, password, err := a.User()
 	if err != nil {
 		return nil, err
-	} else if user != "" {
+	}
+	if user != "" {
 		options = append(options, login(user, password))
 	}
 	if strings.HasPrefix(c.URL, "tls://") {
 		options = append(options, nats.Secure())
 	}
 	if c.CA != "" {
-		options = append(options, nats.RootCAs(c.CA))
+		options = append(options, markTLSFile(nats.RootCAs(c.CA)))
 	}
 	if c.Certificate != "" {
-		options = append(options, nats.ClientCert(c.Certificate, c.Key))
+		options = append(options, markTLSFile(nats.ClientCert(c.Certificate, c.Key)))
 	}
 	if c.Credentials != "" {
 		options = append(options, nats.UserCredentials(c.Credentials))

@@ -6,38 +6,41 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/bondkqml/bond/internal/blocking"
-	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/internal/base/blocking"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/core/transport"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/object"
 )
 
 // A conn is one connection to NATS, and the links that it carries.
 type conn struct {
 	nats     *nats.Conn
-	address  transport.Address // with no executable
-	prefix   string            // of the namespace's subjects
-	run      string            // tells this connection from all others
+	address  transport.Address // The address names no executable.
+	prefix   string            // Each subject of the namespace begins with this.
+	run      string            // This tells the connection from all others.
 	identity string
 	log      *slog.Logger
 	links    links
 
 	refusal     atomic.Pointer[refusal]
+	full        atomic.Pointer[refusal] // full is JetStream's last refusal for lack of room.
 	reconnected chan struct{}
+	rechecks    rechecks
 
-	ctx        context.Context // ends when it begins to close
+	ctx        context.Context // This ends when the connection begins to close.
 	cancel     context.CancelFunc
 	goroutines sync.WaitGroup
 	closed     chan struct{}
 }
 
-// A refusal is the server's last complaint of a permission that is lacking.
+// A refusal is a complaint by the server, such as that of a permission that is lacking.
 type refusal struct {
 	err error
 	at  time.Time
@@ -50,7 +53,8 @@ const (
 	guestRole  = "guest"
 )
 
-const pingPeriod = 3 * time.Second // NATS's own 2 minutes would outlast a lease
+// pingPeriod replaces NATS's own 2 minutes, which would outlast a lease.
+const pingPeriod = 3 * time.Second
 
 func connect(config Config, name, role string, log *slog.Logger, heartbeat time.Duration) (*conn, error) {
 	address, err := config.address()
@@ -63,12 +67,19 @@ func connect(config Config, name, role string, log *slog.Logger, heartbeat time.
 	}
 	address.Executable = ""
 	c := &conn{
-		address: address, prefix: "bond." + cmp.Or(address.Namespace, defaultNamespace) + ".", run: randomToken(),
-		identity: cmp.Or(config.Identity, "nats"), log: log, reconnected: make(chan struct{}, 1), closed: make(chan struct{}),
+		address:     address,
+		prefix:      "bond." + cmp.Or(address.Namespace, defaultNamespace) + ".",
+		run:         randomToken(),
+		identity:    cmp.Or(config.Identity, "nats"),
+		log:         log,
+		reconnected: make(chan struct{}, 1),
+		closed:      make(chan struct{}),
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.links.init(c, role)
-	if c.nats, err = nats.Connect(address.Host, append(c.options(name, role), security...)...); err != nil {
+	options := append(c.options(name, role), security...)
+	c.nats, err = nats.Connect(address.Host, options...)
+	if err != nil {
 		c.cancel()
 		return nil, c.explainConnect(err)
 	}
@@ -84,17 +95,24 @@ func (c *conn) options(name, role string) []nats.Option {
 	return []nats.Option{
 		nats.Name(name),
 		nats.CustomInboxPrefix(c.prefix + role + ".inbox"),
-		nats.MaxReconnects(-1), nats.ReconnectWait(250 * time.Millisecond), nats.IgnoreAuthErrorAbort(),
-		nats.ReconnectBufSize(-1), // or a question could arrive long after its asker was told that it had failed
-		nats.PingInterval(pingPeriod), nats.MaxPingsOutstanding(2), nats.FlusherTimeout(2 * pingPeriod),
+		nats.MaxReconnects(-1),
+		nats.ReconnectWait(250 * time.Millisecond),
+		nats.IgnoreAuthErrorAbort(),
+		// With a buffer, a question could arrive long after its asker was told that it had failed.
+		nats.ReconnectBufSize(-1),
+		nats.PingInterval(pingPeriod),
+		nats.MaxPingsOutstanding(2),
+		nats.FlusherTimeout(2 * pingPeriod),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
-			if c.links.failAll(errors.New("the connection to NATS was lost")); c.ctx.Err() == nil {
+			c.links.failAll(errors.New("the connection to NATS was lost"))
+			if c.ctx.Err() == nil {
 				c.log.Warn("lost NATS, and trying again", "cause", err)
 			}
 		}),
 		nats.ReconnectHandler(func(nc *nats.Conn) {
 			c.log.Info("NATS is back", "server", nc.ConnectedAddr())
 			blocking.Nudge(c.reconnected)
+			c.rechecks.request()
 		}),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 			level := slog.LevelDebug
@@ -116,21 +134,11 @@ func (c *conn) options(name, role string) []nats.Option {
 	}
 }
 
-func (c *conn) explainConnect(err error) error {
-	switch text := fold(err.Error()); {
-	case strings.Contains(text, "authoriz") || strings.Contains(text, "authenticat"):
-		return object.ErrDenied.Errorf("NATS at %s refused the credentials (%v): give a user and password or a token in the URL, or a file in NATS_CREDS", c.address.Host, err)
-	case strings.Contains(text, "tls") || strings.Contains(text, "x509") || strings.Contains(text, "secure") || strings.Contains(text, "certificate"):
-		return object.ErrDenied.Errorf("no TLS with NATS at %s (%v): NATS_CA, NATS_CERT and NATS_KEY name the files", c.address.Host, err)
-	}
-	return object.ErrUnreachable.Errorf("cannot reach NATS at %s: %v", c.address.Host, transport.Plain(err))
-}
-
-// refusedSince returns the reason for a silence, if that is a permission. NATS tells of those
-// only on the side.
+// refusedSince returns the reason for a silence, if that is a missing permission. NATS reports
+// those to the error handler, and not to the request.
 func (c *conn) refusedSince(began time.Time) error {
 	if r := c.refusal.Load(); r != nil && r.at.After(began) {
-		return object.ErrDenied.Errorf("the NATS user lacks a permission: %v", r.err)
+		return fault.Errorf(object.ErrDenied, "the NATS user lacks a permission: %v", r.err)
 	}
 	return nil
 }
@@ -138,7 +146,7 @@ func (c *conn) refusedSince(began time.Time) error {
 // fits returns an error if NATS would not take a message with that much text.
 func (c *conn) fits(what string, size int, code object.Code) error {
 	if limit := c.nats.MaxPayload(); int64(size+headerRoom) > limit {
-		return code.Errorf("%s of %d bytes is too large for NATS: its max_payload is %d, of which headers take up to %d", what, size, limit, headerRoom)
+		return fault.Errorf(code, "%s of %d bytes is too large for NATS: its max_payload is %d, of which headers take up to %d", what, size, limit, headerRoom)
 	}
 	return nil
 }
@@ -154,7 +162,7 @@ func (c *conn) urlOf(executable string) string {
 
 // dial takes any nats address to mean this connection's servers, which go by many names.
 func (c *conn) dial(ctx context.Context, a transport.Address) (transport.Carried, error) {
-	if own := cmp.Or(c.address.Namespace, defaultNamespace); a.Namespace != "" && fold(a.Namespace) != own {
+	if own := cmp.Or(c.address.Namespace, defaultNamespace); a.Namespace != "" && fold.Case(a.Namespace) != own {
 		return nil, fmt.Errorf("this executable is in the namespace %s", own)
 	}
 	return c.links.dial(ctx, a.Executable)
@@ -164,9 +172,9 @@ func (c *conn) close() {
 	c.cancel()
 	c.goroutines.Wait()
 	c.links.failAll(errors.New("the connection to NATS is closed"))
-	c.nats.Close() // which flushes
+	c.nats.Close() // Closing also flushes.
 	select {
 	case <-c.closed:
-	case <-time.After(time.Second): // Config.Options has replaced the handler
+	case <-time.After(time.Second): // Config.Options has replaced the handler.
 	}
 }

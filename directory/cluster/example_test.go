@@ -6,8 +6,8 @@ import (
 	"os"
 
 	"github.com/bondkqml/bond/directory/cluster"
-	"github.com/bondkqml/bond/internal/is"
-	"github.com/bondkqml/bond/internal/natsserver"
+	"github.com/bondkqml/bond/internal/sample/natsserver"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/object"
 )
 

@@ -10,8 +10,10 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/bondkqml/bond/directory/facilitator"
-	"github.com/bondkqml/bond/internal/blocking"
-	"github.com/bondkqml/bond/internal/seam"
+	"github.com/bondkqml/bond/directory/internal/facilitation"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/core"
+	"github.com/bondkqml/bond/internal/service/inside"
 	"github.com/bondkqml/bond/object"
 )
 
@@ -21,7 +23,7 @@ const (
 	anyMessage      = "(* . *)"
 
 	// A sender waits this long for a link, and then passes the executable over for as long again.
-	reachPatience = 2 * time.Second
+	reachTimeout = 2 * time.Second
 )
 
 // federation carries a facilitator's patterns to the others, in its member's listing.
@@ -31,14 +33,8 @@ type federation struct {
 	dials singleflight.Group
 
 	mu        sync.Mutex
-	own       patternTable // nil until Federate
+	own       *facilitation.Federation // This is nil until Federate is called.
 	unreached map[string]time.Time
-}
-
-// A patternTable is the facilitator's side.
-type patternTable interface {
-	Patterns() []string
-	Set(executable string, patterns []string)
 }
 
 // Federate lets the patterns at f see the messages at every facilitator of the cluster, and theirs
@@ -47,25 +43,27 @@ func (c *Cluster) Federate(f *facilitator.Facilitator) error {
 	x := &c.federation
 	changed := func() {
 		x.stale.Store(true)
-		blocking.Nudge(c.claims.wake)
+		c.claims.rounds.Request()
 	}
-	own, err := (*seam.Of(f))(changed, x.reach)
+	own, err := (*facilitation.Facilitator)(f).Federate(changed, x.reach)
 	if errors.Is(err, object.ErrNameTaken) {
 		return errors.New("the facilitator is federated already")
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	x.mu.Lock()
 	x.own = own
 	x.mu.Unlock()
-	for name := range c.roll.present() {
+	for name := range c.memberList.present() {
 		x.learn(name)
 	}
 	changed()
 	return nil
 }
 
-// patterns returns those to list, which are last unless they have changed.
+// patterns returns the patterns to put in the member's listing. If they have not changed, it
+// returns last.
 func (x *federation) patterns(last []string) []string {
 	x.mu.Lock()
 	own := x.own
@@ -80,30 +78,33 @@ func (x *federation) patterns(last []string) []string {
 	return patterns
 }
 
+// learn gives the facilitator the patterns that another executable has listed.
 func (x *federation) learn(executable string) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if delete(x.unreached, fold(executable)); x.own != nil && fold(executable) != fold(x.c.exe.Name()) {
-		l, _ := x.c.roll.named(executable)
+	delete(x.unreached, fold.Case(executable))
+	if x.own != nil && fold.Case(executable) != fold.Case(x.c.exe.Name()) {
+		l, _ := x.c.memberList.named(executable)
 		x.own.Set(executable, l.Patterns)
 	}
 }
 
-func (x *federation) reach(executable string) *object.Link {
+// reach returns a link to an executable, which it dials if need be. It returns nil if that fails.
+func (x *federation) reach(executable string) *core.Link {
 	exe := x.c.exe
-	if l := exe.Peer(executable); l != nil {
+	if l := inside.Executable(exe).Peer(executable); l != nil {
 		return l
 	}
 	x.mu.Lock()
 	failed := x.unreached[executable]
 	x.mu.Unlock()
-	if time.Since(failed) < reachPatience {
+	if time.Since(failed) < reachTimeout {
 		return nil
 	}
 	_, _, _ = x.dials.Do(executable, func() (any, error) {
-		ctx, cancel := context.WithTimeout(x.c.ctx, reachPatience)
+		ctx, cancel := context.WithTimeout(x.c.ctx, reachTimeout)
 		defer cancel()
-		if _, err := exe.Dial(ctx, x.c.urlOf(executable)); err != nil {
+		if _, err := inside.DialShared(ctx, exe, x.c.urlOf(executable), executable); err != nil {
 			x.c.log.Warn("messages for subscribers are lost", "at", executable, "cause", err)
 			x.mu.Lock()
 			defer x.mu.Unlock()
@@ -111,5 +112,5 @@ func (x *federation) reach(executable string) *object.Link {
 		}
 		return nil, nil
 	})
-	return exe.Peer(executable)
+	return inside.Executable(exe).Peer(executable)
 }

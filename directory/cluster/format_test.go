@@ -8,14 +8,15 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
+	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/pubsub"
 	"github.com/bondkqml/bond/subprotocol/checkpoint"
 )
 
 // A dump is what JetStream held, as text, so that it is restored with today's time and nothing in it has expired.
 type dump struct {
-	Ticket  pubsub.Ticket
+	Ticket  pubsub.Ticket `json:",omitzero"`
 	Streams []dumpedStream
 }
 
@@ -63,4 +64,17 @@ func TestFormat1Opens(t *testing.T) {
 	for _, want := range []string{"(tick :n 2)", "(tick :n 3)", "(tick :n 4)", "(tick :n 5)"} {
 		is.Equal(t, is.Must(client.Next(ctx)).Content.String(), want)
 	}
+}
+
+// The fixture has a counter at 7 in JetStream, and the name account reserved for alpha's data
+// directory, in a clash with gamma's. It must open in every release. Never rewrite it.
+func TestFormat2Opens(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 1)
+	w.restore("testdata/format-2.json")
+	beta := w.member("beta", storing)
+
+	is.Equal(t, is.Must(plusAt(beta, "counter", 0)), sum{7, "beta"})
+	is.Failure(t, is.Err(beta.Find(ctx, "account")), object.ErrUnreachable, "alpha")
+	is.Equal(t, clashes(beta), "[{account alpha [gamma]}]")
 }

@@ -12,7 +12,9 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/bondkqml/bond/internal/blocking"
+	"github.com/bondkqml/bond/internal/base/blocking"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/service/inside"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -25,8 +27,8 @@ const (
 	sweepPeriod = time.Second
 )
 
-// lasting are the verbs that leave something behind for a link, which a request does not have.
-var lasting = []string{kqml.Subscribe, kqml.StreamAll, kqml.Standby, kqml.Register, kqml.Unregister, kqml.Advertise, kqml.TransportAddress}
+// linkVerbs are the verbs that leave something behind for a link, which a request does not have.
+var linkVerbs = []string{kqml.Subscribe, kqml.StreamAll, kqml.Standby, kqml.Register, kqml.Unregister, kqml.Advertise, kqml.TransportAddress}
 
 // A gateway puts the requests of plain NATS clients to the executable, as an agent would.
 type gateway struct {
@@ -34,7 +36,7 @@ type gateway struct {
 	seed maphash.Seed
 
 	mu    sync.Mutex
-	lanes [lanes]*lane // made when first needed
+	lanes [lanes]*lane // Each is made when it is first needed.
 }
 
 // A lane is one link from the gateway. All that is for one name takes the same one, in order.
@@ -46,7 +48,7 @@ type lane struct {
 
 	mu     sync.Mutex
 	queue  []byte
-	askers map[string]asker // by the label that the lane gave the question
+	askers map[string]asker // The keys are the labels that the lane gave the questions.
 	last   uint64
 	swept  time.Time
 }
@@ -59,9 +61,8 @@ type asker struct {
 
 func (g *gateway) serve(m *nats.Msg) {
 	who := asker{subject: m.Reply, since: time.Now()}
-	if own := g.c.prefix; len(m.Reply) > maxSubject || strings.HasPrefix(m.Reply, "$") || strings.HasPrefix(m.Reply, "bond.") &&
-		!strings.HasPrefix(m.Reply, own+memberRole+".inbox.") && !strings.HasPrefix(m.Reply, own+guestRole+".") {
-		return // the answer would be published there on this connection, and with its permissions
+	if !g.mayAnswerAt(m.Reply) {
+		return
 	}
 	question, err := kqml.ParseMessage(string(m.Data))
 	if err != nil {
@@ -69,19 +70,31 @@ func (g *gateway) serve(m *nats.Msg) {
 		return
 	}
 	name, err := nameOf(lastToken(m.Subject))
-	who.label, who.receiver = question.Get(kqml.ReplyWith).Clone(), kqml.Word(name)
+	who.label = question.Get(kqml.ReplyWith).Clone()
+	who.receiver = kqml.Word(name)
 	switch {
 	case err != nil || who.receiver.Kind() != kqml.KindWord:
 		g.c.fail(who, object.ErrBadArgument, "the subject does not end in a name: write each unusual byte as = and two hexadecimal digits")
-	case slices.ContainsFunc(lasting, question.Is):
+	case slices.ContainsFunc(linkVerbs, question.Is):
 		g.c.fail(who, object.ErrBadArgument, question.Verb()+" needs a link, as a request has one answer: connect to a listener, or use --to nats://")
 	default:
-		if l, err := g.lane(fold(name)); err != nil {
+		if l, err := g.lane(fold.Case(name)); err != nil {
 			g.c.fail(who, object.ErrUnreachable, err.Error())
 		} else if !l.put(question.With(kqml.Receiver, who.receiver), who) {
 			g.c.fail(who, object.ErrBusy, "too many requests are waiting")
 		}
 	}
+}
+
+// mayAnswerAt reports whether an answer may go to a subject that a stranger chose. It would be
+// published there on this connection, and with its permissions.
+func (g *gateway) mayAnswerAt(subject string) bool {
+	if len(subject) > maxSubject || strings.HasPrefix(subject, "$") {
+		return false
+	}
+	isMemberInbox := strings.HasPrefix(subject, g.c.prefix+memberRole+".inbox.")
+	isGuests := strings.HasPrefix(subject, g.c.prefix+guestRole+".")
+	return isMemberInbox || isGuests || !strings.HasPrefix(subject, "bond.")
 }
 
 func (c *conn) fail(who asker, code object.Code, comment string) {
@@ -94,9 +107,10 @@ func (c *conn) answer(who asker, m kqml.Message) {
 	}
 	text := m.With(kqml.InReplyTo, who.label).String()
 	if err := c.fits("an answer", len(text), object.ErrLimit); err != nil {
-		text = (&object.Error{Code: object.ErrLimit, Comment: err.Error()}).Message().With(kqml.InReplyTo, who.label).String()
+		tooLarge := &object.Error{Code: object.ErrLimit, Comment: err.Error()}
+		text = tooLarge.Message().With(kqml.InReplyTo, who.label).String()
 	}
-	_ = c.nats.Publish(who.subject, []byte(text)) // the asker has a timeout
+	_ = c.nats.Publish(who.subject, []byte(text)) // If this fails, the asker times out.
 }
 
 func (g *gateway) lane(name string) (*lane, error) {
@@ -111,12 +125,13 @@ func (g *gateway) lane(name string) (*lane, error) {
 		}
 	}
 	near, far := net.Pipe()
-	link, err := g.c.exe.Attach("nats requests", laneEnd{far, g.c.identity})
+	link, err := inside.Attach(g.c.exe, "nats requests", laneEnd{far, g.c.identity})
 	if err != nil {
 		return nil, err
 	}
 	l := &lane{c: g.c, pipe: near, wake: make(chan struct{}, 1), gone: make(chan struct{}), askers: map[string]asker{}}
-	if *place = l; !g.c.spawn(l.read) || !g.c.spawn(l.write) {
+	*place = l
+	if !g.c.spawn(l.read) || !g.c.spawn(l.write) {
 		link.Close()
 	}
 	return l, nil
@@ -150,9 +165,15 @@ func (l *lane) put(question kqml.Message, who asker) bool {
 		label = kqml.Word("n" + strconv.FormatUint(l.last, 10))
 		l.askers[label.String()] = who
 	}
-	l.queue = append(append(l.queue, question.With(kqml.ReplyWith, label).String()...), '\n')
-	blocking.Nudge(l.wake)
+	l.enqueue(question.With(kqml.ReplyWith, label))
 	return true
+}
+
+// enqueue is called with the mutex held.
+func (l *lane) enqueue(m kqml.Message) {
+	l.queue = append(l.queue, m.String()...)
+	l.queue = append(l.queue, '\n')
+	blocking.Nudge(l.wake)
 }
 
 func (l *lane) write() {
@@ -167,7 +188,7 @@ func (l *lane) write() {
 		l.queue = nil
 		l.mu.Unlock()
 		if len(text) > 0 {
-			_, _ = l.pipe.Write(text) // the reader learns of a failure too
+			_, _ = l.pipe.Write(text) // The reader learns of a failure too.
 		}
 	}
 }
@@ -176,8 +197,10 @@ func (l *lane) write() {
 func (l *lane) read() {
 	defer close(l.gone)
 	defer l.pipe.Close()
-	answers, limits := kqml.NewReader(l.pipe), l.c.exe.Limits()
-	answers.MaxSize, answers.MaxDepth = 2*limits.MessageSize, 2*limits.Nesting
+	answers := kqml.NewReader(l.pipe)
+	limits := l.c.exe.Limits()
+	answers.MaxSize = 2 * limits.MessageSize
+	answers.MaxDepth = 2 * limits.Nesting
 	for {
 		m, err := answers.Read()
 		if err != nil {
@@ -185,11 +208,12 @@ func (l *lane) read() {
 		}
 		label := m.Get(kqml.InReplyTo)
 		l.mu.Lock()
-		who, waits := l.askers[fold(label.String())]
-		if delete(l.askers, fold(label.String())); waits && m.Is(kqml.Ready) { // more would follow, for nobody
+		who, waits := l.askers[fold.Case(label.String())]
+		delete(l.askers, fold.Case(label.String()))
+		// More answers would follow, and nobody would take them.
+		if waits && m.Is(kqml.Ready) {
 			discard := kqml.NewMessage(kqml.Discard, kqml.Value{}).With(kqml.Receiver, who.receiver).With(kqml.InReplyTo, label)
-			l.queue = append(append(l.queue, discard.String()...), '\n')
-			blocking.Nudge(l.wake)
+			l.enqueue(discard)
 		}
 		l.mu.Unlock()
 		l.c.answer(who, m)

@@ -6,8 +6,9 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/bondkqml/bond/internal/seam"
-	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/internal/core/transport"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/service/inside"
 	"github.com/bondkqml/bond/object"
 )
 
@@ -19,10 +20,11 @@ func Connect(exe *object.Executable, config Config) error {
 	if err != nil {
 		return err
 	}
-	if _, err = (*seam.Of(exe))(guest{c}); err != nil {
+	if err := inside.Executable(exe).Connector().SetCarrier(guest{c}); err != nil {
 		c.close()
+		return fault.From(err)
 	}
-	return err
+	return nil
 }
 
 // A guest is the carrier of an executable that only dials.
@@ -44,11 +46,11 @@ func Dial(ctx context.Context, config Config) (io.ReadWriteCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	address, _ := config.address() // connect has checked it
+	address, _ := config.address() // The address was checked by connect.
 	l, err := c.dial(ctx, address)
 	if err != nil {
 		c.close()
-		return nil, object.ErrUnreachable.Errorf("cannot connect to %s: %v", address, err)
+		return nil, fault.Errorf(object.ErrUnreachable, "cannot connect to %s: %v", address, err)
 	}
 	return soleLink{l, c}, nil
 }

@@ -14,9 +14,10 @@ import (
 
 	"github.com/bondkqml/bond"
 	"github.com/bondkqml/bond/directory/cluster"
-	"github.com/bondkqml/bond/internal/is"
-	"github.com/bondkqml/bond/internal/natsserver"
-	"github.com/bondkqml/bond/internal/natstest"
+	"github.com/bondkqml/bond/internal/sample/natsserver"
+	"github.com/bondkqml/bond/internal/service/inside"
+	"github.com/bondkqml/bond/internal/testing/is"
+	"github.com/bondkqml/bond/internal/testing/natstest"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
 	"github.com/bondkqml/bond/subprotocol/checkpoint"
@@ -103,6 +104,15 @@ func storing(c *bond.Config) {
 	c.Cluster.Store, c.Store.Kinds, c.Creatable = true, []checkpoint.Kind{durableCounter}, []string{"counter"}
 }
 
+// onDisk gives a member a store of its own, in place of JetStream.
+func onDisk(dir string) func(*bond.Config) {
+	return func(c *bond.Config) {
+		storing(c)
+		c.Cluster.Store = false
+		c.Store.Dir = dir
+	}
+}
+
 func withCounter(name string) func(*bond.Config) {
 	return func(c *bond.Config) {
 		c.Setup = func(s *bond.Server) error { return is.Err(s.Add(name, counterKind, &counter{})) }
@@ -115,7 +125,7 @@ func (w *world) guest(config cluster.Config) (*object.Executable, *object.Connec
 	exe := is.Must(object.Start(object.Config{Logger: slog.New(slog.DiscardHandler)}))
 	w.Cleanup(func() { is.OK(w, exe.Close()) })
 	is.OK(w, cluster.Connect(exe, config))
-	return exe, is.Must(exe.Maintain(w.url, nil))
+	return exe, is.Must(inside.Maintain(exe, w.url, nil))
 }
 
 func (w *world) agent(at *bond.Server, name string) *objecttest.Agent {

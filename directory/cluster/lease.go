@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/bondkqml/bond/directory"
-	"github.com/bondkqml/bond/internal/blocking"
+	"github.com/bondkqml/bond/internal/base/blocking"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/storage/clusterstore"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -25,14 +27,19 @@ const renewalsPerLease = 6
 type holder struct {
 	Executable kqml.Symbol
 	Run        string
-	Term       uint64 // the revision that began the lease; 0 in that revision itself
+	Term       uint64 // Term is the revision that began the lease. It is 0 in that revision itself.
 }
 
-func (c *conn) member(h holder) directory.Member {
-	return directory.Member{Executable: h.Executable, Incarnation: fmt.Sprint(h.Run, "-", h.Term), URLs: []string{c.urlOf(string(h.Executable))}}
+func (c *conn) member(h holder) clusterstore.Member {
+	return clusterstore.Member{
+		Executable:  h.Executable,
+		Incarnation: fmt.Sprint(h.Run, "-", h.Term),
+		URL:         c.urlOf(string(h.Executable)),
+	}
 }
 
-// holder is zero if the lease has ended.
+// holder returns the holder that a cell of the bucket of leases names. It is zero if the lease has
+// ended.
 func (l cell) holder() (h holder) {
 	if l.value != nil && decode(l.value, &h) == nil {
 		h.Term = cmp.Or(h.Term, l.revision)
@@ -43,15 +50,49 @@ func (l cell) holder() (h holder) {
 type lease struct {
 	c        *Cluster
 	bucket   *bucket
-	revision uint64 // the renewer's
+	revision uint64 // This belongs to the goroutine that renews the lease.
+	// duration is that of a lease. It may change if the bucket is made anew.
+	duration atomic.Int64
 
 	mu      sync.Mutex
-	holder  holder // zero between two leases
+	holder  holder    // This is zero between two leases.
+	renewed time.Time // renewed is when the member last asked for a renewal that it got.
 	until   time.Time
-	serving bool // what the executable has is claimed under this lease
+	// backAt is when JetStream last answered after this member had been out of touch.
+	backAt     time.Time
+	reconnects uint64 // This is how many there had been by then.
+	// serving says that all of the executable's names are claimed under this lease.
+	serving bool
 }
 
-func (l *lease) period() time.Duration { return l.bucket.life / renewalsPerLease }
+func (l *lease) life() time.Duration   { return time.Duration(l.duration.Load()) }
+func (l *lease) period() time.Duration { return l.life() / renewalsPerLease }
+
+// open makes the bucket of leases with that life, unless it exists.
+func (l *lease) open(ctx context.Context, life time.Duration) (err error) {
+	l.bucket, err = l.c.openBucket(ctx, "leases", life)
+	if err != nil {
+		return err
+	}
+	l.c.leaseReplicas = l.bucket.stream.CachedInfo().Config.Replicas
+	return l.c.retry(ctx, l.allowForOutage)
+}
+
+func (l *lease) setLife(life time.Duration) error {
+	if life < shortestLease {
+		return fault.Errorf(object.ErrFailed, "the bucket %s lets its keys live for %v; leases need %v or more", l.c.streamName("leases"), life, shortestLease)
+	}
+	l.duration.Store(int64(life))
+	return nil
+}
+
+// problem is a health check.
+func (l *lease) problem() error {
+	if _, serving := l.current(); serving {
+		return nil
+	}
+	return errors.New("its lease in the cluster has lapsed, so it serves nothing by name")
+}
 
 // current returns the holder, and whether it may serve.
 func (l *lease) current() (holder, bool) {
@@ -63,7 +104,10 @@ func (l *lease) current() (holder, bool) {
 func (l *lease) extend(h holder, asked time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.holder, l.until = h, asked.Add(l.bucket.life*4/5); l.serving {
+	l.holder = h
+	l.renewed = asked
+	l.until = asked.Add(l.life() * 4 / 5)
+	if l.serving {
 		l.c.tenant.HoldNames(l.until)
 	}
 }
@@ -75,39 +119,46 @@ func (l *lease) serve(h holder) {
 	if l.holder == h && !l.serving {
 		l.serving = true
 		l.c.tenant.HoldNames(l.until)
-		l.c.door.change(func() { l.c.door.leased = true })
+		l.c.listener.change(func() { l.c.listener.leased = true })
 	}
 }
 
 func (l *lease) stopServing() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.holder, l.serving = holder{}, false
+	l.holder = holder{}
+	l.serving = false
 	l.c.tenant.HoldNames(time.Time{})
-	l.c.door.change(func() { l.c.door.leased = false })
+	l.c.listener.change(func() { l.c.listener.leased = false })
 }
 
 // acquire waits out the lease of a run that has died, and fails if that is still renewed.
 func (l *lease) acquire(ctx context.Context) error {
-	self, waitingFor := holder{Executable: kqml.Symbol(l.c.exe.Name()), Run: l.c.run}, uint64(0)
-	ctx, cancel := context.WithTimeout(ctx, l.bucket.life+joinPatience)
+	self := holder{Executable: kqml.Symbol(l.c.exe.Name()), Run: l.c.run}
+	waitingFor := uint64(0)
+	ctx, cancel := context.WithTimeout(ctx, l.life()+joinTimeout)
 	defer cancel()
-	return l.c.insist(ctx, func(ctx context.Context) error {
-		found, err := l.bucket.read(ctx, l.key())
-		if other := found.holder(); err != nil {
+	return l.c.retry(ctx, func(ctx context.Context) error {
+		if err := l.allowForOutage(ctx); err != nil {
 			return err
-		} else if other != (holder{}) && other.Run != self.Run {
+		}
+		found, err := l.bucket.read(ctx, l.key())
+		if err != nil {
+			return err
+		}
+		other := found.holder()
+		if other != (holder{}) && other.Run != self.Run {
 			if waitingFor == 0 {
-				l.c.log.Info("an executable of this name still has a lease; waiting to see it end", "lease", l.bucket.life)
+				l.c.log.Info("an executable of this name still has a lease; waiting to see it end", "lease", l.life())
 			} else if found.revision > waitingFor {
-				return object.ErrNameTaken.Errorf("an executable named %s is already in the cluster: choose another --name", other.Executable)
+				return fault.Errorf(object.ErrNameTaken, "an executable named %s is already in the cluster: choose another --name", other.Executable)
 			}
 			waitingFor = found.revision
 			return errAgain
 		}
 		asked := time.Now()
 		if l.revision, err = l.bucket.write(ctx, l.key(), encode(self), found.revision); err == nil {
-			l.extend(holder{self.Executable, self.Run, l.revision}, asked)
+			l.extend(holder{Executable: self.Executable, Run: self.Run, Term: l.revision}, asked)
 		}
 		return err
 	})
@@ -115,11 +166,14 @@ func (l *lease) acquire(ctx context.Context) error {
 
 func (l *lease) key() string { return token(l.c.exe.Name()) }
 
-var errEnded = object.ErrUnreachable.Errorf("the lease has ended")
+var errEnded = fault.Errorf(object.ErrUnreachable, "the lease has ended")
 
 // rewrite renews h's lease, or with a nil value ends it.
 func (l *lease) rewrite(ctx context.Context, h holder, value []byte) error {
-	return l.c.insist(ctx, func(ctx context.Context) error {
+	return l.c.retry(ctx, func(ctx context.Context) error {
+		if err := l.allowForOutage(ctx); err != nil {
+			return err
+		}
 		asked := time.Now()
 		revision, err := l.bucket.write(ctx, l.key(), value, l.revision)
 		if err == nil && value != nil {
@@ -130,26 +184,49 @@ func (l *lease) rewrite(ctx context.Context, h holder, value []byte) error {
 			return err
 		}
 		found, err := l.bucket.read(ctx, l.key())
-		if err == nil && found.holder() != h {
+		if err != nil {
+			return err
+		}
+		wentBack := found.revision != 0 && found.revision < l.revision
+		vanished := found.revision == 0 && l.sinceRenewal() < l.life()*4/5
+		if wentBack || vanished { // The bucket has been restored or emptied.
+			if err := l.beginGrace(ctx); err != nil {
+				return err
+			}
+			l.c.claims.startOver()
+			l.c.rechecks.request()
+		}
+		if found.holder() != h {
 			return errEnded
 		}
-		l.revision = max(l.revision, found.revision) // an earlier attempt came through after all
-		return cmp.Or(err, errConflict)
+		l.revision = found.revision // If it is higher, an earlier attempt came through after all.
+		return errConflict
 	})
 }
 
-// keep renews the lease, and takes a new one if it has ended.
+// keep renews the lease, and takes a new one if it has ended. It also does so at each recheck,
+// since the lease may have been lost with its bucket.
 func (l *lease) keep(ctx context.Context) {
-	for lapsed, pause := false, l.period(); blocking.Sleep(ctx, pause) == nil; {
+	recheck := l.c.rechecks.watch()
+	lapsed := false
+	for pause := l.period(); ; {
+		select {
+		case <-time.After(pause):
+		case <-recheck:
+		case <-ctx.Done():
+			return
+		}
 		h, _ := l.current()
-		round, cancel := context.WithTimeout(ctx, max(l.period(), attemptPatience))
+		round, cancel := context.WithTimeout(ctx, max(l.period(), attemptTimeout))
 		err := l.rewrite(round, h, encode(h))
 		cancel()
 		l.mu.Lock()
 		expired := time.Now().After(l.until)
 		l.mu.Unlock()
-		switch pause = l.period(); {
+		pause = l.period()
+		switch {
 		case ctx.Err() != nil:
+			return
 		case err == nil:
 			lapsed = false
 		case errors.Is(err, errEnded):
@@ -157,13 +234,24 @@ func (l *lease) keep(ctx context.Context) {
 			lapsed = false
 		case expired && !lapsed:
 			l.c.log.Error("the lease cannot be renewed; nothing is served by name until it is", "cause", err)
-			l.c.links.failAll(errors.New("this executable's lease has lapsed")) // so that shadows look again
+			// Breaking the links makes shadows look for their objects again.
+			l.c.links.failAll(errors.New("this executable's lease has lapsed"))
 			lapsed = true
 			fallthrough
 		default:
 			pause /= 10
 		}
 	}
+}
+
+// confirm fails with errEnded unless the bucket has h's lease. After a loss, whatever was written
+// in the name of a lease that is gone would look abandoned.
+func (l *lease) confirm(ctx context.Context, h holder) error {
+	found, err := l.bucket.read(ctx, l.key())
+	if err == nil && (h == holder{} || found.holder() != h) {
+		return errEnded
+	}
+	return err
 }
 
 func (l *lease) replace(ctx context.Context) {
@@ -173,25 +261,35 @@ func (l *lease) replace(ctx context.Context) {
 	for {
 		err := l.acquire(ctx)
 		if err == nil {
-			blocking.Nudge(l.c.claims.wake)
+			l.c.claims.startOver() // In a new bucket, the new lease may have the old one's term.
+			l.c.rechecks.request()
 			return
-		} else if blocking.Sleep(ctx, l.period()) != nil {
+		}
+		if blocking.Sleep(ctx, l.period()) != nil {
 			return
 		}
 		l.c.log.Error("not in the cluster; will keep trying", "cause", err)
 	}
 }
 
-// alive reports whether h's lease lasts. It says no only when no renewal can succeed.
+// alive reports whether h's lease lasts, or h is being given time to take a new one. It says no
+// only when no renewal can succeed.
 func (l *lease) alive(ctx context.Context, h holder) (bool, error) {
 	key := token(string(h.Executable))
 	found, err := l.bucket.read(ctx, key)
-	switch {
-	case err != nil || found.holder() == h:
+	if err != nil || found.holder() == h {
 		return err == nil, err
-	case found.revision > h.Term:
+	}
+	mayReturn := found.value == nil || found.holder().Run == h.Run
+	if mayReturn {
+		if excused, err := l.isExcused(ctx, h); err != nil || excused {
+			return excused, err
+		}
+	}
+	if found.revision > h.Term {
 		return false, nil
 	}
-	_, err = l.bucket.write(ctx, key, found.value, found.revision) // to prove that the read was current
+	// Writing the same value again proves that the read was current.
+	_, err = l.bucket.write(ctx, key, found.value, found.revision)
 	return false, err
 }

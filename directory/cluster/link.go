@@ -17,12 +17,14 @@ import (
 // where some are missing, as a TCP connection would: what arrives is in order and whole.
 
 const (
-	frameHeader = "Bond-Link" // KIND SENT READ: the bytes sent before this frame, and read so far
+	// frameHeader holds KIND SENT READ. The numbers are the bytes that were sent before this frame,
+	// and those that have been read so far.
+	frameHeader = "Bond-Link"
 
 	dataFrame  = "data"
-	pingFrame  = "ping"  // answered with data, which may be empty
-	endFrame   = "end"   // nothing more will be sent
-	resetFrame = "reset" // nor read
+	pingFrame  = "ping"  // It is answered with a data frame, which may be empty.
+	endFrame   = "end"   // Nothing more will be sent.
+	resetFrame = "reset" // Nothing more will be sent or read.
 
 	// window is how far a writer may be ahead of its reader. It keeps a burst from making either
 	// end a slow consumer.
@@ -59,8 +61,8 @@ func parseFrame(m *nats.Msg) (f frame, sound bool) {
 type link struct {
 	table   *links
 	subject string
-	opened  chan struct{} // closed once it has a remote, or has failed
-	probed  uint64        // the prober's
+	opened  chan struct{} // This is closed once it has a remote, or has failed.
+	probed  uint64        // This belongs to the goroutine that probes the links.
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -71,8 +73,9 @@ type link struct {
 	unread                   [][]byte
 	received, read, reported int64
 	sent, taken              int64
-	ended, sealed            bool // the other end, and this one, will send no more
-	unanswered               int  // pings
+	// ended and sealed say that the other end, and this one, will send no more.
+	ended, sealed bool
+	unanswered    int // This counts pings.
 }
 
 func (l *link) Identity() string { return l.table.c.identity }
@@ -85,8 +88,11 @@ func (l *link) Watch(engaged func() bool) {
 
 // send is called under the lock, which keeps frames in order.
 func (l *link) send(kind string, data []byte) {
-	err := l.table.c.nats.PublishMsg(frame{kind, l.sent, l.read}.message(l.remote, l.subject, data))
-	if l.sent, l.reported = l.sent+int64(len(data)), l.read; err != nil {
+	f := frame{kind: kind, sent: l.sent, read: l.read}
+	err := l.table.c.nats.PublishMsg(f.message(l.remote, l.subject, data))
+	l.sent += int64(len(data))
+	l.reported = l.read
+	if err != nil {
 		l.failLocked(errNoNATS)
 	}
 }
@@ -116,15 +122,20 @@ func (l *link) receive(f frame, m *nats.Msg) bool {
 
 func (l *link) take(f frame, data []byte) {
 	if len(data) > 0 {
-		l.unread, l.received = append(l.unread, data), l.received+int64(len(data))
+		l.unread = append(l.unread, data)
+		l.received += int64(len(data))
 	}
-	l.taken, l.unanswered, l.ended = min(max(l.taken, f.read), l.sent), 0, l.ended || f.kind == endFrame
-	if l.changed.Broadcast(); f.kind == pingFrame {
+	l.taken = min(max(l.taken, f.read), l.sent)
+	l.unanswered = 0
+	l.ended = l.ended || f.kind == endFrame
+	l.changed.Broadcast()
+	if f.kind == pingFrame {
 		l.send(l.emptyFrame(), nil)
 	}
 }
 
-// emptyFrame repeats the end, which has no number to be missed by.
+// emptyFrame returns the kind for a frame without data. After CloseWrite that repeats the end,
+// which has no number by which its loss could be noticed.
 func (l *link) emptyFrame() string {
 	if l.sealed {
 		return endFrame
@@ -138,18 +149,23 @@ func (l *link) Read(p []byte) (n int, err error) {
 	for len(l.unread) == 0 {
 		if l.ended {
 			return 0, io.EOF
-		} else if l.err != nil {
+		}
+		if l.err != nil {
 			return 0, l.err
 		}
 		l.changed.Wait()
 	}
 	for n < len(p) && len(l.unread) > 0 {
 		copied := copy(p[n:], l.unread[0])
-		if n, l.unread[0] = n+copied, l.unread[0][copied:]; len(l.unread[0]) == 0 {
-			l.unread[0], l.unread = nil, l.unread[1:]
+		n += copied
+		l.unread[0] = l.unread[0][copied:]
+		if len(l.unread[0]) == 0 {
+			l.unread[0] = nil
+			l.unread = l.unread[1:]
 		}
 	}
-	if l.read += int64(n); l.read-l.reported >= window/4 && l.err == nil {
+	l.read += int64(n)
+	if l.read-l.reported >= window/4 && l.err == nil {
 		l.send(l.emptyFrame(), nil)
 	}
 	return n, nil
@@ -174,7 +190,8 @@ func (l *link) Write(p []byte) (n int, err error) {
 func (l *link) CloseWrite() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.sealed = true; l.err == nil {
+	l.sealed = true
+	if l.err == nil {
 		l.send(endFrame, nil)
 	}
 	return l.err
@@ -208,7 +225,8 @@ func (l *link) failLocked(cause error) {
 	}
 }
 
-// probe pings if it has to, or anyway, and reports whether it did.
+// probe sends a ping if something depends on the link, or if anyway is set. It reports false if the
+// link was left alone for being idle.
 func (l *link) probe(period time.Duration, anyway bool) bool {
 	l.mu.Lock()
 	engaged := l.engaged

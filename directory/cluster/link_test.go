@@ -13,8 +13,9 @@ import (
 
 	"github.com/bondkqml/bond"
 	"github.com/bondkqml/bond/directory/cluster"
-	"github.com/bondkqml/bond/internal/is"
-	"github.com/bondkqml/bond/internal/natstest"
+	"github.com/bondkqml/bond/internal/service/inside"
+	"github.com/bondkqml/bond/internal/testing/is"
+	"github.com/bondkqml/bond/internal/testing/natstest"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/pubsub"
@@ -169,7 +170,7 @@ func TestASilentEndIsFoundOutEvenIfNothingWaitsForIt(t *testing.T) {
 		kinds = append(kinds, strings.Fields(is.Must(l.frames.NextMsg(time.Minute)).Header.Get("Bond-Link"))[0])
 	}
 	is.Equal(t, strings.Join(kinds, " "), "ping ping ping ping ping reset")
-	is.Eventually(t, "the link is closed", func() bool { return len(alpha.Links()) == 0 })
+	is.Eventually(t, "the link is closed", func() bool { return len(inside.Executable(alpha.Executable).Links()) == 0 })
 }
 
 func TestGuestsReachEverythingThroughAnyMember(t *testing.T) {

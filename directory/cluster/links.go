@@ -13,12 +13,12 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/internal/core/transport"
 )
 
 const (
-	// knockPeriod is how often a dial is repeated: NATS may have dropped it, or chosen a frozen member.
-	knockPeriod = 500 * time.Millisecond
+	// redialPeriod is how often a dial is repeated: NATS may have dropped it, or chosen a frozen member.
+	redialPeriod = 500 * time.Millisecond
 
 	// maxSubject bounds the subjects that strangers choose. The server drops for good a client
 	// whose line, with two subjects in it, is over 4,096 bytes.
@@ -27,21 +27,25 @@ const (
 
 // links is the table of a connection's links. One subscription takes the frames of them all.
 type links struct {
-	c     *conn
-	inbox string // a link's subject is this and a secret, since whoever knows it can break the link
+	c *conn
+	// A link's subject is inbox and a secret, since whoever knows it can break the link.
+	inbox string
 
 	mu   sync.Mutex
-	open map[string]*link // by subject
+	open map[string]*link // The keys are the links' subjects.
 }
 
 func (t *links) init(c *conn, role string) {
-	t.c, t.inbox, t.open = c, c.prefix+role+".link."+c.run+".", map[string]*link{}
+	t.c = c
+	t.inbox = c.prefix + role + ".link." + c.run + "."
+	t.open = map[string]*link{}
 }
 
 func (t *links) listen() error {
 	sub, err := t.c.nats.Subscribe(t.inbox+"*", t.receive)
 	if err == nil {
-		err = sub.SetPendingLimits(-1, 256<<20) // past that NATS drops frames, and their links break
+		// Past that limit NATS drops frames, and their links break.
+		err = sub.SetPendingLimits(-1, 256<<20)
 	}
 	return err
 }
@@ -71,12 +75,14 @@ func (t *links) all() []*link {
 // bucket's, they would be written there with this connection's permissions.
 func (t *links) isLink(subject string) bool {
 	rest, ours := strings.CutPrefix(subject, t.c.prefix)
-	return ours && len(subject) <= maxSubject && (strings.HasPrefix(rest, memberRole+".link.") || strings.HasPrefix(rest, guestRole+".link."))
+	hasLinkForm := strings.HasPrefix(rest, memberRole+".link.") || strings.HasPrefix(rest, guestRole+".link.")
+	return ours && hasLinkForm && len(subject) <= maxSubject
 }
 
 // dial opens a link to the named executable, or to any.
 func (t *links) dial(ctx context.Context, executable string) (transport.Carried, error) {
-	began, subject := time.Now(), t.c.prefix+"open"
+	began := time.Now()
+	subject := t.c.prefix + "open"
 	if executable != "" {
 		subject += "." + token(executable)
 	}
@@ -93,7 +99,7 @@ func (t *links) dial(ctx context.Context, executable string) (transport.Carried,
 		case <-ctx.Done():
 			l.fail(errors.New("it does not answer"))
 			waiting = false
-		case <-time.After(knockPeriod):
+		case <-time.After(redialPeriod):
 			if refusal := t.c.refusedSince(began); refusal != nil {
 				l.fail(refusal)
 			}
@@ -138,7 +144,8 @@ func (t *links) receive(m *nats.Msg) {
 	case !sound || !t.isLink(m.Reply):
 	case l != nil && l.receive(f, m):
 	case f.kind != resetFrame && t.isLink(m.Subject):
-		_ = t.c.nats.PublishMsg(frame{kind: resetFrame}.message(m.Reply, m.Subject, nil)) // or its silence will tell
+		// If this fails, the other end notices the silence.
+		_ = t.c.nats.PublishMsg(frame{kind: resetFrame}.message(m.Reply, m.Subject, nil))
 	}
 }
 

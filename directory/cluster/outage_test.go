@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/bondkqml/bond"
-	"github.com/bondkqml/bond/internal/blocking"
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/base/blocking"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/pubsub"
 )
@@ -36,7 +36,8 @@ func (l *load) count(counter *object.Shadow) {
 		if err != nil {
 			doubts++
 			continue
-		} else if s.Value <= last || s.Value > last+1+doubts {
+		}
+		if s.Value <= last || s.Value > last+1+doubts {
 			l.Errorf("the counter went from %d to %d at %s, with %d additions in doubt", last, s.Value, s.At, doubts)
 		}
 		last, doubts = s.Value, 0
@@ -67,7 +68,8 @@ func (l *load) receive(ctx context.Context, c *pubsub.Client) {
 		event, err := c.Next(ctx)
 		if ctx.Err() != nil {
 			return
-		} else if n, _ := event.Content.Get("n").Int(); err != nil || n != l.received.Add(1) {
+		}
+		if n, _ := event.Content.Get("n").Int(); err != nil || n != l.received.Add(1) {
 			l.Errorf("got %v and %v, want tick %d", event, err, l.received.Load())
 			return
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/bondkqml/bond"
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/subprotocol/checkpoint"
@@ -40,7 +40,7 @@ func TestAnOwnerStopsServingBeforeAnotherBegins(t *testing.T) {
 	is.Eventually(t, "alpha is back", func() bool {
 		s, err := plus(atAlpha, 0)
 		is.Equal(t, s.At != "alpha", true)
-		return err == nil
+		return err == nil && alpha.Directory.Sync(ctx) == nil // It reaches beta before it serves again.
 	})
 	asker.Send("(achieve :receiver counter :reply-with q :content (add :n 0))")
 	is.Mentions(t, asker.Receive().String(), `:at "beta"`)
@@ -182,8 +182,7 @@ func TestWhatNobodyTookIsKeptAcrossALostLease(t *testing.T) {
 	is.Must(plus(unsaved, 5))
 	is.OK(t, alpha.Directory.Sync(ctx))
 	w.cables["alpha"].Pull()
-	leases := is.Must(is.Must(jetstream.New(w.plain())).KeyValue(ctx, "bond_default_leases"))
-	is.Eventually(t, "the lease ends", func() bool { return errors.Is(is.Err(leases.Get(ctx, "alpha")), jetstream.ErrKeyNotFound) })
+	w.awaitEndOfLease("alpha")
 	w.cables["alpha"].Plug()
 	is.Eventually(t, "alpha is back", func() bool { return is.Err(plus(unsaved, 0)) == nil })
 	is.Equal(t, is.Must(plusAt(w.member("beta", storing), "counter", 1)), sum{6, "alpha"})

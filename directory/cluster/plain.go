@@ -6,9 +6,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/bondkqml/bond/internal/blocking"
-	"github.com/bondkqml/bond/internal/eventwire"
-	"github.com/bondkqml/bond/internal/rule"
+	"github.com/bondkqml/bond/internal/base/blocking"
+	"github.com/bondkqml/bond/internal/events/dispatch"
+	"github.com/bondkqml/bond/internal/events/eventwire"
+	"github.com/bondkqml/bond/internal/events/rule"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -18,14 +20,14 @@ const (
 	anonymous = "p"
 
 	plainBytes = 4 << 20
-	workBytes  = 256 // what each counts for, beside its events
+	workBytes  = 256 // workBytes is what each piece of work counts for, beside its events.
 )
 
 // A plainQueue does, in the order that it came, what agents without a ticket ask of a dispatcher.
 type plainQueue struct {
 	d         *dispatcher
 	wake      chan struct{}
-	publisher *publisher // its goroutine's
+	publisher *publisher // This belongs to the queue's goroutine.
 
 	mu    sync.Mutex
 	queue []plainWork
@@ -35,12 +37,15 @@ type plainQueue struct {
 
 // plainWork is events to publish, or else a subscription to begin.
 type plainWork struct {
-	events []kqml.Value
-	begin  func(context.Context, *eventLog) error
-	done   func(error)
+	batch dispatch.Batch
+	begin func(context.Context, *eventLog) error
+	done  func(error)
 }
 
-func (q *plainQueue) init(d *dispatcher) { q.d, q.wake = d, make(chan struct{}, 1) }
+func (q *plainQueue) init(d *dispatcher) {
+	q.d = d
+	q.wake = make(chan struct{}, 1)
+}
 
 // put holds up the dispatcher, and so those who feed it, while the queue is full.
 func (q *plainQueue) put(w plainWork) error {
@@ -52,25 +57,27 @@ func (q *plainQueue) put(w plainWork) error {
 		select {
 		case <-room:
 			q.mu.Lock()
-		case <-time.After(q.d.c.patience()):
+		case <-time.After(q.d.c.taskTimeout()):
 			q.mu.Lock()
-			return object.ErrBusy.Errorf("JetStream is behind: the limit for events that wait for it is %d bytes", plainBytes)
+			return fault.Errorf(object.ErrBusy, "JetStream is behind: the limit for events that wait for it is %d bytes", plainBytes)
 		}
 	}
-	q.queue, q.bytes = append(q.queue, w), q.bytes+workBytes
-	for _, event := range w.events {
+	q.queue = append(q.queue, w)
+	q.bytes += workBytes + w.batch.Traces.Size()
+	for _, event := range w.batch.Events {
 		q.bytes += len(event.String())
 	}
 	blocking.Nudge(q.wake)
 	return nil
 }
 
-func (q *plainQueue) tell(r *object.Request) error {
-	return q.put(plainWork{events: []kqml.Value{r.Content()}, done: func(err error) {
+func (q *plainQueue) tell(r *object.Request, batch dispatch.Batch) error {
+	return q.put(plainWork{batch: batch, done: func(err error) {
 		if err != nil {
 			r.Fail(err)
 		} else if !r.Label().IsZero() {
-			_ = r.Reply(kqml.NewMessage(kqml.Tell, kqml.List())) // the publisher may have gone
+			// The publisher may have gone.
+			_ = r.Reply(kqml.NewMessage(kqml.Tell, kqml.List()))
 		}
 	}})
 }
@@ -85,7 +92,8 @@ func (q *plainQueue) subscribe(r *object.Request, f *rule.Filter) error {
 		begin: func(ctx context.Context, log *eventLog) error {
 			end, err := log.end(ctx)
 			v.session = &session{log: log, client: eventwire.NewClient(), plain: true}
-			v.Interests = []interest{{From: end + 1, parsed: f}}
+			v.noteLog()
+			v.Interests = []interest{{From: end.Sequence + 1, parsed: f}}
 			return err
 		},
 		done: func(err error) {
@@ -110,7 +118,7 @@ func (q *plainQueue) subscribe(r *object.Request, f *rule.Filter) error {
 func (q *plainQueue) run(ctx context.Context) {
 	working, stop := context.WithCancel(context.Background())
 	defer stop()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(leavePatience, stop) })()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(leaveTimeout, stop) })()
 	for ended := false; !ended; {
 		select {
 		case <-q.wake:
@@ -119,7 +127,8 @@ func (q *plainQueue) run(ctx context.Context) {
 		}
 		q.mu.Lock()
 		queue := q.queue
-		q.queue, q.bytes = nil, 0
+		q.queue = nil
+		q.bytes = 0
 		q.room.Raise()
 		q.mu.Unlock()
 		for len(queue) > 0 {
@@ -135,38 +144,41 @@ func (q *plainQueue) run(ctx context.Context) {
 
 // do takes one subscription, or any number of publications.
 func (q *plainQueue) do(ctx context.Context, work []plainWork) {
-	ctx, cancel := context.WithTimeout(ctx, q.d.c.patience())
+	ctx, cancel := context.WithTimeout(ctx, q.d.c.taskTimeout())
 	defer cancel()
 	log, err := q.d.openLog(ctx)
 	if err == nil && work[0].begin != nil {
 		err = work[0].begin(ctx, log)
 	} else if err == nil {
-		var events []kqml.Value
+		var batch dispatch.Batch
 		work = slices.DeleteFunc(work, func(w plainWork) bool {
-			refusal := log.check(w.events...)
+			refusal := log.check(w.batch.Events...)
 			if refusal != nil {
 				w.done(refusal)
-			} else {
-				events = append(events, w.events...)
+				return true
 			}
-			return refusal != nil
+			for i, event := range w.batch.Events {
+				batch.Add(event, w.batch.Traces.At(i))
+			}
+			return false
 		})
-		err = q.publish(ctx, log, events)
+		err = q.publish(ctx, log, batch)
 	}
 	for _, w := range work {
 		w.done(err)
 	}
 }
 
-func (q *plainQueue) publish(ctx context.Context, log *eventLog, events []kqml.Value) error {
+func (q *plainQueue) publish(ctx context.Context, log *eventLog, batch dispatch.Batch) error {
 	if q.publisher == nil {
 		q.publisher = &publisher{log: log, client: anonymous + eventwire.RandomWord(15)}
 	}
-	err := q.publisher.publish(ctx, q.publisher.published+1, events)
+	err := q.publisher.publish(ctx, q.publisher.published+1, batch)
 	if err != nil {
-		q.publisher = nil // or the next events might be taken for these
+		// With the same publisher, the next events might be taken for repeats of these.
+		q.publisher = nil
 	} else {
-		q.d.published.Add(int64(len(events)))
+		q.d.published.Add(int64(len(batch.Events)))
 	}
 	return err
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/bondkqml/bond"
 	"github.com/bondkqml/bond/directory"
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/roles"

@@ -5,24 +5,56 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/bondkqml/bond/internal/dispatch"
-	"github.com/bondkqml/bond/internal/eventwire"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/events/dispatch"
+	"github.com/bondkqml/bond/internal/events/eventwire"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/object"
 )
 
 // A sessionRecord is all that the cluster keeps of a client, beside its events in the log.
 type sessionRecord struct {
-	Digest string // of the token
+	Format int    `kqml:",omitempty"` // A record without one is of format 1.
+	Digest string // This is the digest of the token.
 
 	// Move rises each time that the client moves in. As it may not hear of that, tickets stay good
 	// from Oldest on.
 	Move, Oldest int64
 
-	Published int64 // at least; the log knows better, while it has the client's last event
-	Received  int64 // how many events the log held for it, up to Position
+	// Published is a lower bound. The log knows better, while it has the client's last event.
+	Published int64
+	Received  int64 // Received is how many events the log held for the client, up to Position.
 	Position  uint64
 	Interests []interest `kqml:",omitempty"`
 	Consumer  string     `kqml:",omitempty"`
+
+	// Mark is a message at or after every sequence in the record. While the log holds it, those
+	// sequences mean what they meant.
+	Mark mark
+
+	// Passed is the last seam or trimmed stretch after which events may have been sent. It is saved
+	// before they are, so a ticket that counts events beyond the next one is newer than the log.
+	Passed uint64 `kqml:",omitempty"`
+
+	// Loss is the time of the last loss that the client has been given a gap for.
+	Loss     int64 `kqml:",omitempty"`
+	Restored int64 `kqml:",omitempty"` // Restored is the move that began with that gap.
+	// GapEnd is the gap's last number. The gap is owed while Received is less.
+	GapEnd  int64  `kqml:",omitempty"`
+	GapFrom uint64 `kqml:",omitempty"` // Subscriptions that the client makes again begin after this sequence.
+}
+
+func (r sessionRecord) clone() sessionRecord {
+	r.Interests = slices.Clone(r.Interests)
+	return r
+}
+
+// oweGap makes a gap of unknown size the client's next delivery. Any subscription that has been
+// lost was made after the sequence from.
+func (r *sessionRecord) oweGap(from uint64) {
+	r.Restored = r.Move
+	r.GapEnd = r.Received + dispatch.RestoreGap
+	r.GapFrom = from
 }
 
 // A session is a client's record, as the dispatcher where it last moved in has it. A plain one is
@@ -33,36 +65,53 @@ type session struct {
 	client   string
 	revision uint64
 	plain    bool
+
+	resumedAt mark // This was the record's mark when this move began.
+}
+
+// noteLog begins a session that has no part in the log's past.
+func (s *session) noteLog() {
+	s.Loss = s.log.checker.lastLoss().Time
+	s.Mark = s.log.checker.furthest()
 }
 
 func (s *session) read(ctx context.Context) (r sessionRecord, revision uint64, err error) {
 	found, err := s.log.clients.read(ctx, token(s.client))
 	if err != nil {
 		return r, 0, err
-	} else if found.value == nil {
-		return r, 0, dispatch.ErrExpired.Errorf("the cluster has no such client: it has ended, or stayed away for over %v", s.log.clients.life)
+	}
+	if found.value == nil {
+		return r, found.revision, fault.Errorf(dispatch.ErrExpired, "the cluster has no such client: it has ended, has stayed away for over %v, or was lost with JetStream's data", s.log.clients.life)
 	}
 	err = decode(found.value, &r)
+	if err == nil {
+		err = checkFormat("the client's record", r.Format, sessionFormat)
+	}
 	for i := 0; i < len(r.Interests) && err == nil; i++ {
 		r.Interests[i].parsed, err = eventwire.ParseFilter(r.Interests[i].Filter)
 	}
 	return r, found.revision, err
 }
 
-// vouch fails if the client has moved on.
-func (s *session) vouch(ctx context.Context) error {
+// checkCurrent fails if the client has moved on, or has been ended. A record that is older than the
+// session's, or gone without a trace, has been lost by JetStream, and the next save replaces it.
+func (s *session) checkCurrent(ctx context.Context) error {
 	r, revision, err := s.read(ctx)
-	if err == nil && r.Move > s.Move || errors.Is(err, dispatch.ErrExpired) && s.revision != 0 {
-		return eventwire.ErrEvicted
-	} else if errors.Is(err, dispatch.ErrExpired) {
-		return nil
+	missing := errors.Is(err, dispatch.ErrExpired)
+	if err != nil && !missing {
+		return err
 	}
-	s.revision = max(s.revision, revision)
-	return err
+	ended := missing && revision != 0
+	if ended || r.Move > s.Move {
+		return eventwire.ErrEvicted
+	}
+	s.revision = revision
+	return nil
 }
 
 func (s *session) save(ctx context.Context) error {
 	s.Interests = slices.DeleteFunc(s.Interests, func(in interest) bool { return in.endedBy(s.Position + 1) })
+	s.Format = sessionFormat
 	record := encode(s.sessionRecord)
 	if err := s.log.c.fits("with its subscriptions, a client", len(record), object.ErrLimit); err != nil {
 		return err
@@ -75,12 +124,13 @@ func (s *session) write(ctx context.Context, record []byte) error {
 	if s.plain {
 		return nil
 	}
-	return s.log.c.insist(ctx, func(ctx context.Context) error {
+	return s.log.c.retry(ctx, func(ctx context.Context) error {
 		revision, err := s.log.clients.write(ctx, token(s.client), record, s.revision)
 		if err == nil {
 			s.revision = revision
-		} else if errors.Is(err, errConflict) { // perhaps with an earlier attempt of its own
-			if err := s.vouch(ctx); err != nil {
+		} else if errors.Is(err, errConflict) {
+			// The conflict may be with an earlier attempt of its own.
+			if err := s.checkCurrent(ctx); err != nil {
 				return err
 			}
 		}
@@ -88,67 +138,11 @@ func (s *session) write(ctx context.Context, record []byte) error {
 	})
 }
 
-// resume makes a client's record this dispatcher's, and turns out any other.
-func (log *eventLog) resume(ctx context.Context, t dispatch.Ticket) (*session, error) {
-	s := &session{log: log, client: t.Client}
-	var replaced string
-	err := log.c.insist(ctx, func(once context.Context) (err error) {
-		if s.sessionRecord, s.revision, err = s.read(once); err != nil {
-			return err
-		} else if err := t.CheckToken(s.Digest); err != nil {
-			return err
-		} else if err := t.CheckMove(s.Oldest, s.Move); err != nil {
-			return err
-		} else if err := s.skipTo(ctx, t.Received); err != nil {
-			return err
-		}
-		replaced, s.Consumer = s.Consumer, ""
-		s.Move, s.Oldest = s.Move+1, t.Move
-		once, cancel := context.WithTimeout(ctx, attemptPatience)
-		defer cancel()
-		s.revision, err = log.clients.write(once, token(s.client), encode(s.sessionRecord), s.revision)
-		return err
-	})
-	if err == nil {
-		log.dropConsumer(replaced) // by which its dispatcher learns of this
-	}
-	return s, err
-}
-
-// skipTo finds the client's place from its ticket, which may be ahead of its last receipt.
-func (s *session) skipTo(ctx context.Context, received int64) error {
-	if received <= s.Received {
-		return nil
-	}
-	r, caughtUp := s.log.newReader(s.newConsumer(), s.Interests, s.Position), false
-	if r != nil {
-		defer s.log.dropConsumer(r.consumer)
-		defer r.close()
-		if err := r.open(plainLife); err != nil {
-			return err
-		}
-	}
-	for r != nil && !caughtUp {
-		var items []item
-		var err error
-		if items, caughtUp, err = r.next(ctx, false); err != nil {
-			return err
-		}
-		for _, it := range items {
-			if s.Received += max(it.lost, 1); s.Received >= received {
-				s.Received, s.Position = received, it.sequence-uint64(s.Received-received)
-				return nil
-			}
-		}
-	}
-	return object.ErrBadArgument.Errorf("the client cannot have received event %d: its last is %d", received, s.Received)
-}
-
 func (s *session) newConsumer() string { return s.client + "-" + eventwire.RandomWord(6) }
 
 func (s *session) welcome(token string, published int64) dispatch.Welcome {
-	w := dispatch.Welcome{Published: published}
-	w.Ticket = dispatch.Ticket{Client: s.client, Token: token, Home: fold(s.log.c.exe.Name()), Move: s.Move, Received: s.Received}
+	w := dispatch.Welcome{Published: published, Restored: s.Restored}
+	w.Ticket = dispatch.Ticket{Client: s.client, Token: token, Home: fold.Case(s.log.c.exe.Name()), Move: s.Move, Received: s.Received}
 	for _, in := range s.Interests {
 		if in.Until == 0 {
 			w.Subscriptions = append(w.Subscriptions, in.Filter)

@@ -5,14 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/bondkqml/bond/internal/blocking"
-	"github.com/bondkqml/bond/internal/store"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/storage/store"
 	"github.com/bondkqml/bond/object"
 )
 
@@ -21,65 +22,15 @@ const (
 	format    = 1
 	formatKey = "bond-format"
 
-	// attemptPatience is short, since a request to a server that has stopped gets no answer.
-	attemptPatience = 2 * time.Second
+	// attemptTimeout is short, since a request to a server that has stopped gets no answer.
+	attemptTimeout = 2 * time.Second
+
+	// placementTimeout outlasts the second that servers take to tell each other of room that has come free.
+	placementTimeout = 4 * time.Second
 
 	// maxConsumers takes the place of the server's default of 1,000: each executable has one.
 	maxConsumers = 200_000
 )
-
-// JetStream's codes that nats.go has no name for.
-const (
-	codeNotClustered     jetstream.ErrorCode = 10074
-	codeWriteUnderWay    jetstream.ErrorCode = 10164
-	codeTooManyConsumers jetstream.ErrorCode = 10026
-	codeNoPeers          jetstream.ErrorCode = 10005
-	codeAccountFull      jetstream.ErrorCode = 10002
-	codeServerFull       jetstream.ErrorCode = 10047
-	codeStoreFailed      jetstream.ErrorCode = 10077
-)
-
-var (
-	// errConflict says that something else was written first. errAgain is for any other reason
-	// to start over.
-	errConflict = errors.New("another write came first")
-	errAgain    = errors.New("the server is behind")
-)
-
-func codeOf(err error) jetstream.ErrorCode {
-	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
-		return api.ErrorCode
-	}
-	return 0
-}
-
-// insist calls attempt until it succeeds, fails with an [object.Code], or ctx ends. Since any
-// failed write may yet have happened, attempt must be safe to repeat.
-func (c *conn) insist(ctx context.Context, attempt func(context.Context) error) error {
-	for pause := time.Duration(0); ; pause = min(max(2*pause, time.Millisecond), 250*time.Millisecond) {
-		began := time.Now()
-		once, cancel := context.WithTimeout(ctx, attemptPatience)
-		err := attempt(once)
-		cancel()
-		if _, final := errors.AsType[object.Code](err); err == nil || final {
-			return err
-		} else if refusal := c.refusedSince(began); refusal != nil && errors.Is(err, context.DeadlineExceeded) {
-			return refusal
-		} else if codeOf(err) == codeStoreFailed || codeOf(err) == codeAccountFull || codeOf(err) == codeServerFull {
-			return store.ErrFull.Errorf("JetStream cannot store: %v", err)
-		}
-		if ctx.Err() == nil && blocking.Sleep(ctx, pause) == nil {
-			continue
-		} else if !c.nats.IsConnected() {
-			return c.errUnreachable()
-		}
-		return object.ErrUnreachable.Errorf("JetStream at %s does not answer; are most of its servers up? (%v)", c.address.Host, err)
-	}
-}
-
-func (c *conn) errUnreachable() error {
-	return object.ErrUnreachable.Errorf("cannot reach NATS at %s", c.address.Host)
-}
 
 // checkServer says what the server lacks.
 func (c *Cluster) checkServer(ctx context.Context) error {
@@ -88,10 +39,10 @@ func (c *Cluster) checkServer(ctx context.Context) error {
 	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err == nil && (major < 2 || major == 2 && minor < 12) {
 		return fmt.Errorf("NATS at %s is version %s, and Bond needs 2.12 or later", c.address.Host, version)
 	}
-	return c.insist(ctx, func(ctx context.Context) error {
+	return c.retry(ctx, func(ctx context.Context) error {
 		_, err := c.js.AccountInfo(ctx)
 		if errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) {
-			return object.ErrFailed.Errorf("NATS at %s has no JetStream for this account: start nats-server with -js", c.address.Host)
+			return fault.Errorf(object.ErrFailed, "NATS at %s has no JetStream for this account: start nats-server with -js", c.address.Host)
 		}
 		return err
 	})
@@ -102,21 +53,25 @@ func (c *Cluster) streamName(part string) string {
 }
 
 // openStream makes a stream unless it exists. One that does keeps its settings, which an operator
-// may have changed.
-func (c *Cluster) openStream(ctx context.Context, config jetstream.StreamConfig) (s jetstream.Stream, err error) {
-	config.Replicas, config.MaxConsumers = cmp.Or(c.replicas, 3), maxConsumers
-	config.Metadata = map[string]string{formatKey: strconv.Itoa(format)}
-	err = c.insist(ctx, func(ctx context.Context) (err error) {
-		if s, err = c.js.Stream(ctx, config.Name); errors.Is(err, jetstream.ErrStreamNotFound) {
-			s, err = c.js.CreateStream(ctx, config)
+// may have changed. A new one is no larger than its share of the cluster's room.
+func (c *Cluster) openStream(ctx context.Context, config jetstream.StreamConfig) (jetstream.Stream, error) {
+	config.Replicas = cmp.Or(c.replicas, c.leaseReplicas, 3)
+	config.MaxConsumers = maxConsumers
+	config.MaxBytes = c.sizeFor(config.Name, config.MaxBytes)
+	config.Metadata = maps.Collect(maps.All(config.Metadata))
+	config.Metadata[formatKey] = strconv.Itoa(format)
+	var s jetstream.Stream
+	began := time.Now()
+	err := c.retry(ctx, func(ctx context.Context) (err error) {
+		s, err = c.js.Stream(ctx, config.Name)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			s, err = c.createStream(ctx, &config)
 		}
-		switch code := codeOf(err); {
-		case code == codeNotClustered && c.replicas == 0:
-			config.Replicas = 1
-		case code == codeNotClustered:
-			return object.ErrBadArgument.Errorf("NATS at %s is a single server, and cannot keep %d replicas", c.address.Host, c.replicas)
-		case code == codeNoPeers:
-			return fmt.Errorf("no room for %d replicas: start more servers, or set replicas: %w", config.Replicas, err)
+		// Too few servers may be up, or one may have too little room. Only success tells which.
+		mayLackRoom := time.Since(began) > placementTimeout
+		for smaller := config; mayLackRoom && codeOf(err) == codeNoPeers && smaller.MaxBytes > smallestStream; {
+			smaller.MaxBytes /= 2
+			s, err = c.createStream(ctx, &smaller)
 		}
 		return err
 	})
@@ -124,9 +79,32 @@ func (c *Cluster) openStream(ctx context.Context, config jetstream.StreamConfig)
 		return nil, fmt.Errorf("cannot open the stream %s: %w", config.Name, err)
 	}
 	if found, _ := strconv.Atoi(s.CachedInfo().Config.Metadata[formatKey]); found > format {
-		return nil, store.ErrNewer.Errorf("the stream %s has format %d, and this program knows only %d", config.Name, found, format)
+		return nil, fault.Errorf(store.ErrNewer, "the stream %s has format %d, and this program knows only %d", config.Name, found, format)
 	}
 	return s, nil
+}
+
+// createStream makes a stream. If the server's refusal shows what it would accept, createStream
+// changes config to that, and asks again.
+func (c *Cluster) createStream(ctx context.Context, config *jetstream.StreamConfig) (jetstream.Stream, error) {
+	s, err := c.js.CreateStream(ctx, *config)
+	switch code := codeOf(err); {
+	case code == codeNotClustered && c.replicas == 0:
+		config.Replicas = 1
+	case code == codeNotClustered:
+		return nil, fault.Errorf(object.ErrBadArgument, "NATS at %s is a single server, and cannot keep %d replicas", c.address.Host, c.replicas)
+	case code == codeTooManyConsumers && config.MaxConsumers > 0:
+		config.MaxConsumers = -1 // The account's lower limit then applies.
+	case code == codeSizeRequired && config.MaxBytes <= 0:
+		config.MaxBytes = smallestStream
+	case isTooLarge(err) && config.MaxBytes > smallestStream:
+		config.MaxBytes = max(config.MaxBytes/2, smallestStream)
+	case code == codeNoPeers:
+		return nil, fmt.Errorf("no room for %d replicas: start more servers, or set replicas: %w", config.Replicas, err)
+	default:
+		return s, err
+	}
+	return c.createStream(ctx, config)
 }
 
 // publishIf writes m only if the last message on its subject has that sequence.
@@ -138,7 +116,8 @@ func (c *Cluster) publishIf(ctx context.Context, m *nats.Msg, last uint64) (uint
 func sequenceOf(ack *jetstream.PubAck, err error) (uint64, error) {
 	if code := codeOf(err); code == jetstream.JSErrCodeStreamWrongLastSequence || code == codeWriteUnderWay {
 		return 0, errConflict
-	} else if err != nil {
+	}
+	if err != nil {
 		return 0, err
 	}
 	return ack.Sequence, nil

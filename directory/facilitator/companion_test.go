@@ -4,10 +4,13 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
+	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -123,5 +126,123 @@ func TestTransportAddressDialsOnlyBack(t *testing.T) {
 		conn := is.Must(listener.Accept())
 		defer conn.Close()
 		is.Equal(t, string(is.Must(io.ReadAll(conn))), "(tell :receiver ann :content (later) :sender BOB)\n")
+	})
+}
+
+func TestACompanionsMessagesArriveInTheOrderOfItsConnections(t *testing.T) {
+	inWorld(t, object.Limits{}, func(t *testing.T, w *world) {
+		sink := w.agent("sink")
+		messages := []string{
+			`(register :sender Ag :receiver facilitator :content ("socket://hub:8950" nil nil 8950))`,
+			"(advertise :sender Ag :receiver facilitator :content (ask-all :content (sq ?x ?y)))",
+		}
+		for n := range 50 {
+			messages = append(messages, fmt.Sprintf("(insert :sender Ag :receiver sink :content %d)", n))
+		}
+		var connections []net.Conn
+		for range messages {
+			connections = append(connections, is.Must(w.Host("lab").Dial(ctx, "hub:6200")))
+		}
+		for i, conn := range slices.Backward(connections) { // The newest connection is heard first.
+			is.Must(io.WriteString(conn, messages[i]+"\n"))
+			is.OK(t, conn.Close())
+			synctest.Wait()
+		}
+		for n := range 50 {
+			is.Equal(t, sink.Receive().Content().String(), fmt.Sprint(n))
+		}
+		sink.Send("(recommend-one :reply-with r :content (ask-all :content (sq 3 ?y)))")
+		is.Mentions(t, sink.Receive().String(), ":from Ag")
+	})
+}
+
+func TestASilentConnectionHoldsUpItsOwnHostBriefly(t *testing.T) {
+	inWorld(t, object.Limits{}, func(t *testing.T, w *world) {
+		near, far, sink := w.companion("Near", "lab", 8950), w.companion("Far", "afar", 8950), w.agent("sink")
+		silent := is.Must(w.Host("lab").Dial(ctx, "hub:6200"))
+		defer silent.Close()
+		began := time.Now()
+		near.send("(insert :sender Near :receiver sink :content near)")
+		far.send("(insert :sender Far :receiver sink :content far)")
+		is.Equal(t, sink.Receive().Content().String(), "far")
+		is.Equal(t, time.Since(began), 0)
+		is.Equal(t, sink.Receive().Content().String(), "near")
+		is.Equal(t, time.Since(began), 500*time.Millisecond)
+	})
+}
+
+func TestACompanionGetsOneQuestionAtATime(t *testing.T) {
+	inWorld(t, object.Limits{}, func(t *testing.T, w *world) {
+		slow, ann := w.companion("Slow", "lab", 8950), w.agent("ann")
+		time.Sleep(time.Second)
+		next := func() (content string, waited time.Duration) {
+			began := time.Now()
+			content = (<-slow.received).Content().String()
+			return content, time.Since(began)
+		}
+		ann.Send(`(achieve :receiver slow :reply-with a :content first) (reply :receiver slow :in-reply-to x :content needed)
+			(achieve :receiver slow :reply-with b :content second) (achieve :receiver slow :reply-with c :content third)`)
+		for _, want := range []struct {
+			content string
+			waited  time.Duration
+		}{{"first", 0}, {"needed", 100 * time.Millisecond}, {"second", 4900 * time.Millisecond}} {
+			content, waited := next()
+			is.Equal(t, content, want.content)
+			is.Equal(t, waited, want.waited)
+		}
+		slow.send("(tell :sender Slow :receiver ann :in-reply-to a :content late)")
+		time.Sleep(time.Second)
+		is.Equal(t, len(slow.received), 0)
+		slow.send("(tell :sender Slow :receiver ann :in-reply-to b :content done)")
+		content, waited := next()
+		is.Equal(t, content, "third")
+		is.Equal(t, waited, 20*time.Millisecond)
+	})
+}
+
+func TestACompanionThatAcknowledgesNothingIsNotWaitedFor(t *testing.T) {
+	inWorld(t, object.Limits{}, func(t *testing.T, w *world) {
+		quiet, ann := w.companion("Quiet", "lab", 8950), w.agent("ann")
+		time.Sleep(time.Second)
+		began := time.Now()
+		ann.Send(strings.Repeat("(insert :receiver quiet :content (fact))", 50))
+		for range 50 {
+			<-quiet.received
+		}
+		is.Equal(t, time.Since(began), time.Second)
+	})
+}
+
+func TestARequestReachesACompanionWithAVerbThatItKnows(t *testing.T) {
+	inWorld(t, object.Limits{}, func(t *testing.T, w *world) {
+		squarer, ann := w.companion("Squarer", "lab", 8950), w.agent("ann")
+		for content, want := range map[string]string{
+			"(sq 3 ?y)":              "(ask-one :content (sq 3 ?y)",
+			"(ask-one (sq 3 9))":     "(ask-one :content (sq 3 9)",
+			"(add 1 2)":              "(achieve :content (task :action (add 1 2))",
+			"(task :action (add 1))": "(achieve :content (task :action (add 1))",
+		} {
+			ann.Send("(request :receiver squarer :reply-with r :content " + content + ")")
+			is.Equal(t, (<-squarer.received).String(), want+" :receiver squarer :reply-with r :sender ANN)")
+		}
+	})
+}
+
+func TestAVerbMayHaveALispPackage(t *testing.T) {
+	inWorld(t, object.Limits{}, func(t *testing.T, w *world) {
+		w.companion("Squarer", "lab", 8950)
+		ann := w.agent("ann", "(cl-user::subscribe :content (tell &key :content (news . *)))")
+		for question, answer := range map[string]string{
+			"(common-lisp-user::ping :receiver squarer :reply-with p)":            "(update",
+			"(common-lisp-user::ping :receiver facilitator :reply-with p)":        "(update",
+			"(request :receiver squarer :reply-with p :content (ping))":           "(update",
+			"(KQML:ASK-ONE :receiver counter :reply-with p :content (get value))": "(tell",
+			"(user::tell :content (news 1))":                                      "(tell :content (news 1)",
+			"(broadcast :content (user::insert :content all))":                    "(insert :content all",
+			"(|user::ping| :receiver facilitator :reply-with p)":                  "(error",
+		} {
+			ann.Send(question)
+			is.Mentions(t, ann.Receive().String(), answer)
+		}
 	})
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/bondkqml/bond/directory/facilitator"
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )

@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -16,8 +18,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/bondkqml/bond/directory/facilitator"
-	"github.com/bondkqml/bond/internal/demo"
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/sample/demo"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
@@ -213,6 +215,70 @@ func TestJoinRegistersAgainAfterAReconnect(t *testing.T) {
 			w.startHub(object.Limits{}, facilitator.Config{})
 		}
 	})
+}
+
+func TestAnUnreadableMessageIsAnsweredByItsLabel(t *testing.T) {
+	inWorld(t, object.Limits{MessageSize: 1 << 10}, func(t *testing.T, w *world) {
+		ann := w.agent("ann")
+		long := `"` + strings.Repeat("x", 20<<10)
+		for _, content := range []string{"\"caf\xe9\"", `(a #\( b)`, long + `"`} {
+			ann.Send("(request :receiver bob :content " + content + " :reply-with q)(tell :receiver ann :content next)")
+			is.Mentions(t, ann.Receive().String(), "(error ", ":in-reply-to q")
+			is.Equal(t, ann.Receive().Content().String(), "next")
+		}
+
+		// A sender that stops half way is told as well.
+		ann.Send("(request :receiver bob :content " + long)
+		is.Mentions(t, ann.Receive().String(), ":code limit")
+		ann.Send(`" :reply-with late)`)
+		is.Mentions(t, ann.Receive().String(), ":code limit", ":in-reply-to late")
+	})
+}
+
+func TestLoopbackMayOnlyExit(t *testing.T) {
+	for _, c := range []struct {
+		host, request   string
+		allowed, obeyed bool
+	}{
+		{"127.0.0.1", "(exit 3)", true, true},
+		{"::1", "(exit 3)", true, true},
+		{"127.0.0.1", "(exit 3)", false, false},
+		{"192.0.2.1", "(exit 3)", true, false},
+		{"127.0.0.1", `(chdir "elsewhere")`, true, false},
+		{"127.0.0.1", `(start-module :name x :exec "true")`, true, false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			network := objecttest.NewNetwork(t, 1)
+			var logged strings.Builder
+			hub := network.Start(object.Config{Name: "hub", Logger: slog.New(slog.NewTextHandler(&logged, nil))})
+			exits := make(chan int, 1)
+			is.Must(facilitator.Host(hub, facilitator.Config{AllowLoopbackExit: c.allowed, Exit: func(code int) { exits <- code }}))
+			gui := network.Dial(c.host, url)
+			gui.Send("(request :receiver facilitator :content " + c.request + ")")
+			if c.obeyed {
+				is.Equal(t, <-exits, 3)
+				return
+			}
+			is.Mentions(t, gui.Receive().String(), "--allow-control")
+			is.Mentions(t, logged.String(), "level=WARN", "--allow-control")
+			is.Equal(t, len(exits), 0)
+		})
+	}
+}
+
+func TestOnlyItsOwnerCanReadTheLog(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows has no such modes")
+	}
+	fresh, used := t.TempDir(), t.TempDir()
+	is.OK(t, os.WriteFile(filepath.Join(used, "facilitator.log"), nil, 0o644))
+	for _, dir := range []string{fresh, used} {
+		synctest.Test(t, func(t *testing.T) {
+			w := &world{Network: objecttest.NewNetwork(t, 1), t: t}
+			w.startHub(object.Limits{}, facilitator.Config{LogDir: dir})
+		})
+		is.Equal(t, is.Must(os.Stat(filepath.Join(dir, "facilitator.log"))).Mode().Perm(), 0o600)
+	}
 }
 
 func TestLogHasTheFormatOfTRIPS(t *testing.T) {

@@ -17,8 +17,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/bondkqml/bond/internal/is"
-	"github.com/bondkqml/bond/internal/warehouse"
+	"github.com/bondkqml/bond/internal/sample/warehouse"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
 )
@@ -121,7 +121,8 @@ func (f fleet) torment(seed uint64, vehicles int) {
 	for range 12 {
 		f.SetFaults(objecttest.Faults{MaxDelay: time.Millisecond << random.IntN(9), Loss: 0.1 * float64(random.IntN(5))})
 		f.Cut(anyone(), anyone())
-		if f.Heal(); random.IntN(2) == 0 {
+		f.Heal()
+		if random.IntN(2) == 0 {
 			f.Partition(anyone(), anyone(), anyone())
 		}
 		f.run(time.Duration(200+random.IntN(2500)) * time.Millisecond)

@@ -18,7 +18,8 @@ type lossyNetwork struct {
 }
 
 func newLossyNetwork(loss float64, seed uint64, host string) *lossyNetwork {
-	n, hash := &lossyNetwork{loss: loss, seed: seed}, fnv.New64()
+	n := &lossyNetwork{loss: loss, seed: seed}
+	hash := fnv.New64()
 	hash.Write([]byte(host))
 	n.streams.Store(hash.Sum64())
 	return n

@@ -4,7 +4,7 @@
 //	go run ./examples/agv
 //	go run ./examples/agv -vehicles 30 -seconds 10 -loss 0.1 -seed 1 -trace FILE
 //
-// The first shows a live page. The vehicles are in internal/warehouse, and docs/agv.md
+// The first shows a live page. The vehicles are in internal/sample/warehouse, and docs/agv.md
 // explains the rest.
 package main
 
@@ -20,7 +20,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/bondkqml/bond/internal/warehouse"
+	"github.com/bondkqml/bond/internal/sample/warehouse"
 	"github.com/bondkqml/bond/object"
 )
 
@@ -51,7 +51,8 @@ func main() {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, o, os.Stdout)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "agv:", err)
 		os.Exit(1)
 	}

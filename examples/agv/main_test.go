@@ -16,8 +16,8 @@ import (
 	"github.com/chromedp/chromedp"
 	"go.uber.org/goleak"
 
-	"github.com/bondkqml/bond/internal/chromium"
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/chromium"
+	"github.com/bondkqml/bond/internal/testing/is"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -28,17 +28,33 @@ func usual() options {
 
 func TestTraceOverLossyTCP(t *testing.T) {
 	t.Parallel()
-	o, out := usual(), new(strings.Builder)
-	o.seconds, o.loss, o.trace = 2, 0.2, filepath.Join(t.TempDir(), "trace")
+	const lock, release = `{"op":"lock","vehicle":"v1","id":"h`, `{"op":"release","vehicle":"v`
+	trace := ""
+	isWhole := func() bool { return strings.Contains(trace, lock) && strings.Contains(trace, release) }
+	// The vehicles drive by the real clock, so on a busy machine a short run may see no whole turn.
+	for seconds := 2.0; seconds <= 32 && !isWhole(); seconds *= 2 {
+		trace = refereedTrace(t, seconds)
+	}
+	is.Mentions(t, trace, lock, `","polygon":[[`, release)
+}
+
+// refereedTrace runs the warehouse while a fifth of its messages are lost, and checks its trace.
+func refereedTrace(t *testing.T, seconds float64) string {
+	o := usual()
+	o.seconds = seconds
+	o.loss = 0.2
+	o.trace = filepath.Join(t.TempDir(), "trace")
+	out := new(strings.Builder)
 	is.OK(t, run(t.Context(), o, out))
 	is.Equal(t, regexp.MustCompile(`^\d+ transports done\n`).MatchString(out.String()), true)
 
-	r, text := newReferee(), is.Must(os.ReadFile(o.trace))
+	r := newReferee()
+	text := is.Must(os.ReadFile(o.trace))
 	for line := range bytes.Lines(text) {
 		r.read(line)
 	}
 	is.Equal(t, r.faults, nil)
-	is.Mentions(t, string(text), `{"op":"lock","vehicle":"v1","id":"h`, `","polygon":[[`, `{"op":"release","vehicle":"v`)
+	return string(text)
 }
 
 func TestSieveLosesWholeLines(t *testing.T) {
@@ -91,6 +107,11 @@ func TestPage(t *testing.T) {
 	for _, drawn := range []string{"#roads", "#locked polygon", "#requested polygon", "#zones circle", "#ballots .allow", "#ballots .deny"} {
 		sees(`document.querySelector('` + drawn + `')?.getBoundingClientRect().width > 0`)
 	}
+	for _, task := range []string{".fetching", ".carrying"} {
+		sees(`vehicles.querySelector('` + task + `') && goals.querySelector('` + task + `')?.getBoundingClientRect().width > 0`)
+	}
+	sees(`bearings.children.length == vehicles.querySelectorAll('.fetching, .carrying').length && vehicles.querySelector('.cruising')`)
+	sees(`new Set([...vehicles.children].map(v => getComputedStyle(v).fill)).size == 3`)
 	sees(`!document.querySelector('[name=zones]').click() && getComputedStyle(zones).display == 'none'`)
 	stop()
 	is.OK(t, <-ended)

@@ -10,7 +10,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/bondkqml/bond/internal/warehouse"
+	"github.com/bondkqml/bond/internal/sample/warehouse"
 )
 
 const (
@@ -33,7 +33,8 @@ func servePage(address string, w *warehouse.Warehouse) (url string, stop func(),
 	mux := http.NewServeMux()
 	mux.Handle("GET /", http.FileServerFS(files))
 	mux.HandleFunc("GET /live", func(out http.ResponseWriter, r *http.Request) { stream(out, r, w) })
-	server, done := &http.Server{Handler: mux, ReadHeaderTimeout: slowBrowser}, make(chan struct{})
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: slowBrowser}
+	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		_ = server.Serve(listener)

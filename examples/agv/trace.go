@@ -6,7 +6,7 @@ import (
 	"os"
 	"sync"
 
-	"github.com/bondkqml/bond/internal/warehouse"
+	"github.com/bondkqml/bond/internal/sample/warehouse"
 )
 
 // A trace is a file with a line for each change, written as it happens.

@@ -59,7 +59,8 @@ func startRing(names ...string) (ring []*object.Executable) {
 }
 
 func main() {
-	ctx, ring := context.Background(), startRing("north", "east", "south", "west")
+	ctx := context.Background()
+	ring := startRing("north", "east", "south", "west")
 	for _, server := range ring {
 		defer server.Close()
 	}
@@ -91,7 +92,8 @@ func main() {
 			Rounds int
 			Way    []string
 		}
-		if check(kqml.Unmarshal(r.Content, &told)); r.Content.At(0).Is("winner") {
+		check(kqml.Unmarshal(r.Content, &told))
+		if r.Content.At(0).Is("winner") {
 			winner = told.Bid
 		} else {
 			fmt.Printf("%s bids %d after %d rounds, reached by %s\n", told.Bidder, told.Price, told.Rounds, strings.Join(serversOf(told.Way, ring), " > "))

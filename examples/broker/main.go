@@ -30,7 +30,8 @@ func (*printer) print(ctx context.Context, _ struct{}) (string, error) {
 // host runs the central directory, or a printer that joins it.
 func host(name, hub string, ppm int) *bond.Server {
 	config := bond.Config{Config: object.Config{Name: name + "-host", Listen: []string{hub}, Logger: quiet}}
-	if config.Directory.Central = name == "hub"; !config.Directory.Central {
+	config.Directory.Central = name == "hub"
+	if !config.Directory.Central {
 		config.Listen, config.Directory.URL = []string{"tcp://127.0.0.1:0"}, hub
 		config.Setup = func(s *bond.Server) error {
 			_, err := s.Add(name, must(object.NewKind("printer", object.Handle(printPage, (*printer).print))), &printer{ppm})
@@ -45,7 +46,9 @@ func main() {
 		return
 	}
 	hub := spawn("hub", "tcp://127.0.0.1:0", 0)
-	inkjet, laser, press := spawn("inkjet", hub.url, 5), spawn("laser", hub.url, 30), spawn("press", hub.url, 90)
+	inkjet := spawn("inkjet", hub.url, 5)
+	laser := spawn("laser", hub.url, 30)
+	press := spawn("press", hub.url, 90)
 	defer inkjet.kill()
 	defer press.kill()
 

@@ -20,7 +20,8 @@ type process struct {
 // spawn calls host in a process of its own, and waits until that listens.
 func spawn(name, hub string, ppm int) process {
 	cmd := exec.Command(must(os.Executable()))
-	cmd.Env, cmd.Stderr = append(os.Environ(), fmt.Sprintf("%s=%s %s %d", childVariable, name, hub, ppm)), os.Stderr
+	cmd.Env = append(os.Environ(), fmt.Sprintf("%s=%s %s %d", childVariable, name, hub, ppm))
+	cmd.Stderr = os.Stderr
 	must(cmd.StdinPipe())
 	out := must(cmd.StdoutPipe())
 	must(0, cmd.Start())

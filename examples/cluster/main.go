@@ -14,7 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/bondkqml/bond"
-	"github.com/bondkqml/bond/internal/natsserver"
+	"github.com/bondkqml/bond/internal/sample/natsserver"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/subprotocol/checkpoint"
@@ -40,7 +40,8 @@ func (c *counter) add(_ context.Context, a addArgs) (int, error) {
 func join(name, url string) *bond.Server {
 	kind := must(object.NewKind("counter", object.Handle(add, (*counter).add)))
 	var config bond.Config
-	config.Name, config.Logger = name, slog.New(slog.DiscardHandler)
+	config.Name = name
+	config.Logger = slog.New(slog.DiscardHandler)
 	config.Cluster.URL, config.Cluster.Store = url, true
 	config.Store.Kinds = []checkpoint.Kind{checkpoint.Of[counter]{Kind: kind, Durable: true}}
 	return must(bond.Start(config))
@@ -53,7 +54,8 @@ func main() {
 	defer servers.Stop()
 
 	ctx := context.Background()
-	alpha, beta := join("alpha", servers.URL()), join("beta", servers.URL())
+	alpha := join("alpha", servers.URL())
+	beta := join("beta", servers.URL())
 	defer beta.Close()
 	must(alpha.Store.Add(ctx, "counter", "counter", &counter{Value: 40}))
 	shadow := must(beta.Find(ctx, "counter"))

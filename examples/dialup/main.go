@@ -21,7 +21,8 @@ var serve = flag.String("serve", "", "host the providers at `URL` until interrup
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
-	if flag.Parse(); *serve != "" {
+	flag.Parse()
+	if *serve != "" {
 		providers := hostProviders(*serve)
 		defer providers.Close()
 		fmt.Fprintln(os.Stderr, "listening on", providers.URLs()[0])
@@ -33,7 +34,8 @@ func main() {
 	client := must(object.Start(object.Config{Connect: providers.URLs()}))
 	defer client.Close()
 
-	modem, exchange := must(client.Find(ctx, "modem")), must(client.Find(ctx, "exchange"))
+	modem := must(client.Find(ctx, "modem"))
+	exchange := must(client.Find(ctx, "exchange"))
 	fmt.Println("in common:", must(subprotocol.Common(ctx, modem, exchange)))
 
 	facts := subprotocol.Facts{"number": "555-0100", "user": "ann", "spid": "55501990101"}

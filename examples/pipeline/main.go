@@ -68,15 +68,18 @@ func main() {
 	for name, text := range texts {
 		contract.Tasks = append(contract.Tasks, tasksFor(name, text)...)
 	}
-	scheduler, sorting := hub.Local(scheduling.Name), map[kqml.Symbol]bool{}
+	scheduler := hub.Local(scheduling.Name)
+	sorting := map[kqml.Symbol]bool{}
 	for p, err := range scheduling.Follow(ctx, scheduler, must(scheduling.Submit.Call(ctx, scheduler, contract))) {
-		switch must(p, err); {
+		must(p, err)
+		switch {
 		case p.Task == "":
 			fmt.Printf("the contract is %s: %d of %d tasks\n", p.State, p.Done, p.Total)
 		case p.State == scheduling.Waiting:
 			fmt.Println(p.Provider, "is lost, so its task goes to another")
 		case p.State == scheduling.Running && strings.HasPrefix(string(p.Task), "sort") && len(sorting) < len(workers):
-			if sorting[p.Provider] = true; len(sorting) == len(workers) {
+			sorting[p.Provider] = true
+			if len(sorting) == len(workers) {
 				fmt.Println("all three workers are sorting; killing beta")
 				workers.kill("beta")
 				must(0, os.WriteFile(filepath.Join(dir, "go"), nil, 0o600))

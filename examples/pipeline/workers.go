@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/bondkqml/bond"
-	"github.com/bondkqml/bond/internal/child"
+	"github.com/bondkqml/bond/internal/base/child"
 )
 
 //go:embed worker.toml
@@ -31,13 +31,15 @@ type workers map[string]*child.Process
 
 // startWorkers returns once each is listening.
 func startWorkers(dir, hub string, names ...string) workers {
-	all, config := workers{}, filepath.Join(dir, "worker.toml")
+	all := workers{}
+	config := filepath.Join(dir, "worker.toml")
 	must(0, os.WriteFile(config, workerConfig, 0o600))
 	for _, name := range names {
 		said, says, err := os.Pipe()
 		must(0, err)
 		cmd := exec.Command(must(os.Executable()), "--config", config, "--name", name, "--directory", hub)
-		cmd.Env, cmd.Stderr = append(os.Environ(), workerVariable+"=1"), says
+		cmd.Env = append(os.Environ(), workerVariable+"=1")
+		cmd.Stderr = says
 		all[name] = must(child.Start(cmd))
 		must(0, says.Close())
 		lines := bufio.NewScanner(said)

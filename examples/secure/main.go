@@ -73,7 +73,9 @@ func main() {
 	authority := must(security.CreateAuthority(filepath.Join(dir, "authority"), "tls://127.0.0.1:0"))
 	key := func(name string) *security.Key { return must(authority.Issue(name, time.Hour)) }
 	serve := func(trust security.Config, config bond.Config) *bond.Server {
-		config.Trust, config.Listen, config.Creatable = &trust, []string{"tls://127.0.0.1:0"}, []string{"ledger", "scout"}
+		config.Trust = &trust
+		config.Listen = []string{"tls://127.0.0.1:0"}
+		config.Creatable = []string{"ledger", "scout"}
 		config.Store = checkpoint.Config{Dir: filepath.Join(dir, trust.Key.Name()), Kinds: kinds}
 		return must(bond.Start(config))
 	}

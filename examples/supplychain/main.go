@@ -5,7 +5,7 @@
 //	go run ./examples/supplychain -dir DIR
 //
 // The first prints what the cost model expects. The second runs it, under each fixed policy and
-// under negotiation. The sources and the load are in internal/supply; see docs/views.md.
+// under negotiation. The sources and the load are in internal/sample/supply; see docs/views.md.
 package main
 
 import (
@@ -34,7 +34,8 @@ func main() {
 	if *dir != "" {
 		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 		err := run(ctx, os.Stdout, *dir, time.Second)
-		if stop(); err != nil {
+		stop()
+		if err != nil {
 			fmt.Fprintln(os.Stderr, "supplychain:", err)
 			os.Exit(1)
 		}

@@ -15,7 +15,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/bondkqml/bond/internal/supply"
+	"github.com/bondkqml/bond/internal/sample/supply"
 	"github.com/bondkqml/bond/patterns/views"
 )
 
@@ -26,7 +26,8 @@ func run(ctx context.Context, w io.Writer, dir string, x time.Duration) error {
 	if err := prepare(dir); err != nil {
 		return err
 	}
-	outcomes, failures := make([]supply.Outcome, len(fixed)), make([]error, len(fixed))
+	outcomes := make([]supply.Outcome, len(fixed))
+	failures := make([]error, len(fixed))
 	var runs sync.WaitGroup
 	for i, policy := range fixed {
 		runs.Go(func() {
@@ -38,9 +39,11 @@ func run(ctx context.Context, w io.Writer, dir string, x time.Duration) error {
 		})
 	}
 	negotiated, err := supply.Run(ctx, dir, "", x)
-	if runs.Wait(); cmp.Or(err, cmp.Or(failures...)) != nil {
+	runs.Wait()
+	if cmp.Or(err, cmp.Or(failures...)) != nil {
 		return cmp.Or(err, cmp.Or(failures...))
-	} else if err := save(dir, negotiated); err != nil {
+	}
+	if err := save(dir, negotiated); err != nil {
 		return err
 	}
 	report(w, outcomes, negotiated)
@@ -71,7 +74,8 @@ func isOwn(path string) (bool, error) {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return true, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return false, err
 	}
 	defer file.Close()
@@ -93,7 +97,8 @@ func report(w io.Writer, outcomes []supply.Outcome, negotiated supply.Outcome) {
 	say("Messages sent for 300 updates, with those of loading and negotiating:")
 	best := 0
 	for i, o := range outcomes {
-		if say("%s %d", fixed[i], o.Messages); o.Messages < outcomes[best].Messages {
+		say("%s %d", fixed[i], o.Messages)
+		if o.Messages < outcomes[best].Messages {
 			best = i
 		}
 	}

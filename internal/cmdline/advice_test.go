@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/bondkqml/bond/internal/cmdline"
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/object"
 )
 
@@ -14,9 +14,11 @@ func TestAdviceIsGivenOnce(t *testing.T) {
 		"full [busy]; try again in a while": object.ErrBusy.Errorf("full"),
 		"full [busy]; go elsewhere":         cmdline.Advise(object.ErrBusy.Errorf("full"), "go elsewhere"),
 		"no cluster: give --nats":           errors.New("no cluster: give --nats"),
+		"connection refused [failed]":       object.ErrFailed.Errorf("connection refused"),
+		"the offer is over [expired]":       object.Code("expired").Errorf("the offer is over"),
 		"only 8 left [sold-out]":            object.Code("sold-out").Errorf("only 8 left"),
-		`two\nlines; see the help`:          errors.New("two\nlines"),
+		`two\nlines`:                        errors.New("two\nlines"),
 	} {
-		is.Equal(t, cmdline.Explain(err, "see the help"), want)
+		is.Equal(t, cmdline.Explain(err), want)
 	}
 }

@@ -23,19 +23,23 @@ func arrange(app *cli.App, args []string) (arranged []string, name string) {
 		if command.SkipFlagParsing {
 			return args, app.Name + " " + arg
 		}
-		path, rest := []string{args[0], arg}, args[i+2:]
+		path := []string{args[0], arg}
+		rest := args[i+2:]
 		if len(command.Subcommands) > 0 {
 			if len(rest) == 0 || command.Command(rest[0]) == nil {
 				return args, app.Name + " " + arg
 			}
-			command, path, arg, rest = command.Command(rest[0]), append(path, rest[0]), arg+" "+rest[0], rest[1:]
+			command = command.Command(rest[0])
+			path = append(path, rest[0])
+			arg = arg + " " + rest[0]
+			rest = rest[1:]
 		}
 		flags, operands := split(command, rest)
 		if n := len(flags); n > 0 && flags[n-1] == missingValue {
 			return slices.Concat(path, flags[n-2:n-1]), app.Name + " " + arg
 		}
 		if slices.Contains(flags, "--help") || slices.Contains(flags, "-h") {
-			operands = nil // which would be taken for a topic
+			operands = nil // They would be taken for a topic of help.
 		}
 		return slices.Concat(path, before, flags, []string{"--"}, operands), app.Name + " " + arg
 	}
@@ -64,11 +68,4 @@ func split(command *cli.Command, args []string) (flags, operands []string) {
 		}
 	}
 	return flags, operands
-}
-
-func takesValue(command *cli.Command, name string) bool {
-	return slices.ContainsFunc(command.Flags, func(f cli.Flag) bool {
-		documented, ok := f.(cli.DocGenerationFlag)
-		return ok && documented.TakesValue() && slices.Contains(f.Names(), name)
-	})
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/bondkqml/bond/directory/cluster"
-	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/internal/core/transport"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/subprotocol/security"
 )
@@ -64,7 +64,10 @@ func Reach(exe *object.Executable, addresses ...transport.Address) error {
 	addresses = slices.DeleteFunc(slices.Clone(addresses), func(a transport.Address) bool { return !a.IsNATS() })
 	if len(addresses) == 0 {
 		return nil
-	} else if first := addresses[0]; slices.ContainsFunc(addresses, func(a transport.Address) bool { return a.Host != first.Host || a.Namespace != first.Namespace }) {
+	}
+	first := addresses[0]
+	isElsewhere := func(a transport.Address) bool { return a.Host != first.Host || a.Namespace != first.Namespace }
+	if slices.ContainsFunc(addresses, isElsewhere) {
 		return Usagef("give one NATS cluster and namespace, with commas between its servers")
 	}
 	return cluster.Connect(exe, NATS(addresses[0]))

@@ -41,8 +41,8 @@ func NeedSubcommand(c *cli.Context) error {
 	return Usagef("%s needs one of %s", c.Command.Name, strings.Join(names, ", "))
 }
 
-// Run runs app and returns its exit code. An interrupt or SIGTERM cancels the
-// command's context; a second one ends the process.
+// Run runs app and returns its exit code. An interrupt, SIGTERM or SIGHUP cancels the
+// command's context. After that, an interrupt or SIGTERM ends the process.
 func Run(app *cli.App, args []string) int {
 	prepare(app)
 	switch {
@@ -56,6 +56,7 @@ func Run(app *cli.App, args []string) int {
 	ctx, stop := UntilSignal(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	args, name := arrange(app, args)
+	explainFlagErrors(app, args)
 	err := app.RunContext(ctx, args)
 	_, misused := errors.AsType[usageError](err)
 	_, unknownTopic := errors.AsType[cli.ExitCoder](err)
@@ -67,38 +68,26 @@ func Run(app *cli.App, args []string) int {
 		fmt.Fprintf(os.Stderr, "%s: %s (see %s --help)\n", app.Name, OneLine(err.Error()), name)
 		return 2
 	case !errors.Is(err, ErrReported):
-		fmt.Fprintf(os.Stderr, "%s: %s\n", app.Name, Explain(err, "see "+name+" --help"))
+		fmt.Fprintf(os.Stderr, "%s: %s\n", app.Name, Explain(err))
 	}
 	return 1
 }
 
 func prepare(app *cli.App) {
-	app.OnUsageError, app.ExitErrHandler = onUsageError, func(*cli.Context, error) {}
-	app.DisableSliceFlagSeparator, app.HideHelpCommand = true, true
+	// Run reports errors itself, so package cli must neither print them nor exit.
+	app.ExitErrHandler = func(*cli.Context, error) {}
+	app.DisableSliceFlagSeparator = true
+	app.HideHelpCommand = true
 	app.Flags = append(app.Flags, versionFlag())
-	for _, c := range app.Commands {
-		for _, c := range append([]*cli.Command{c}, c.Subcommands...) {
-			c.OnUsageError, c.HideHelpCommand = onUsageError, true
-		}
+	for _, c := range allCommands(app) {
+		c.HideHelpCommand = true
 	}
 }
 
-// onUsageError rewords package flag's errors, which do not say what was wanted.
-func onUsageError(c *cli.Context, err error, _ bool) error {
-	if name, ok := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); ok {
-		return Usagef("there is no flag --%s here", name)
+func allCommands(app *cli.App) (all []*cli.Command) {
+	for _, c := range app.Commands {
+		all = append(all, c)
+		all = append(all, c.Subcommands...)
 	}
-	for _, flag := range c.Command.Flags {
-		name := flag.Names()[0]
-		if !strings.HasSuffix(err.Error(), " -"+name+": parse error") {
-			continue
-		}
-		switch flag.(type) {
-		case *cli.DurationFlag:
-			return Usagef("--%s takes a time with its unit, such as 500ms, 30s or 24h", name)
-		case *cli.UintFlag:
-			return Usagef("--%s takes a whole number, 0 or more", name)
-		}
-	}
-	return usageError{err}
+	return all
 }

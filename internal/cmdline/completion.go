@@ -78,7 +78,8 @@ func CompletionCommand(program string) *cli.Command {
 
 // complete prints the commands or flags that word could become, each with a tab and its usage.
 func complete(w io.Writer, app *cli.App, word string, earlier []string) {
-	command, isValue := &cli.Command{Flags: app.Flags, Subcommands: app.Commands}, false
+	command := &cli.Command{Flags: app.Flags, Subcommands: app.Commands}
+	isValue := false
 	for _, arg := range earlier {
 		if sub := command.Command(arg); sub != nil && !isValue {
 			command = sub

@@ -50,7 +50,8 @@ func JSONValue(v kqml.Value) any {
 }
 
 func jsonList(v kqml.Value) any {
-	members, items := map[string]any{}, []any{}
+	members := map[string]any{}
+	items := []any{}
 	key := ""
 	for item := range v.Items() {
 		value := JSONValue(item)

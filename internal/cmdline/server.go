@@ -39,7 +39,8 @@ func (e Exit) Await(ctx context.Context, exe *object.Executable) (err error) {
 	failure := exe.Close()
 	if _, unsaved := errors.AsType[object.Code](failure); unsaved {
 		return failure
-	} else if failure != nil {
+	}
+	if failure != nil {
 		exe.Logger().Warn("stopped without waiting any longer", "cause", failure)
 	}
 	return err

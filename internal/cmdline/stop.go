@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -27,27 +28,43 @@ func (s stopSignal) Error() string {
 
 func (stopSignal) Unwrap() error { return context.Canceled }
 
-// ErrTerminated is that cause for SIGTERM.
+// ErrTerminated is that cause for SIGTERM and SIGHUP.
 var ErrTerminated error = stopSignal{syscall.SIGTERM}
 
 // UntilSignal returns a context that the first of the signals ends. The next has
 // its usual effect.
+//
+// SIGHUP counts as SIGTERM, unless it was ignored when the process started, as under
+// nohup. It never cuts a stop short, since a terminal that closes may send it twice.
 func UntilSignal(parent context.Context, signals ...os.Signal) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(parent)
 	caught := make(chan os.Signal, 1)
 	signal.Notify(caught, signals...)
+	hangUps := make(chan os.Signal, 1)
+	if slices.Contains(signals, os.Signal(syscall.SIGTERM)) && !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(hangUps, syscall.SIGHUP)
+	}
 	go func() {
 		select {
 		case s := <-caught:
 			signal.Stop(caught)
 			cancel(stopSignal{s})
+		case <-hangUps:
+			signal.Stop(caught)
+			// Whoever read the output has likely gone too, and a line of the log must not end the process.
+			signal.Notify(hangUps, syscall.SIGPIPE)
+			cancel(ErrTerminated)
 		case <-ctx.Done():
 		}
 	}()
-	return ctx, func() { signal.Stop(caught); cancel(nil) }
+	return ctx, func() {
+		signal.Stop(caught)
+		signal.Stop(hangUps)
+		cancel(nil)
+	}
 }
 
-// Terminated reports whether SIGTERM has ended ctx.
+// Terminated reports whether SIGTERM or SIGHUP has ended ctx.
 func Terminated(ctx context.Context) bool { return errors.Is(context.Cause(ctx), ErrTerminated) }
 
 // Endless marks the action of a command that runs until it is stopped, so that
@@ -109,7 +126,7 @@ func (in *input) Read(p []byte) (int, error) {
 	if in.ctx.Err() != nil {
 		return 0, context.Cause(in.ctx)
 	}
-	own := make([]byte, len(p)) // as the read may outlive this call
+	own := make([]byte, len(p)) // The read may outlive this call, so it needs its own buffer.
 	n, err := in.call(func() (int, error) { return in.from.Read(own) })
 	return copy(p, own[:n]), err
 }
@@ -126,6 +143,6 @@ type output struct {
 }
 
 func (out *output) Write(p []byte) (int, error) {
-	own := bytes.Clone(p) // as the write may outlive this call
+	own := bytes.Clone(p) // The write may outlive this call, so it needs its own copy.
 	return out.call(func() (int, error) { return out.to.Write(own) })
 }

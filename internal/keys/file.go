@@ -14,9 +14,10 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"github.com/bondkqml/bond/internal/fsync"
-	"github.com/bondkqml/bond/internal/tomlfile"
-	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/base/fsync"
+	"github.com/bondkqml/bond/internal/core/transport"
+	"github.com/bondkqml/bond/internal/syntax/tomlfile"
 )
 
 // The identities that no key is issued for.
@@ -26,11 +27,18 @@ const (
 	Authority = "authority"
 )
 
+// These errors let a command say what to do next.
+var (
+	ErrIncomplete = errors.New("not a whole key file")
+	ErrNoKey      = errors.New("the authority has no key")
+)
+
 var identity = regexp.MustCompile(`^[a-z][a-z0-9._-]{0,63}$`)
 
 // CheckName returns a name as identities are written, if a key can be issued for it.
 func CheckName(name string) (string, error) {
-	switch name = strings.ToLower(name); {
+	name = fold.Case(name)
+	switch {
 	case !identity.MatchString(name):
 		return "", fmt.Errorf("%.80q cannot name an identity: use an ASCII letter, then up to 63 letters, digits or any of - _ and the dot", name)
 	case slices.Contains([]string{Anonymous, Attached, Authority}, name), strings.HasPrefix(name, "bond-"), strings.HasPrefix(name, "bondmon-"):
@@ -65,6 +73,13 @@ type File struct {
 
 func (f File) isSecret() bool { return len(f.Seed) > 0 || f.Token != "" }
 
+func (f File) isComplete() bool {
+	hasAuthorityKey := len(f.AuthorityKey) == ed25519.PublicKeySize
+	isSeedWhole := len(f.Seed) == 0 || len(f.Seed) == ed25519.SeedSize
+	isNamed := !f.isSecret() || identity.MatchString(f.Name)
+	return hasAuthorityKey && isSeedWhole && isNamed
+}
+
 // Private returns the private key, or nil.
 func (f File) Private() ed25519.PrivateKey {
 	if len(f.Seed) == 0 {
@@ -90,13 +105,19 @@ func Load(path string) (f File, err error) {
 	if err := tomlfile.Read(path, &f); err != nil {
 		return f, err
 	}
-	if len(f.AuthorityKey) != ed25519.PublicKeySize || len(f.Seed) != 0 && len(f.Seed) != ed25519.SeedSize || f.isSecret() && !identity.MatchString(f.Name) {
-		return f, fmt.Errorf("%s is not a whole key file: its name, authority-key or private-key is missing or cut short", path)
-	} else if err := CheckAuthority(f.Authority); err != nil {
+	if !f.isComplete() {
+		return f, fmt.Errorf("%s is %w: its name, authority-key or private-key is missing or cut short", path, ErrIncomplete)
+	}
+	if err := CheckAuthority(f.Authority); err != nil {
 		return f, fmt.Errorf("%s: %w", path, err)
 	}
 	info, err := os.Stat(path)
-	if err == nil && f.isSecret() && info.Mode().Perm()&0o077 != 0 && runtime.GOOS != "windows" {
+	if err != nil {
+		return f, err
+	}
+	// The mode says nothing about other users on Windows.
+	isOpenToOthers := info.Mode().Perm()&0o077 != 0 && runtime.GOOS != "windows"
+	if f.isSecret() && isOpenToOthers {
 		err = fmt.Errorf("%s holds a secret, and is open to other users (mode %#o): run chmod 600 on it", path, info.Mode().Perm())
 	}
 	return f, err

@@ -8,8 +8,8 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"github.com/bondkqml/bond/internal/is"
 	"github.com/bondkqml/bond/internal/keys"
+	"github.com/bondkqml/bond/internal/testing/is"
 )
 
 // A key file is refused by name, or can be used, and reads the same once it is written again.

@@ -42,7 +42,7 @@ func Random() Bytes {
 // A Proof says that Prover is at one end of one TLS connection.
 type Proof struct {
 	Prover, Verifier string
-	Dialled          bool // by the prover; without it, a proof could be reflected
+	Dialled          bool // Dialled says that the prover dialled. Without it, a proof could be reflected.
 	Challenge        Bytes
 	Binding          Bytes
 	Signature        Bytes
@@ -53,19 +53,30 @@ func (p Proof) Statement() Statement {
 	return statement("proof", []byte(p.Prover), []byte(p.Verifier), strconv.AppendBool(nil, p.Dialled), p.Challenge, p.Binding)
 }
 
-// An Inquiry asks whether a key is still that of a name.
+// An Inquiry asks whether a key is still that of a name. With no key, it asks which is.
 type Inquiry struct {
 	Name       string
 	Key, Nonce Bytes
+
+	// OrRenewed also accepts a key that its holder has renewed, while the new one is good.
+	OrRenewed bool `kqml:",omitempty"`
 }
 
 // Statement is what a verdict on the inquiry refers to.
-func (i Inquiry) Statement() Statement { return statement("inquiry", []byte(i.Name), i.Key, i.Nonce) }
+func (i Inquiry) Statement() Statement {
+	if i.OrRenewed {
+		return statement("inquiry-or-renewed", []byte(i.Name), i.Key, i.Nonce)
+	}
+	return statement("inquiry", []byte(i.Name), i.Key, i.Nonce)
+}
 
 // A Verdict is the authority's yes to a proof or an inquiry.
 type Verdict struct {
-	Key       Bytes
-	GoodMS    int64 `kqml:"good-ms"` // until the key expires; no clocks need agree
+	Key Bytes
+
+	// GoodMS is the time until the key expires. It is not a date, so no clocks need agree.
+	GoodMS int64 `kqml:"good-ms"`
+
 	Signature Bytes
 }
 
@@ -96,4 +107,17 @@ func (p Publication) Succession() Statement { return statement("succession", []b
 // Document is what a key signs to vouch for any text.
 func Document(signer string, text []byte) Statement {
 	return statement("document", []byte(signer), text)
+}
+
+// Bearer is what a key signs to make a token that stands for its identity.
+func Bearer(name string) Statement { return statement("bearer", []byte(name)) }
+
+// SplitSignature returns the parts of a document's signature: who claims to have signed,
+// with which key, and the proof of that. The signer is empty if it is cut short.
+func SplitSignature(signature []byte) (signer string, key, proof []byte) {
+	const nameAt = ed25519.SignatureSize + ed25519.PublicKeySize
+	if len(signature) <= nameAt {
+		return "", nil, nil
+	}
+	return string(signature[nameAt:]), signature[ed25519.SignatureSize:nameAt], signature[:ed25519.SignatureSize]
 }

@@ -25,7 +25,8 @@ func packTar(w io.Writer, folder string, files []file) error {
 	for _, f := range files {
 		if err := archive.WriteHeader(&tar.Header{Name: folder + "/" + f.path, Mode: int64(f.mode), Size: int64(len(f.data)), ModTime: fileTime}); err != nil {
 			return err
-		} else if _, err := archive.Write(f.data); err != nil {
+		}
+		if _, err := archive.Write(f.data); err != nil {
 			return err
 		}
 	}

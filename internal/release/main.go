@@ -65,7 +65,8 @@ func describe(root string) (string, error) {
 	version, err := output(exec.Command("git", "-C", root, "describe", "--tags", "--match", "v[0-9]*", "--always", "--dirty"))
 	if err != nil {
 		return "", fmt.Errorf("git knows no version, so give -version: %w", err)
-	} else if !strings.HasPrefix(version, "v") { // no tag, so only the commit
+	}
+	if !strings.HasPrefix(version, "v") { // no tag, so only the commit
 		version = "v0.0.0-" + version
 	}
 	return version, checkVersion(version)
@@ -89,7 +90,8 @@ func release(root, out, version string, targets []target) error {
 		var archive bytes.Buffer
 		if err := pack(&archive, folder, files); err != nil {
 			return err
-		} else if err := save(filepath.Join(out, name), archive.Bytes()); err != nil {
+		}
+		if err := save(filepath.Join(out, name), archive.Bytes()); err != nil {
 			return err
 		}
 		sums = fmt.Appendf(sums, "%x  %s\n", sha256.Sum256(archive.Bytes()), name)

@@ -45,7 +45,8 @@ func (t target) environment() []string {
 
 func (t target) goTool(root string, args ...string) (string, error) {
 	cmd := exec.Command("go", args...)
-	cmd.Dir, cmd.Env = root, t.environment()
+	cmd.Dir = root
+	cmd.Env = t.environment()
 	return output(cmd)
 }
 
@@ -89,7 +90,8 @@ func typeCheck(root string, targets []target) error {
 		loaded, err := packages.Load(config, "./...")
 		if err != nil {
 			return err
-		} else if packages.PrintErrors(loaded) > 0 {
+		}
+		if packages.PrintErrors(loaded) > 0 {
 			return fmt.Errorf("the module does not build for %s", t)
 		}
 	}

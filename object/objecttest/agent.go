@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/internal/core/transport"
 	"github.com/bondkqml/bond/kqml"
 )
 

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/bondkqml/bond/internal/frame"
+	"github.com/bondkqml/bond/internal/syntax/frame"
 )
 
 // window is how much a pipe holds before its writer blocks, like a socket's
@@ -89,7 +89,8 @@ func (p *pipe) take(b []byte) (n int) {
 	for n < len(b) && len(p.packets) > 0 && passed(p.packets[0].due) {
 		first := &p.packets[0]
 		copied := copy(b[n:], first.data)
-		if n, first.data = n+copied, first.data[copied:]; len(first.data) == 0 {
+		n, first.data = n+copied, first.data[copied:]
+		if len(first.data) == 0 {
 			p.packets = p.packets[1:]
 		}
 	}
@@ -124,12 +125,14 @@ func (p *pipe) carry(b []byte) int {
 	piece := b[:n]
 	if !p.begun && len(bytes.TrimSpace(piece)) > 0 {
 		f := p.network.faults
-		chance, spread := p.random.Float64(), p.random.Float64()
+		chance := p.random.Float64()
+		spread := p.random.Float64()
 		p.begun, p.lost = true, p.sent > 0 && chance < f.Loss
 		p.due = time.Now().Add(f.MinDelay + time.Duration(spread*float64(max(0, f.MaxDelay-f.MinDelay))))
 	}
 	if !p.lost {
-		p.packets, p.held = append(p.packets, packet{bytes.Clone(piece), latest(p.due, time.Now())}), p.held+n
+		p.packets = append(p.packets, packet{bytes.Clone(piece), latest(p.due, time.Now())})
+		p.held += n
 		p.changed.Broadcast()
 	}
 	if p.network.recording != nil {
@@ -137,7 +140,9 @@ func (p *pipe) carry(b []byte) int {
 	}
 	if ended {
 		p.network.record(p)
-		p.begun, p.lost, p.text = false, false, nil
+		p.begun = false
+		p.lost = false
+		p.text = nil
 		p.sent++
 	}
 	return n
@@ -153,7 +158,8 @@ func latest(a, b time.Time) time.Time {
 func (p *pipe) update(change func()) error {
 	p.network.mu.Lock()
 	defer p.network.mu.Unlock()
-	if change(); p.readerClosed && p.writerClosed {
+	change()
+	if p.readerClosed && p.writerClosed {
 		delete(p.network.pipes, p)
 	}
 	p.changed.Broadcast()

@@ -5,17 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"testing"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
+	"github.com/bondkqml/bond/subprotocol/checkpoint"
 )
 
 // standIn takes the place of the *testing.T that a test would pass.
 type standIn struct{ testing.TB }
 
-func (standIn) Helper() {}
+func (standIn) Helper()        {}
+func (standIn) Cleanup(func()) {}
 
 // A partition keeps one executable from another, until it heals.
 func ExampleNetwork_Partition() {
@@ -34,4 +37,27 @@ func ExampleNetwork_Partition() {
 	// Output:
 	// unreachable: true
 	// linked to alpha
+}
+
+// A durable object keeps what it has answered, though its executable is killed.
+func ExampleNetwork_Kill() {
+	ctx, quiet := context.Background(), slog.New(slog.DiscardHandler)
+	dir := is.Must(os.MkdirTemp("", "clocks")) // In a test, this is t.TempDir.
+	defer os.RemoveAll(dir)
+	kinds := []checkpoint.Kind{checkpoint.Of[clock]{Kind: clockKind, Family: clocks, Durable: true}}
+
+	net := objecttest.NewNetwork(standIn{}, 1)
+	alpha := net.Start(object.Config{Name: "alpha", Logger: quiet}, func(exe *object.Executable) error {
+		_, err := checkpoint.Open(exe, checkpoint.Config{Dir: dir, Kinds: kinds})
+		return err
+	})
+	fmt.Println(ring.Call(ctx, clocks.Get(alpha, "hall"), struct{}{}))
+
+	net.Kill(alpha)
+	alpha = net.Restart(alpha)
+	defer alpha.Close()
+	fmt.Println(ring.Call(ctx, clocks.Get(alpha, "hall"), struct{}{}))
+	// Output:
+	// 1 <nil>
+	// 2 <nil>
 }

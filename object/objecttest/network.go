@@ -1,5 +1,6 @@
 // Package objecttest runs executables on an in-memory network, with seeded
-// delay, loss and partitions, and checks conversations against golden files.
+// delay, loss and partitions. It kills and restarts them, and checks
+// conversations against golden files.
 //
 // Use it inside [testing/synctest.Test], where delays and timeouts take no real
 // time:
@@ -49,6 +50,7 @@ type Network struct {
 	dials     map[[2]string]uint64
 	ports     int
 	recording *[]string
+	programs  map[*object.Executable]program
 }
 
 // Faults says what happens to each message. Messages on one link keep their
@@ -64,6 +66,7 @@ func NewNetwork(t testing.TB, seed uint64) *Network {
 	return &Network{
 		t: t, seed: seed,
 		listeners: map[string]*listener{}, pipes: map[*pipe]struct{}{}, dials: map[[2]string]uint64{},
+		programs: map[*object.Executable]program{},
 	}
 }
 
@@ -84,21 +87,6 @@ func (n *Network) Config(config object.Config) object.Config {
 		config.Logger = slog.New(slog.NewTextHandler(n.t.Output(), nil))
 	}
 	return config
-}
-
-// Start runs an executable, as [Network.Config] sets it up, until the test ends.
-func (n *Network) Start(config object.Config) *object.Executable {
-	n.t.Helper()
-	exe, err := object.Start(n.Config(config))
-	if err != nil {
-		n.t.Fatal(err)
-	}
-	n.t.Cleanup(func() {
-		if err := exe.Close(); err != nil {
-			n.t.Error(err)
-		}
-	})
-	return exe
 }
 
 // Host returns the network as one host sees it.
@@ -192,7 +180,8 @@ func (h host) connect(hostPort string) (l *listener, near, far *conn, err error)
 	n := h.network
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if l = n.listeners[hostPort]; l == nil {
+	l = n.listeners[hostPort]
+	if l == nil {
 		return nil, nil, nil, syscall.ECONNREFUSED
 	}
 	if n.apart(h.name, l.host.name) {
@@ -208,7 +197,9 @@ func (h host) connect(hostPort string) (l *listener, near, far *conn, err error)
 		n.pipes[p] = struct{}{}
 		return p
 	}
-	there, back, local := newPipe(pair[0], pair[1]), newPipe(pair[1], pair[0]), address(n.freePort(h.name))
+	there := newPipe(pair[0], pair[1])
+	back := newPipe(pair[1], pair[0])
+	local := address(n.freePort(h.name))
 	return l, &conn{back, there, local, l.address}, &conn{there, back, l.address, local}, nil
 }
 

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bondkqml/bond/internal/dispatch"
-	"github.com/bondkqml/bond/internal/script"
-	"github.com/bondkqml/bond/internal/textfile"
+	"github.com/bondkqml/bond/internal/events/dispatch"
+	"github.com/bondkqml/bond/internal/events/script"
+	"github.com/bondkqml/bond/internal/syntax/textfile"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/patterns/pubsub"
 )
@@ -20,8 +20,8 @@ import (
 // A Type is a kind of agvent. Names ignore case.
 type Type struct {
 	Name       string
-	Parent     string   // if not empty, rules on it cover this type, which has its attributes too
-	Attributes []string // all that an agvent of the type may show to servers
+	Parent     string   // Parent may be empty. Rules on the parent cover this type, which has its attributes too.
+	Attributes []string // Attributes are all that an agvent of the type may show to servers.
 }
 
 // An Agvent is what a publisher sends. Only Content is needed.
@@ -47,16 +47,16 @@ type Agvent struct {
 type Arrival struct {
 	pubsub.Event
 	Goals, Beliefs kqml.Value
-	Sealed         kqml.Value // zero unless it was sealed for this client's key
-	Path           []string   // the servers and subscribers that a behaviour has taken it by
-	Signer         string     // the publisher's identity; empty without trust, and for a plain event
+	Sealed         kqml.Value // Sealed is zero unless it was sealed for this client's key.
+	Path           []string   // Path names the servers and subscribers that a behaviour has taken it by.
+	Signer         string     // Signer is the publisher's identity. It is empty without trust, and for a plain event.
 }
 
 // A Report is what an agvent has told its publisher.
 type Report struct {
-	Content    kqml.Value // (name :key value ...)
-	Server     string     // where it was
-	Subscriber string     // and at which of its clients, if at any
+	Content    kqml.Value // Content is (name :key value ...).
+	Server     string     // Server is where the agvent was.
+	Subscriber string     // Subscriber names the client at which it was, if any.
 }
 
 // An Alert says that a type which the client subscribes to has lost its last publisher,
@@ -76,7 +76,7 @@ func Compile(name, source string) (*Behavior, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	b := &Behavior{name, string(text), script.Hash(string(text))}
+	b := &Behavior{name: name, source: string(text), hash: script.Hash(string(text))}
 	if fault := script.Check(b.source); fault != nil {
 		return nil, b.explain(failure{Fault: *fault})
 	}
@@ -86,24 +86,32 @@ func Compile(name, source string) (*Behavior, error) {
 // Limits contain foreign code, on a server or at a subscriber. A zero field takes the
 // default given here.
 type Limits struct {
-	Steps  int           // of one run: 10,000,000
-	Time   time.Duration // of a processor, for all of one agvent's runs in one place: 2 s
-	Memory int           // bytes in a worker: 64 MiB
-	Size   int           // bytes of an agvent without its behaviour, and of a report: 256 KiB
-	Clones int           // that one agvent makes on one server: 1,000
+	Steps  int           // Steps bounds the steps of one run: 10,000,000.
+	Time   time.Duration // Time bounds the processor time of all one agvent's runs in one place: 2 s.
+	Memory int           // Memory bounds the bytes in a worker: 64 MiB.
+	Size   int           // Size bounds the bytes of an agvent without its behaviour, and of a report: 256 KiB.
+	Clones int           // Clones bounds the clones that one agvent makes on one server: 1,000.
 
-	Dialogue time.Duration // for a subscriber to take an agvent and finish with it: 10 s
+	// Dialogue is the time for a subscriber to take an agvent and finish with it: 10 s.
+	Dialogue time.Duration
 
 	// These are for servers only.
-	Hops    int           // places on one path: 64
-	Journey time.Duration // until the last clone is disposed of: 20 s
-	Workers int           // processes: one for each core, and at least 4
+	Hops    int           // Hops bounds the places on one path: 64.
+	Journey time.Duration // Journey is the time until the last clone is disposed of: 20 s.
+	Workers int           // Workers is the number of processes: one for each core, and at least 4.
 }
 
 func (l Limits) orDefaults() Limits {
 	return Limits{
-		cmp.Or(l.Steps, 10_000_000), cmp.Or(l.Time, 2*time.Second), cmp.Or(l.Memory, 64<<20), cmp.Or(l.Size, 256<<10), cmp.Or(l.Clones, 1000),
-		cmp.Or(l.Dialogue, 10*time.Second), cmp.Or(l.Hops, 64), cmp.Or(l.Journey, 20*time.Second), cmp.Or(l.Workers, max(4, runtime.GOMAXPROCS(0))),
+		Steps:    cmp.Or(l.Steps, 10_000_000),
+		Time:     cmp.Or(l.Time, 2*time.Second),
+		Memory:   cmp.Or(l.Memory, 64<<20),
+		Size:     cmp.Or(l.Size, 256<<10),
+		Clones:   cmp.Or(l.Clones, 1000),
+		Dialogue: cmp.Or(l.Dialogue, 10*time.Second),
+		Hops:     cmp.Or(l.Hops, 64),
+		Journey:  cmp.Or(l.Journey, 20*time.Second),
+		Workers:  cmp.Or(l.Workers, max(4, runtime.GOMAXPROCS(0))),
 	}
 }
 
@@ -121,5 +129,11 @@ func (l Limits) check() error {
 }
 
 func (l Limits) newPool(workers int) *script.Pool {
-	return script.NewPool(workers, script.Limits{Steps: l.Steps, Memory: l.Memory, Size: l.Size, Clones: l.Clones, Time: l.Time})
+	return script.NewPool(workers, script.Limits{
+		Steps:  l.Steps,
+		Memory: l.Memory,
+		Size:   l.Size,
+		Clones: l.Clones,
+		Time:   l.Time,
+	})
 }

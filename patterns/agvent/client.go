@@ -1,21 +1,23 @@
 package agvent
 
 import (
+	"cmp"
 	"context"
 	"crypto/ecdh"
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/bondkqml/bond/internal/agventview"
-	"github.com/bondkqml/bond/internal/dispatch"
-	"github.com/bondkqml/bond/internal/seam"
-	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/internal/events/dispatch"
+	"github.com/bondkqml/bond/internal/monitorwire/agventview"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/service/inside"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns/internal/eventclient"
 	"github.com/bondkqml/bond/patterns/pubsub"
 )
 
@@ -35,6 +37,10 @@ type Config struct {
 	// Key opens what is sealed for its public half. Make one with [ecdh.X25519].
 	Key *ecdh.PrivateKey
 
+	// MaxAge is how long after its launch a signed agvent is still taken, and so how long
+	// its clones are remembered. By default it is 48 hours, twice what a backlog keeps.
+	MaxAge time.Duration
+
 	// Alert, if not nil, is called with each alert, one at a time. It must not wait for the client.
 	Alert func(Alert)
 
@@ -42,60 +48,68 @@ type Config struct {
 }
 
 // A Client is a client of package pubsub that also publishes and receives agvents. It
-// subscribes and moves as that one does, and its advertisements move with it. Unread puts back
-// the whole agvent, so its dialogue is held again.
+// subscribes and moves as that one does, and its advertisements move with it.
 //
 // Its methods are safe for concurrent use.
 type Client struct {
 	*pubsub.Client
 	exe    *object.Executable
 	config Config
-	notary notary // nil unless trust is on
+	guard  signingGuard // guard is nil unless trust is on.
+
+	taken *cloneMemory
 
 	closed     chan struct{}
 	markClosed func()
 
-	teaching *semaphore.Weighted // one at a time
-	sending  *semaphore.Weighted // see maxSent
+	teaching *semaphore.Weighted // teaching lets one behaviour be taught at a time.
+	sending  *semaphore.Weighted // sending bounds the journeys that Send leaves under way.
 
 	mu      sync.Mutex
-	at      *post
-	adverts map[string]dispatch.Advert // by type; replaced, never changed
-	refusal error                      // for the next Flush
+	at      *serverHandle
+	adverts map[string]dispatch.Advert // adverts is keyed by type. It is replaced, and never changed.
+	refusal error                      // refusal is kept for the next Flush.
 
 	alertMu    sync.Mutex
-	advertised map[string]bool // the subscribed types, as last heard
+	advertised map[string]bool // advertised says which subscribed types were advertised, as last heard.
 
-	reception
+	receiver
 }
 
-// A post is a client's side of its seat at one server.
-type post struct {
-	seatName
-	ctx    context.Context // ends when the client leaves
+// A serverHandle is what a client keeps for the server that it is at.
+type serverHandle struct {
+	clientName
+	ctx    context.Context // ctx ends when the client leaves.
 	to     *object.Shadow
-	taught map[string]behavior // by hash; c.teaching guards it
+	taught map[string]behavior // taught is keyed by hash. The client's teaching semaphore guards it.
 }
 
 // NewClient returns a client that has yet to move in.
 func NewClient(exe *object.Executable, config Config) (*Client, error) {
 	config.Limits = config.Limits.orDefaults()
 	c := &Client{
-		exe: exe, config: config, notary: notaryOf(exe), teaching: semaphore.NewWeighted(1), sending: semaphore.NewWeighted(maxSent),
-		closed: make(chan struct{}), reception: reception{turn: make(chan struct{}, 1), library: newLibrary()},
+		exe:      exe,
+		config:   config,
+		guard:    signingGuardOf(exe),
+		teaching: semaphore.NewWeighted(1),
+		sending:  semaphore.NewWeighted(maxSent),
+		closed:   make(chan struct{}),
+		receiver: receiver{turn: make(chan struct{}, 1), behaviors: newBehaviorCache()},
 	}
 	switch err := config.Limits.check(); {
 	case err != nil:
 		return nil, err
+	case config.MaxAge < 0:
+		return nil, errors.New("the age up to which agvents are taken cannot be negative")
 	case len(config.Open) > 0 && config.Object == nil:
 		return nil, errors.New("operations are opened to agvents, but no Object is given")
-	case len(config.Publishers) > 0 && c.notary == nil:
+	case len(config.Publishers) > 0 && c.guard == nil:
 		return nil, errors.New("publishers can be told apart only where trust is on")
 	}
+	c.taken = newCloneMemory(cmp.Or(config.MaxAge, defaultMaxAge), maxRemembered)
 	c.markClosed = sync.OnceFunc(func() { close(c.closed) })
-	riding := config.ClientConfig
-	*seam.Of(&riding) = c.arrive
-	c.Client = pubsub.NewClient(exe, riding)
+	c.Client = pubsub.NewClient(exe, config.ClientConfig)
+	(*eventclient.Client)(c.Client).OnMoveIn(c.arrive)
 	return c, nil
 }
 
@@ -111,11 +125,16 @@ func Connect(ctx context.Context, exe *object.Executable, url string, config Con
 	return c, nil
 }
 
-// arrive takes a seat at each server that the client comes to.
-func (c *Client) arrive(ctx context.Context, v dispatch.Visit) error {
-	at := &post{seatName{v.Client}, v.Context, c.exe.Local(agventview.Name), map[string]behavior{}}
-	if v.Link != nil {
-		at.to = v.Link.Shadow(agventview.Name)
+// arrive listens for alerts and renews the client's adverts, at each server that it comes to.
+func (c *Client) arrive(ctx context.Context, conn eventclient.Connection) error {
+	at := &serverHandle{
+		clientName: clientName{conn.Client},
+		ctx:        conn.Context,
+		to:         c.exe.Local(agventview.Name),
+		taught:     map[string]behavior{},
+	}
+	if conn.Link != nil {
+		at.to = inside.ShadowOn(conn.Link, agventview.Name)
 	}
 	// A subscriber does without, as at a dispatcher that has only events.
 	if err := c.attend(ctx, at); err != nil && !errors.Is(err, object.ErrUnknownReceiver) && !errors.Is(err, object.ErrDenied) {
@@ -126,7 +145,8 @@ func (c *Client) arrive(ctx context.Context, v dispatch.Visit) error {
 		err := c.renew(ctx, at, adverts[name])
 		if errors.Is(err, object.ErrUnreachable) || errors.Is(err, object.ErrTimeout) {
 			return err
-		} else if err != nil {
+		}
+		if err != nil {
 			c.exe.Logger().Warn("an advertisement could not be renewed, and has lapsed", "type", name, "cause", err)
 			c.setAdvert(name, nil)
 		}
@@ -137,155 +157,26 @@ func (c *Client) arrive(ctx context.Context, v dispatch.Visit) error {
 	return nil
 }
 
-var errNoServer = object.ErrUnknownReceiver.Errorf("the dispatcher does not host agvents: call agvent.Host there")
+var errNoServer = fault.Errorf(object.ErrUnknownReceiver, "the dispatcher does not host agvents: call agvent.Host there")
 
-// call asks the server of a post.
-func call[A, R any](ctx context.Context, at *post, op object.Operation[A, R], args A) (result R, err error) {
+// call asks a server, and explains the error of a dispatcher that hosts no agvents.
+func call[A, R any](ctx context.Context, at *serverHandle, op object.Operation[A, R], args A) (result R, err error) {
 	if at.to == nil {
 		return result, errNoServer
-	} else if result, err = op.Call(ctx, at.to, args); errors.Is(err, object.ErrUnknownReceiver) {
+	}
+	if result, err = op.Call(ctx, at.to, args); errors.Is(err, object.ErrUnknownReceiver) {
 		err = errNoServer
 	}
 	return result, err
 }
 
-func (c *Client) post() (*post, error) {
+func (c *Client) currentServer() (*serverHandle, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.at == nil || c.at.ctx.Err() != nil {
-		return nil, object.ErrUnreachable.Errorf("the client is not at a server")
+		return nil, fault.Errorf(object.ErrUnreachable, "the client is not at a server")
 	}
 	return c.at, nil
-}
-
-func (c *Client) attend(ctx context.Context, at *post) error {
-	if at.to == nil {
-		return errNoServer
-	}
-	m, _ := attend.Message(at.seatName) // the name came as KQML
-	alerts, err := at.to.Open(at.ctx, m)
-	if err == nil {
-		m, err = alerts.Next(ctx)
-	}
-	var now dispatch.Standing
-	if err == nil {
-		err = kqml.Unmarshal(m.Content(), &now)
-	}
-	if err != nil {
-		return err
-	}
-	c.catchUp(now)
-	alerts.Then(func(_ context.Context, m kqml.Message, err error) {
-		if news := m.Content(); err == nil {
-			c.alertMu.Lock()
-			defer c.alertMu.Unlock()
-			c.hear(Alert{news.Get("type").Clone().Text(), news.At(0).Is(advertisedWord)}, news.Get("already").IsZero())
-		}
-	})
-	return nil
-}
-
-// catchUp gives the alerts for what has changed while the client was away. Its own memory
-// comes first, as the server's last alerts may have been lost with the link.
-func (c *Client) catchUp(now dispatch.Standing) {
-	c.alertMu.Lock()
-	defer c.alertMu.Unlock()
-	before := c.advertised
-	c.advertised = map[string]bool{}
-	for i, name := range slices.Concat(now.Advertised, now.Unadvertised) {
-		is := i < len(now.Advertised)
-		c.hear(Alert{name, is}, before != nil && before[name] != is || before == nil && slices.Contains(now.Changed, name))
-	}
-}
-
-func (c *Client) hear(a Alert, news bool) {
-	if c.advertised[a.Type] = a.Advertised; news && c.config.Alert != nil {
-		c.config.Alert(a)
-	}
-}
-
-// Types returns the advertisement list, in order of name.
-func (c *Client) Types(ctx context.Context) (types []Type, err error) {
-	at, err := c.post()
-	if err != nil {
-		return nil, err
-	}
-	all, err := call(ctx, at, listTypes, struct{}{})
-	for _, t := range all {
-		types = append(types, Type{t.Name, append(t.Ancestors, "")[0], t.Attributes})
-	}
-	return types, err
-}
-
-// Advertise lets the client publish agvents of a type, in place of its earlier
-// advertisement of that name. It returns when every server within reach knows.
-//
-// Publishers of one type may list different attributes, but not different parents.
-func (c *Client) Advertise(ctx context.Context, t Type) error {
-	at, err := c.post()
-	if err != nil {
-		return err
-	}
-	return c.advertise(ctx, at, offer{Type: t.Name, Parent: t.Parent, Attributes: t.Attributes})
-}
-
-func (c *Client) renew(ctx context.Context, at *post, a dispatch.Advert) error {
-	return c.advertise(ctx, at, offer{Type: a.Type, Ancestors: a.Ancestors, Attributes: a.Attributes})
-}
-
-// checkContent looks again at the type's ancestors, which may have been advertised after it.
-func (c *Client) checkContent(ctx context.Context, content kqml.Value) error {
-	err := checkAgainst(c.ownAdverts(), content)
-	if err == nil {
-		return nil
-	}
-	a := c.ownAdverts()[strings.ToLower(content.At(0).String())]
-	if at, away := c.post(); away == nil && len(a.Ancestors) > 0 && c.renew(ctx, at, a) == nil {
-		return checkAgainst(c.ownAdverts(), content)
-	}
-	return err
-}
-
-func (c *Client) advertise(ctx context.Context, at *post, o offer) error {
-	o.seatName = at.seatName
-	a, err := call(ctx, at, advertise, o)
-	if err == nil {
-		c.setAdvert(a.Type, &a)
-	}
-	return err
-}
-
-// Unadvertise takes an advertisement back, after a Flush. So does Close, and so does the
-// server while the client is away.
-func (c *Client) Unadvertise(ctx context.Context, name string) error {
-	at, err := c.post()
-	if err == nil {
-		if err = c.Flush(ctx); err == nil {
-			_, err = call(ctx, at, unadvertise, withdrawal{at.seatName, name})
-		}
-		if err != nil {
-			return err
-		}
-	}
-	c.setAdvert(strings.ToLower(name), nil)
-	return nil
-}
-
-func (c *Client) ownAdverts() map[string]dispatch.Advert {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.adverts
-}
-
-func (c *Client) setAdvert(name string, a *dispatch.Advert) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	next := map[string]dispatch.Advert{}
-	maps.Copy(next, c.adverts)
-	if delete(next, name); a != nil {
-		next[name] = *a
-	}
-	c.adverts = next
 }
 
 // Close is [pubsub.Client.Close], after the journeys that Send has begun.

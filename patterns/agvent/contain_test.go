@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/agvent"
 	"github.com/bondkqml/bond/patterns/pubsub"
@@ -17,8 +17,11 @@ func TestMistakesAreFoundBeforeAnythingRuns(t *testing.T) {
 	for source, says := range map[string]string{
 		"x = 1\ndef on_server(a, s)\n  pass\n":    "test.star:2: syntax error: got newline, want ':'",
 		"\uFEFFx = 1\r\n\r\ny = )\r\n":            "test.star:3: syntax error",
+		"x = 1\n)\n":                              "test.star:2: syntax error",
+		"x = (1,\n$":                              "test.star:2: syntax error",
 		"x = “a”":                                 "test.star:1: syntax error: curly quotes",
 		"\nx = '\xe9'":                            "test.star:2: this line has bytes that are not UTF-8",
+		"x = 1\n# note\x00\ny = 2":                "test.star:2: this line has a NUL",
 		"\n\ndef on_servre(a, s): pass":           "test.star:3: nothing calls on_servre",
 		`load("os.star", "system")`:               "test.star:1: a behaviour can load nothing",
 		`def on_server(a, s): open("/etc/hosts")`: "test.star:1: undefined: open",

@@ -9,67 +9,86 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/bondkqml/bond/internal/script"
+	"github.com/bondkqml/bond/internal/events/script"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
 
 // This file runs a behaviour at a subscriber.
 
-// A spending is what the clones of one agvent have used at this subscriber. They share the
+// A dialogueUsage is what the clones of one agvent have used at this subscriber. They share the
 // limits, so that a storm of them is soon over.
-type spending struct {
+type dialogueUsage struct {
 	running, talking time.Duration
-	fault            *script.Fault // once they have passed one
+	fault            *script.Fault // fault is set once they have passed a limit.
 }
 
-// converse returns what is delivered, if anything, and what is for the server.
-func (c *Client) converse(ctx context.Context, o opened) (a Arrival, p parting) {
+// runDialogue runs an agvent's hook at this subscriber. It returns what is delivered, if anything, and
+// what is for the server.
+func (c *Client) runDialogue(ctx context.Context, o opened) (a Arrival, p resumeArgs) {
 	if c.pool == nil {
 		c.pool = c.config.Limits.newPool(1)
-		c.spent, _ = lru.New[string, spending](1024) // the size is good
+		c.spent, _ = lru.New[string, dialogueUsage](1024) // This fails only for a size that is not positive.
 		closeWith(c.exe, c.closed, c.pool)
 	}
-	journey, began := clip(o.envelope.Dialogue, maxName), time.Now()
+	journey := clip(o.envelope.Dialogue, maxName)
+	began := time.Now()
 	spent, _ := c.spent.Get(journey)
 	if limit := c.config.Limits.Time; spent.fault == nil && spent.running > limit {
-		spent.fault = script.FaultOf(object.ErrLimit.Errorf("the agvent's clones ran too long: the time limit for one subscriber is %v", limit))
+		spent.fault = script.FaultOf(fault.Errorf(object.ErrLimit, "the agvent's clones ran too long: the time limit for one subscriber is %v", limit))
 	}
 	if spent.fault != nil {
-		return a, parting{Failure: &failure{Fault: *spent.fault}}
+		return a, resumeArgs{Failure: &failure{Fault: *spent.fault}}
 	}
 	result := c.run(ctx, o, c.config.Limits.Dialogue-spent.talking)
-	if spent.running, spent.talking = spent.running+result.Took, spent.talking+time.Since(began); result.Fault != nil {
-		if p.Failure = (&failure{Fault: *result.Fault}); result.Fault.Code == object.ErrLimit {
-			spent.fault = script.FaultOf(object.ErrLimit.Errorf("another clone of the agvent has passed a limit here"))
+	spent.running += result.Took
+	spent.talking += time.Since(began)
+	if result.Fault != nil {
+		p.Failure = &failure{Fault: *result.Fault}
+		if result.Fault.Code == object.ErrLimit {
+			spent.fault = script.FaultOf(fault.Errorf(object.ErrLimit, "another clone of the agvent has passed a limit here"))
 		}
 	}
 	c.spent.Add(journey, spent)
 	for _, content := range result.Reports {
 		p.Reports = append(p.Reports, report{Content: content})
 	}
-	a, p.Clones = o.Arrival, result.Clones
-	a.Content, a.Beliefs = result.Delivery, result.Beliefs
+	a = o.Arrival
+	p.Clones = result.Clones
+	a.Content = result.Delivery
+	a.Beliefs = result.Beliefs
 	return a, p
 }
 
 func (c *Client) run(ctx context.Context, o opened, left time.Duration) script.Result {
-	ctx, cancel := context.WithTimeoutCause(ctx, left, object.ErrTimeout.Errorf("the dialogue is too long: the time limit is %v", c.config.Limits.Dialogue))
+	ctx, cancel := context.WithTimeoutCause(ctx, left, fault.Errorf(object.ErrTimeout, "the dialogue is too long: the time limit is %v", c.config.Limits.Dialogue))
 	defer cancel()
 	job := script.Job{
-		Hash: o.envelope.Behavior, Source: o.source, Hook: script.OnSubscriber, Content: o.Content, Goals: o.Goals, Beliefs: o.Beliefs,
-		Sealed: o.Sealed, Path: o.Path, Server: o.server(), Client: c.Ticket().Client, Opened: c.openTo(o.Signer),
+		Hash:    o.envelope.Behavior,
+		Source:  o.source,
+		Hook:    script.OnSubscriber,
+		Content: o.Content,
+		Goals:   o.Goals,
+		Beliefs: o.Beliefs,
+		Sealed:  o.Sealed,
+		Path:    o.Path,
+		Server:  o.server(),
+		Client:  c.Ticket().Client,
+		Opened:  c.openTo(o.Signer),
 	}
 	return c.pool.Run(ctx, job, func(verb string, content kqml.Value) (kqml.Value, error) {
 		if !slices.ContainsFunc(job.Opened, content.At(0).Is) {
-			return kqml.Value{}, object.ErrDenied.Errorf("the subscriber has not opened %.80s to this agvent", content.At(0))
+			return kqml.Value{}, fault.Errorf(object.ErrDenied, "the subscriber has not opened %.80s to this agvent", content.At(0))
 		}
 		return c.say(ctx, kqml.NewMessage(verb, content))
 	})
 }
 
+// openTo returns the operations that a signer's agvents may use.
 func (c *Client) openTo(signer string) []string {
-	if from := c.config.Publishers; len(from) > 0 && !slices.ContainsFunc(from, func(name string) bool { return strings.EqualFold(name, signer) }) {
+	isSigner := func(name string) bool { return strings.EqualFold(name, signer) }
+	if len(c.config.Publishers) > 0 && !slices.ContainsFunc(c.config.Publishers, isSigner) {
 		return nil
 	}
 	return c.config.Open

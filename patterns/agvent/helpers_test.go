@@ -14,8 +14,10 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/bondkqml/bond/internal/agventview"
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/core"
+	"github.com/bondkqml/bond/internal/monitorwire/agventview"
+	"github.com/bondkqml/bond/internal/service/inside"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
@@ -49,7 +51,7 @@ type world struct {
 type sent struct {
 	at   time.Time
 	from string
-	link *object.Link
+	link *core.Link
 	kqml.Message
 }
 
@@ -79,8 +81,8 @@ func at(name string) string { return "tcp://" + name + ":6200" }
 
 func (w *world) start(name string) *object.Executable {
 	exe := w.Start(object.Config{Name: name, Logger: slog.New(slog.DiscardHandler)})
-	exe.Tap(func(t object.Traffic) {
-		if t.Kind == object.Sent {
+	inside.Executable(exe).Monitor().Tap(func(t core.Traffic) {
+		if t.Kind == core.Sent {
 			w.mu.Lock()
 			defer w.mu.Unlock()
 			w.traffic = append(w.traffic, sent{time.Now(), name, t.Link, t.Message})
@@ -157,7 +159,8 @@ func (w *world) subscriberWith(config agvent.Config, host, server string, rules 
 	s, exe := &subscriber{}, w.start(host)
 	kind := is.Must(object.NewKind("trader",
 		object.HandleFunc(bid, func(_ context.Context, a struct{ Asking int }) (int, error) {
-			if s.say("bid %d", a.Asking); a.Asking < 0 {
+			s.say("bid %d", a.Asking)
+			if a.Asking < 0 {
 				return 0, object.ErrSorry
 			}
 			return a.Asking / 2, nil

@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/bondkqml/bond/internal/agventview"
-	"github.com/bondkqml/bond/internal/dispatch"
-	"github.com/bondkqml/bond/internal/script"
+	"github.com/bondkqml/bond/internal/events/dispatch"
+	"github.com/bondkqml/bond/internal/events/script"
+	"github.com/bondkqml/bond/internal/monitorwire/agventview"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -15,62 +16,91 @@ import (
 // This file gathers reports and failures on their way back, and gives them to the publisher.
 
 const (
-	maxReports  = 4 << 20 // bytes
+	maxReports  = 4 << 20 // maxReports is in bytes.
 	maxFailures = 64
 )
 
 func (s *server) checkAgvent(content kqml.Value, b body) error {
 	if b.size(content) > s.limits.Size {
-		return object.ErrLimit.Errorf("the agvent is too large: the size limit at %s is %d bytes", s.name, s.limits.Size)
+		return fault.Errorf(object.ErrLimit, "the agvent is too large: the size limit at %s is %d bytes", s.name, s.limits.Size)
 	}
 	return dispatch.CheckEvent(content)
 }
 
-func (st *stay) gather(c clone, o outcome) {
-	st.mu.Lock()
+// gather adds reports and failures to the hop's outcome. Too many reports end the journey.
+func (h *hop) gather(c clone, o outcome) {
+	h.mu.Lock()
 	for _, r := range o.Reports {
-		if st.bytes += len(r.Content.String()) + len(r.Sealed)*4/3 + 64; st.bytes <= maxReports {
-			st.outcome.Reports = append(st.outcome.Reports, r)
+		h.bytes += len(r.Content.String()) + len(r.Sealed)*4/3 + 64
+		if h.bytes <= maxReports {
+			h.outcome.Reports = append(h.outcome.Reports, r)
 		}
 	}
-	listed := min(len(o.Failures), maxFailures-len(st.outcome.Failures))
-	st.outcome.Failures = append(st.outcome.Failures, o.Failures[:listed]...)
-	st.outcome.More += o.More + len(o.Failures) - listed
-	full := st.bytes > maxReports
-	if st.mu.Unlock(); full {
-		st.exceed(c, object.ErrLimit.Errorf("the agvent's reports are too large: the size limit is %d bytes for all", maxReports))
+	for _, f := range o.Failures {
+		h.outcome.addFailure(f)
+	}
+	h.outcome.More += o.More
+	full := h.bytes > maxReports
+	h.mu.Unlock()
+	if full {
+		h.abortJourney(c, fault.Errorf(object.ErrLimit, "the agvent's reports are too large: the size limit is %d bytes for all", maxReports))
+	}
+}
+
+// addFailure lists f, or counts it if the list is full. A new cause then takes the
+// place of a repeated one, as it may be what all the others have followed from.
+func (o *outcome) addFailure(f failure) {
+	if len(o.Failures) < maxFailures {
+		o.Failures = append(o.Failures, f)
+		return
+	}
+	o.More++
+	seen := map[script.Fault]bool{}
+	repeated := -1
+	for i, listed := range o.Failures {
+		if seen[listed.Fault] {
+			repeated = i
+		}
+		seen[listed.Fault] = true
+	}
+	if repeated >= 0 && !seen[f.Fault] {
+		o.Failures[repeated] = f
 	}
 }
 
 // fail ends one clone.
-func (st *stay) fail(c clone, err error) {
-	if st.tally.ctx.Err() != nil {
+func (h *hop) fail(c clone, err error) {
+	if h.usage.ctx.Err() != nil {
 		return
 	}
 	f := failure{Fault: *script.FaultOf(err), Path: c.Path}
-	st.record(c, agventview.Step{Failure: f.Comment})
-	st.gather(c, outcome{Failures: []failure{f}})
+	h.record(c, agventview.Step{Failure: f.Comment})
+	h.gather(c, outcome{Failures: []failure{f}})
 }
 
-// exceed ends them all.
-func (st *stay) exceed(c clone, err error) {
-	if st.tally.ctx.Err() == nil {
+// abortJourney ends all the clones of the agvent, on every server, because it has passed a limit.
+func (h *hop) abortJourney(c clone, err error) {
+	if h.usage.ctx.Err() == nil {
 		f := failure{Fault: *script.FaultOf(err), Path: c.Path}
-		st.record(c, agventview.Step{Failure: f.Comment})
-		st.abortAll(st.ctx, st.journey, st.tally, f.clipped())
+		h.record(c, agventview.Step{Failure: f.Comment})
+		h.abortAll(h.ctx, h.journey, h.usage, f.clipped())
 	}
 }
 
 // clipped returns a copy that is small enough to keep.
 func (f failure) clipped() *failure {
-	kept := &failure{Fault: script.Fault{Code: object.Code(clip(string(f.Code), 40)), Comment: clip(f.Comment, 500), Line: f.Line}}
+	kept := &failure{Fault: script.Fault{
+		Code:    object.Code(clip(string(f.Code), 40)),
+		Comment: clip(f.Comment, 500),
+		Line:    f.Line,
+	}}
 	for _, place := range f.Path[:min(len(f.Path), maxShown+1)] {
 		kept.Path = append(kept.Path, clip(place, 80))
 	}
 	return kept
 }
 
-// clip also lets go of the message that the text came in.
+// clip returns a copy of the start of a text, so that the message that it came in can be freed.
 func clip(text string, most int) string { return fmt.Sprintf("%.*s", most, text) }
 
 // maxShown is how many places of a path an error names.
@@ -81,13 +111,14 @@ func (b *Behavior) explain(f failure) error {
 	if f.Line > 0 {
 		text += fmt.Sprint(":", f.Line)
 	}
-	if text += ": " + f.Comment; len(f.Path) > maxShown {
+	text += ": " + f.Comment
+	if len(f.Path) > maxShown {
 		f.Path = append(f.Path[:maxShown:maxShown], "…")
 	}
 	if len(f.Path) > 0 {
 		text += " (at " + strings.Join(f.Path, " > ") + ")"
 	}
-	return f.Code.Errorf("%s", text)
+	return fault.Errorf(f.Code, "%s", text)
 }
 
 // read opens what was sealed on the way back.
@@ -100,11 +131,12 @@ func (o outcome) read(b *Behavior, s *secret) (reports []Report, _ error) {
 				continue
 			}
 		}
-		reports = append(reports, Report{r.Content, r.Server, r.Client})
+		reports = append(reports, Report{Content: r.Content, Server: r.Server, Subscriber: r.Client})
 	}
 	for _, f := range o.Failures {
 		if f.Sealed != nil {
-			_ = s.open(f.Sealed, returnInfo, &f.Fault) // else it says that the cause is sealed
+			// If this fails, the fault still says that its cause is sealed.
+			_ = s.open(f.Sealed, returnInfo, &f.Fault)
 		}
 		errs = append(errs, b.explain(f))
 	}

@@ -3,9 +3,10 @@ package agvent
 import (
 	"time"
 
-	"github.com/bondkqml/bond/internal/agventview"
-	"github.com/bondkqml/bond/internal/dispatch"
-	"github.com/bondkqml/bond/internal/script"
+	"github.com/bondkqml/bond/internal/events/dispatch"
+	"github.com/bondkqml/bond/internal/events/eventwire"
+	"github.com/bondkqml/bond/internal/events/script"
+	"github.com/bondkqml/bond/internal/monitorwire/agventview"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -15,13 +16,13 @@ var (
 	serving = object.NewSubprotocol("agvents", object.Doc("Publishes events that carry their own behaviour."))
 
 	listTypes   = object.Ask[struct{}, []dispatch.Type](serving, "types", object.Doc("Gives the advertisement list."))
-	advertise   = object.Achieve[offer, dispatch.Advert](serving, "advertise", object.Doc("Advertises a type, for as long as the link lasts."))
-	unadvertise = object.Achieve[withdrawal, struct{}](serving, "unadvertise", object.Doc("Takes an advertisement back."))
-	attend      = object.Achieve[seatName, dispatch.Standing](serving, "attend", object.Doc("Tells when a subscribed type is advertised or unadvertised."))
-	learn       = object.Achieve[lesson, behavior](serving, "learn", object.Doc("Checks a behaviour, and keeps it under its hash."))
-	launch      = object.Achieve[departure, outcome](serving, "launch", object.Doc("Sends an agvent off, and answers when its last clone is disposed of."))
+	advertise   = object.Achieve[advertiseArgs, dispatch.Advert](serving, "advertise", object.Doc("Advertises a type, for as long as the link lasts."))
+	unadvertise = object.Achieve[unadvertiseArgs, struct{}](serving, "unadvertise", object.Doc("Takes an advertisement back."))
+	attend      = object.Achieve[clientName, dispatch.Standing](serving, "attend", object.Doc("Tells when a subscribed type is advertised or unadvertised."))
+	learn       = object.Achieve[learnArgs, behavior](serving, "learn", object.Doc("Checks a behaviour, and keeps it under its hash."))
+	launch      = object.Achieve[launchArgs, outcome](serving, "launch", object.Doc("Sends an agvent off, and answers when its last clone is disposed of."))
 	recall      = object.Ask[behaviorName, behavior](serving, "behavior", object.Doc("Gives the behaviour with a hash."))
-	resume      = object.Achieve[parting, struct{}](serving, "resume", object.Doc("Says what an agvent did at a subscriber."))
+	resume      = object.Achieve[resumeArgs, struct{}](serving, "resume", object.Doc("Says what an agvent did at a subscriber."))
 )
 
 // peersName is the object that other servers talk to. It is apart for the sake of access lists.
@@ -30,29 +31,29 @@ const peersName = agventview.Name + ".peers"
 var (
 	travelling = object.NewSubprotocol("agvent-travel")
 
-	travel = object.Achieve[clone, outcome](travelling, "travel")
-	borrow = object.Ask[behaviorName, behavior](travelling, "behavior")
-	abort  = object.Tell[verdict](travelling, "abort")
+	travel        = object.Achieve[clone, outcome](travelling, "travel")
+	fetchBehavior = object.Ask[behaviorName, behavior](travelling, "behavior")
+	abort         = object.Tell[abortArgs](travelling, "abort")
 )
 
 // errUnknownBehavior asks for the behaviour to be taught, or taught again.
 const errUnknownBehavior object.Code = "unknown-behavior"
 
-// A seatName tells apart the clients of one link.
-type seatName struct {
+// A clientName tells apart the clients of one link.
+type clientName struct {
 	Client string `kqml:",omitempty" doc:"From a ticket. Without it, whoever is on this link."`
 }
 
-type offer struct {
-	seatName
+type advertiseArgs struct {
+	clientName
 	Type       string   `kqml:",required"`
 	Parent     string   `kqml:",omitempty"`
 	Attributes []string `kqml:",omitempty"`
 	Ancestors  []string `kqml:",omitempty" doc:"In place of the parent, to renew an advertisement as it was answered."`
 }
 
-type withdrawal struct {
-	seatName
+type unadvertiseArgs struct {
+	clientName
 	Type string `kqml:",required"`
 }
 
@@ -63,8 +64,8 @@ const (
 	unadvertisedWord = "unadvertised"
 )
 
-type lesson struct {
-	seatName
+type learnArgs struct {
+	clientName
 	Source string `kqml:",required"`
 }
 
@@ -82,8 +83,8 @@ type behavior struct {
 
 // A body is an agvent apart from its content. Only its beliefs may change.
 type body struct {
-	ID        string     `kqml:",omitempty"`
-	Behavior  string     `kqml:",omitempty"` // a hash
+	ID        string     `kqml:",omitempty"` // ID is set for a signed agvent. It comes from newID.
+	Behavior  string     `kqml:",omitempty"` // Behavior is a hash.
 	Goals     kqml.Value `kqml:",omitempty"`
 	Sealed    *sealed    `kqml:",omitempty"`
 	Signature []byte     `kqml:",omitempty"`
@@ -94,22 +95,24 @@ func (b body) size(content kqml.Value) int {
 	return len(content.String()) + len(b.ID) + len(b.Goals.String()) + b.Sealed.size() + len(b.Signature) + len(b.Beliefs.String())
 }
 
-type departure struct {
-	seatName
+type launchArgs struct {
+	clientName
 	Content kqml.Value `kqml:",required"`
 	body
 }
 
 // envelopeKey is the attribute that makes an event an agvent.
-const envelopeKey = ":bond-agvent"
+const envelopeKey = eventwire.AgventKey
 
 // An envelope is what a subscriber needs beside the content.
 type envelope struct {
 	body
 	Path     []string `kqml:",omitempty"`
-	Dialogue string   `kqml:",omitempty"` // the journey, if the behaviour is to run there
-	Visit    string   `kqml:",omitempty"` // what to resume, if the server waits
-	Source   string   `kqml:",omitempty"` // for an absent subscriber, as no server stores behaviour
+	Clone    string   `kqml:",omitempty"` // Clone tells a signed agvent's clones apart.
+	Dialogue string   `kqml:",omitempty"` // Dialogue is the journey, if the behaviour is to run there.
+	Visit    string   `kqml:",omitempty"` // Visit is what to resume, if the server waits.
+	// Source is sent to an absent subscriber, as no server stores behaviour.
+	Source string `kqml:",omitempty"`
 }
 
 // around returns the event that carries an agvent to a subscriber.
@@ -127,13 +130,14 @@ func (e envelope) around(content kqml.Value) (kqml.Value, error) {
 
 // A clone is an agvent on its way between servers.
 type clone struct {
-	Journey   string     `kqml:",required"` // the same for all the clones of one agvent
-	Publisher string     `kqml:",required"` // as its first server knows it
+	Journey   string     `kqml:",required"` // Journey is the same for all the clones of one agvent.
+	Publisher string     `kqml:",required"` // Publisher is named as its first server knows it.
 	Content   kqml.Value `kqml:",required"`
 	body
-	Path    []string      `kqml:",required"`
-	Targets []target      `kqml:",required"`
-	Matched bool          `kqml:",omitempty"` // no script has chosen them, so one that has gone is no failure
+	Path    []string `kqml:",required"`
+	Targets []target `kqml:",required"`
+	// Matched says that no script has chosen the targets, so one that has gone is no failure.
+	Matched bool          `kqml:",omitempty"`
 	Left    time.Duration `kqml:",required"`
 }
 
@@ -147,30 +151,30 @@ type target struct {
 type outcome struct {
 	Reports  []report  `kqml:",omitempty"`
 	Failures []failure `kqml:",omitempty"`
-	More     int       `kqml:",omitempty"` // failures that are not listed
+	More     int       `kqml:",omitempty"` // More counts the failures that are not listed.
 }
 
 type report struct {
 	target
 	Content kqml.Value `kqml:",omitempty"`
-	Sealed  []byte     `kqml:",omitempty"` // in its place
+	Sealed  []byte     `kqml:",omitempty"` // Sealed stands in place of the content.
 }
 
 type failure struct {
 	script.Fault
-	Sealed []byte   `kqml:",omitempty"` // the real fault
+	Sealed []byte   `kqml:",omitempty"` // Sealed holds the real fault.
 	Path   []string `kqml:",omitempty"`
 }
 
-type parting struct {
+type resumeArgs struct {
 	Visit   string         `kqml:",required"`
 	Reports []report       `kqml:",omitempty"`
 	Clones  []script.Clone `kqml:",omitempty"`
 	Failure *failure       `kqml:",omitempty"`
 }
 
-// A verdict ends all the clones of an agvent that has passed a limit.
-type verdict struct {
+// abortArgs tell a server to end all the clones of an agvent that has passed a limit.
+type abortArgs struct {
 	Journey string `kqml:",required"`
 	Failure failure
 }

@@ -6,15 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/bondkqml/bond/internal/blocking"
-	"github.com/bondkqml/bond/internal/dispatch"
-	"github.com/bondkqml/bond/internal/named"
-	"github.com/bondkqml/bond/internal/script"
+	"github.com/bondkqml/bond/internal/base/blocking"
+	"github.com/bondkqml/bond/internal/events/dispatch"
+	"github.com/bondkqml/bond/internal/events/script"
+	"github.com/bondkqml/bond/internal/service/background"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns/internal/named"
 )
 
 // maxSent bounds the journeys that Send leaves under way.
@@ -22,9 +25,9 @@ const maxSent = 64
 
 // A prepared agvent is checked, sealed and signed.
 type prepared struct {
-	departure
-	behavior *Behavior  // nil for the default one
-	event    kqml.Value // what travels then
+	launchArgs
+	behavior *Behavior  // behavior is nil for the default one.
+	event    kqml.Value // event is what travels if the behaviour is the default one.
 	secret   *secret
 }
 
@@ -39,7 +42,8 @@ func (c *Client) Publish(ctx context.Context, a Agvent) ([]Report, error) {
 	p, err := c.prepare(ctx, a)
 	if err != nil {
 		return nil, err
-	} else if p.behavior != nil {
+	}
+	if p.behavior != nil {
 		return c.launch(ctx, p)
 	}
 	return nil, c.Client.Publish(ctx, p.event)
@@ -51,12 +55,14 @@ func (c *Client) Send(ctx context.Context, a Agvent) error {
 	p, err := c.prepare(ctx, a)
 	if err != nil {
 		return err
-	} else if p.behavior == nil {
+	}
+	if p.behavior == nil {
 		return c.Client.Send(ctx, p.event)
-	} else if err := c.acquire(ctx, c.sending, 1); err != nil {
+	}
+	if err := c.acquire(ctx, c.sending, 1); err != nil {
 		return err
 	}
-	c.exe.Go(func(ctx context.Context) {
+	background.GoInTrace(ctx, c.exe, func(ctx context.Context) {
 		defer c.sending.Release(1)
 		if _, err := c.launch(ctx, p); err != nil {
 			c.mu.Lock()
@@ -79,7 +85,8 @@ func (c *Client) awaitJourneys(ctx context.Context) (err error) {
 	c.sending.Release(maxSent)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	err, c.refusal = c.refusal, nil
+	err = c.refusal
+	c.refusal = nil
 	return err
 }
 
@@ -91,7 +98,7 @@ func (c *Client) acquire(ctx context.Context, s *semaphore.Weighted, n int64) er
 	defer cancel()
 	err := s.Acquire(ctx, n)
 	if errors.Is(err, context.DeadlineExceeded) {
-		return object.ErrTimeout.Errorf("timed out waiting for the agvents that are under way")
+		return fault.Errorf(object.ErrTimeout, "timed out waiting for the agvents that are under way")
 	}
 	return err
 }
@@ -103,39 +110,45 @@ func (c *Client) Teach(ctx context.Context, b *Behavior) (hooked bool, err error
 	return known.OnServer || known.OnSubscriber, err
 }
 
-func (c *Client) teach(ctx context.Context, b *Behavior, again bool) (at *post, known behavior, err error) {
+// teach has the server learn a behaviour, unless it has been taught already and again is not set.
+func (c *Client) teach(ctx context.Context, b *Behavior, again bool) (at *serverHandle, known behavior, err error) {
 	if b == nil || b.source == "" {
 		return nil, known, nil
-	} else if at, err = c.post(); err != nil {
+	}
+	if at, err = c.currentServer(); err != nil {
 		return nil, known, err
-	} else if err := c.acquire(ctx, c.teaching, 1); err != nil {
+	}
+	if err := c.acquire(ctx, c.teaching, 1); err != nil {
 		return nil, known, err
 	}
 	defer c.teaching.Release(1)
 	if known, found := at.taught[b.hash]; found && !again {
 		return at, known, nil
 	}
-	if known, err = call(ctx, at, learn, lesson{at.seatName, b.source}); err != nil {
+	if known, err = call(ctx, at, learn, learnArgs{at.clientName, b.source}); err != nil {
 		f := failure{Fault: *script.FaultOf(err)}
+		// An error on the wire has no field for the line, so atLine has put it in the comment.
 		if n, _ := fmt.Sscanf(f.Comment, "line %d:", &f.Line); n == 1 {
 			_, f.Comment, _ = strings.Cut(f.Comment, ": ")
 		}
 		return nil, known, b.explain(f)
-	} else if len(at.taught) == maxBehaviors {
+	}
+	if len(at.taught) == maxBehaviors {
 		clear(at.taught)
 	}
 	at.taught[b.hash] = known
 	return at, known, nil
 }
 
+// launch sends an agvent off. It teaches the behaviour once more if the server has forgotten it.
 func (c *Client) launch(ctx context.Context, p prepared) ([]Report, error) {
 	for again := false; ; again = true {
 		at, _, err := c.teach(ctx, p.behavior, again)
 		if err != nil {
 			return nil, err
 		}
-		p.seatName = at.seatName
-		if o, err := call(ctx, at, launch, p.departure); err == nil {
+		p.clientName = at.clientName
+		if o, err := call(ctx, at, launch, p.launchArgs); err == nil {
 			return o.read(p.behavior, p.secret)
 		} else if again || !errors.Is(err, errUnknownBehavior) {
 			return nil, err
@@ -149,29 +162,34 @@ func (c *Client) prepare(ctx context.Context, a Agvent) (p prepared, err error) 
 	p.Goals, errs[1] = fieldsOf("goals", a.Goals)
 	p.Beliefs, errs[2] = fieldsOf("beliefs", a.Beliefs)
 	if err := cmp.Or(errs[:]...); err != nil {
-		return p, object.ErrBadArgument.Errorf("cannot publish a %T: %v", a.Content, err)
-	} else if err := c.checkContent(ctx, p.Content); err != nil {
+		return p, fault.Errorf(object.ErrBadArgument, "cannot publish a %T: %v", a.Content, err)
+	}
+	if err := c.checkContent(ctx, p.Content); err != nil {
 		return p, cmp.Or(dispatch.CheckEvent(p.Content), err)
 	}
 	if hooked, err := c.Teach(ctx, a.Behavior); err != nil {
 		return p, err
 	} else if hooked {
-		p.behavior, p.Behavior = a.Behavior, a.Behavior.hash
+		p.behavior = a.Behavior
+		p.Behavior = a.Behavior.hash
+	}
+	if c.guard != nil { // The seal covers the ID, so that comes first.
+		p.ID = newID(time.Now())
 	}
 	if a.Sealed != nil || len(a.For) > 0 {
 		if err := p.sealFor(a); err != nil {
-			return p, object.ErrBadArgument.Errorf("cannot seal the agvent: %v", err)
+			return p, fault.Errorf(object.ErrBadArgument, "cannot seal the agvent: %v", err)
 		}
 	}
-	if c.notary != nil {
-		p.ID = cmp.Or(p.ID, randomWord(26))
-		if p.Signature, err = c.notary.Sign(p.signed(p.Content)); err != nil {
+	if c.guard != nil {
+		if p.Signature, err = c.guard.Sign(p.signed(p.Content)); err != nil {
 			return p, err
 		}
 	}
 	if limit := c.config.Limits.Size; p.size(p.Content) > limit {
-		return p, object.ErrLimit.Errorf("the agvent is too large: the size limit is %d bytes", limit)
-	} else if p.behavior == nil {
+		return p, fault.Errorf(object.ErrLimit, "the agvent is too large: the size limit is %d bytes", limit)
+	}
+	if p.behavior == nil {
 		p.event, err = envelope{body: p.body}.around(p.Content)
 	}
 	return p, err
@@ -191,7 +209,8 @@ func (p *prepared) sealFor(a Agvent) error {
 func fieldsOf(what string, given any) (v kqml.Value, err error) {
 	if given == nil {
 		return v, nil
-	} else if v, err = kqml.Marshal(given); err != nil {
+	}
+	if v, err = kqml.Marshal(given); err != nil {
 		return v, err
 	}
 	pairs := 0

@@ -9,8 +9,9 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/bondkqml/bond/internal/blocking"
-	"github.com/bondkqml/bond/internal/script"
+	"github.com/bondkqml/bond/internal/base/blocking"
+	"github.com/bondkqml/bond/internal/events/script"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/pubsub"
@@ -18,13 +19,14 @@ import (
 
 // This file is a subscriber's side of agvents: it opens them, and holds their dialogues.
 
-// reception belongs to the Next that has the turn.
-type reception struct {
-	turn    chan struct{}
-	library library
-	held    *pubsub.Event                // taken, and neither opened nor put back
-	pool    *script.Pool                 // nil until the first dialogue
-	spent   *lru.Cache[string, spending] // by journey; likewise
+// A receiver is the part of a client that belongs to the Next that has the turn.
+type receiver struct {
+	turn      chan struct{}
+	behaviors behaviorCache
+	held      *pubsub.Event // held is an event that has been taken, and neither opened nor put back.
+	pool      *script.Pool  // pool is nil until the first dialogue.
+	// spent is keyed by journey, and is nil until the first dialogue.
+	spent *lru.Cache[string, dialogueUsage]
 }
 
 // Next waits for the next agvent or event, for as long as ctx lasts. As with
@@ -34,7 +36,8 @@ type reception struct {
 // subscriber that only offers operations must keep calling it too, though never from the
 // object's own handlers. A dialogue that has begun is finished, even if ctx ends.
 //
-// An agvent that is forged or damaged is logged and passed over.
+// An agvent that is forged or damaged is logged and passed over, and so is a signed clone
+// that has come before. One that is older than [Config].MaxAge gives a gap.
 func (c *Client) Next(ctx context.Context) (Arrival, error) {
 	select {
 	case c.turn <- struct{}{}:
@@ -48,27 +51,47 @@ func (c *Client) Next(ctx context.Context) (Arrival, error) {
 	defer func() { <-c.turn }()
 	for {
 		if c.held == nil {
+			c.taken.clearLast()
 			event, err := c.Client.Next(ctx)
 			if err != nil || !strings.Contains(event.Content.String(), envelopeKey) {
 				return Arrival{Event: event}, err
 			}
 			c.held = new(event)
 		}
-		o, err := c.openPatiently(ctx, *c.held)
+		o, err := c.openWithRetries(ctx, *c.held)
 		if err != nil && ctx.Err() != nil {
-			if c.Unread() {
+			if c.Client.Unread() {
 				c.held = nil
 			}
 			return Arrival{}, err
 		}
 		c.held = nil
-		if a, delivered := c.receive(context.WithoutCancel(ctx), o, err); delivered {
+		if err == nil && o.Signer != "" {
+			err = c.admit(o)
+		}
+		if a, delivered := c.receive(o.Context(context.WithoutCancel(ctx)), o, err); delivered {
 			return a, nil
-		} else if ctx.Err() != nil { // or the agvents at hand would keep it going
+		}
+		if errors.Is(err, errOutOfDate) { // It may never have run, so the program must know.
+			return Arrival{}, &pubsub.Gap{Count: 1}
+		}
+		// Without this check, the agvents at hand would keep the loop going.
+		if ctx.Err() != nil {
 			return Arrival{}, context.Cause(ctx)
 		}
 	}
 }
+
+// admit returns why a signed agvent must not be taken, or notes that it has been.
+func (c *Client) admit(o opened) error {
+	if len(o.Path) > 0 && o.Path[len(o.Path)-1] != c.Ticket().Client {
+		return fault.Errorf(object.ErrDenied, "the clone was sent to another subscriber")
+	}
+	return c.taken.admit(o.Signer, o.envelope)
+}
+
+// Unread is [pubsub.Client.Unread]. It puts back the whole agvent, so its dialogue is held again.
+func (c *Client) Unread() bool { return c.taken.putBack(c.Client.Unread) }
 
 // An opened agvent is ready for its subscriber.
 type opened struct {
@@ -78,8 +101,8 @@ type opened struct {
 	source   string
 }
 
-// openPatiently waits while the authority or the server is out of reach.
-func (c *Client) openPatiently(ctx context.Context, event pubsub.Event) (opened, error) {
+// openWithRetries waits while the authority or the server is out of reach.
+func (c *Client) openWithRetries(ctx context.Context, event pubsub.Event) (opened, error) {
 	o, err := c.open(ctx, event)
 	for warned := false; errors.Is(err, object.ErrUnreachable) || err != nil && ctx.Err() != nil; warned = true {
 		if !warned && ctx.Err() == nil {
@@ -95,13 +118,13 @@ func (c *Client) openPatiently(ctx context.Context, event pubsub.Event) (opened,
 
 // receive deals with an agvent that has been opened, or with why it cannot be.
 func (c *Client) receive(ctx context.Context, o opened, refusal error) (a Arrival, delivered bool) {
-	var p parting
+	var p resumeArgs
 	switch {
 	case refusal != nil:
 		c.exe.Logger().Warn("an agvent is refused", "type", o.Type(), "cause", refusal)
 		p.Failure = &failure{Fault: *script.FaultOf(refusal)}
 	case o.envelope.Dialogue != "":
-		a, p = c.converse(ctx, o)
+		a, p = c.runDialogue(ctx, o)
 	default:
 		a = o.Arrival
 	}
@@ -109,30 +132,37 @@ func (c *Client) receive(ctx context.Context, o opened, refusal error) (a Arriva
 	return a, !a.Content.IsZero()
 }
 
+// open checks an agvent's signature, unseals it, and gets its behaviour. A plain event passes as it
+// is.
 func (c *Client) open(ctx context.Context, event pubsub.Event) (o opened, err error) {
 	o.Event = event
-	m, _ := event.Content.Message() // it is an event
+	m, _ := event.Content.Message() // The content is an event, so this cannot fail.
 	wrapped := m.Get(envelopeKey)
 	if wrapped.IsZero() {
 		return o, nil
 	}
 	e := &o.envelope
 	if err := kqml.Unmarshal(wrapped, e); err != nil {
-		return o, object.ErrBadArgument.Errorf("the agvent is damaged: %v", err)
+		return o, fault.Errorf(object.ErrBadArgument, "the agvent is damaged: %v", err)
 	}
-	o.Content, o.Goals, o.Beliefs, o.Path = m.With(envelopeKey, kqml.Value{}).Value(), e.Goals, e.Beliefs, e.Path
-	if o.Signer, err = e.signer(ctx, c.notary, o.Content); err != nil {
+	o.Content = m.With(envelopeKey, kqml.Value{}).Value()
+	o.Goals = e.Goals
+	o.Beliefs = e.Beliefs
+	o.Path = e.Path
+	if o.Signer, err = e.signer(ctx, c.guard, o.Content); err != nil {
 		return o, err
-	} else if o.Sealed, o.secret, err = e.unseal(o.Content, c.config.Key); err != nil || e.Dialogue == "" {
-		return o, err
-	} else if len(e.Path) < 2 {
-		return o, object.ErrBadArgument.Errorf("the agvent has come by no server")
 	}
-	b, err := c.library.obtain(e.Behavior, func() (behavior, error) {
+	if o.Sealed, o.secret, err = e.unseal(o.Content, c.config.Key); err != nil || e.Dialogue == "" {
+		return o, err
+	}
+	if len(e.Path) < 2 {
+		return o, fault.Errorf(object.ErrBadArgument, "the agvent has come by no server")
+	}
+	b, err := c.behaviors.obtain(e.Behavior, func() (behavior, error) {
 		if e.Source != "" {
 			return behavior{Source: e.Source}, nil
 		}
-		at, err := c.post()
+		at, err := c.currentServer()
 		if err != nil {
 			return behavior{}, err
 		}
@@ -147,16 +177,18 @@ func (c *Client) open(ctx context.Context, event pubsub.Event) (o opened, err er
 func (o opened) server() string { return o.Path[len(o.Path)-2] }
 
 // answer lets the journey go on, if the server waits for that.
-func (c *Client) answer(ctx context.Context, o opened, p parting) {
-	if p.Visit = o.envelope.Visit; p.Visit == "" {
+func (c *Client) answer(ctx context.Context, o opened, p resumeArgs) {
+	p.Visit = o.envelope.Visit
+	if p.Visit == "" {
 		if p.Failure != nil && o.source != "" {
 			c.exe.Logger().Warn("an agvent has failed, and its publisher cannot be told", "type", o.Type(), "cause", p.Failure.Comment)
 		}
 		return
-	} else if o.secret != nil {
+	}
+	if o.secret != nil {
 		o.secret.hide(&p)
 	}
-	at, err := c.post()
+	at, err := c.currentServer()
 	if err == nil {
 		_, err = call(ctx, at, resume, p)
 	}

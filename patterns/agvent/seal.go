@@ -1,20 +1,19 @@
 package agvent
 
 import (
-	"context"
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/ecdh"
 	"crypto/hpke"
 	"crypto/rand"
 	"errors"
-	"fmt"
 
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
 
-// This file is the cryptography of agvents: sealing and signing.
+// This file seals a part of an agvent for its readers, and what they report.
 
 // A sealed value is encrypted under a key of its own, which is wrapped for each reader.
 // Nothing says whose a wrapping is, so a subscriber tries them all.
@@ -109,11 +108,11 @@ func (b body) unseal(content kqml.Value, own *ecdh.PrivateKey) (value kqml.Value
 
 func (s *secret) open(box, binding []byte, target any) error {
 	if s == nil {
-		return object.ErrDenied.Errorf("something sealed came back from an agvent that had no seal")
+		return fault.Errorf(object.ErrDenied, "something sealed came back from an agvent that had no seal")
 	}
 	text, err := s.Open(nil, nil, box, binding)
 	if err != nil {
-		return object.ErrDenied.Errorf("the seal is broken: something was changed on the way")
+		return fault.Errorf(object.ErrDenied, "the seal is broken: something was changed on the way")
 	}
 	v, err := kqml.Parse(string(text))
 	if err != nil {
@@ -123,9 +122,9 @@ func (s *secret) open(box, binding []byte, target any) error {
 }
 
 // hide seals all that a run has to say, as any of it may quote what was sealed.
-func (s *secret) hide(p *parting) {
+func (s *secret) hide(p *resumeArgs) {
 	box := func(v any) []byte {
-		text, _ := kqml.Append(nil, v) // it came as KQML
+		text, _ := kqml.Append(nil, v) // This cannot fail, as the value came as KQML.
 		return s.Seal(nil, nil, text, returnInfo)
 	}
 	for i, r := range p.Reports {
@@ -133,35 +132,7 @@ func (s *secret) hide(p *parting) {
 	}
 	if f := p.Failure; f != nil {
 		p.Failure = &failure{Sealed: box(f.Fault)}
-		p.Failure.Code, p.Failure.Comment = object.ErrFailed, "the cause is sealed"
+		p.Failure.Code = object.ErrFailed
+		p.Failure.Comment = "the cause is sealed"
 	}
-}
-
-// A notary is the guard of an executable that has trust on, as package security makes it.
-type notary interface {
-	Sign(text []byte) ([]byte, error)
-	Verify(ctx context.Context, text, signature []byte) (signer string, err error)
-}
-
-func notaryOf(exe *object.Executable) notary {
-	n, _ := exe.Guard().(notary)
-	return n
-}
-
-// signed returns all of an agvent that stays the same.
-func (b body) signed(content kqml.Value) []byte {
-	text, _ := kqml.Append(b.binding(content), b.Sealed) // it is bytes
-	return text
-}
-
-// signer returns "" if trust is off.
-func (b body) signer(ctx context.Context, n notary, content kqml.Value) (string, error) {
-	if n == nil {
-		return "", nil
-	}
-	name, err := n.Verify(ctx, b.signed(content), b.Signature)
-	if err != nil {
-		return "", fmt.Errorf("cannot tell who published the agvent: %w", err)
-	}
-	return name, nil
 }

@@ -15,7 +15,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/core"
+	"github.com/bondkqml/bond/internal/service/inside"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/agvent"
@@ -117,7 +119,7 @@ func TestServersNeverSeeWhatIsSealed(t *testing.T) {
 			config.Network = wiretap{config.Network, &carried}
 			exe, trace := is.Must(object.Start(config)), traced.stream()
 			defer exe.Close()
-			exe.Tap(func(t object.Traffic) { fmt.Fprintln(trace, t.Message, t.Err) })
+			inside.Executable(exe).Monitor().Tap(func(t core.Traffic) { fmt.Fprintln(trace, t.Message, t.Err) })
 			is.OK(w, pubsub.Host(exe, pubsub.Config{Neighbors: neighbors, Dir: dir + "/" + name}))
 			is.OK(w, agvent.Host(exe, agvent.Limits{}))
 			w.exes[name] = exe

@@ -2,19 +2,22 @@ package agvent
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"strconv"
-	"strings"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/bondkqml/bond/internal/agventview"
-	"github.com/bondkqml/bond/internal/background"
-	"github.com/bondkqml/bond/internal/dispatch"
-	"github.com/bondkqml/bond/internal/script"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/events/dispatch"
+	"github.com/bondkqml/bond/internal/events/eventwire"
+	"github.com/bondkqml/bond/internal/events/script"
+	"github.com/bondkqml/bond/internal/monitorwire/agventview"
+	"github.com/bondkqml/bond/internal/service/background"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/service/inside"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns/internal/dispatcher"
 )
 
 const (
@@ -26,23 +29,23 @@ const (
 
 // A server gives agvents a place to run. The dispatcher has all that is shared.
 type server struct {
-	exe     *object.Executable
-	name    string
-	limits  Limits
-	station dispatch.Station
-	pool    *script.Pool
-	load    *semaphore.Weighted
+	exe        *object.Executable
+	name       string
+	limits     Limits
+	dispatcher *dispatcher.Dispatcher
+	pool       *script.Pool
+	load       *semaphore.Weighted
 
-	epoch  string // tells its serial numbers from those before a restart
+	epoch  string // epoch tells its serial numbers from those before a restart.
 	serial atomic.Int64
 
-	library
-	ledger
+	behaviorCache
+	accounting
 	history
 
-	// The station guards these.
-	seats  map[seatKey]*seat
-	visits map[string]chan parting
+	// The dispatcher's lock guards these.
+	clients map[clientKey]*clientState
+	visits  map[string]chan resumeArgs
 }
 
 // Host lets agvents run on exe, until it closes. exe must be a dispatcher already, and
@@ -53,13 +56,19 @@ func Host(exe *object.Executable, limits Limits) error {
 		return err
 	}
 	s := &server{
-		exe: exe, name: strings.ToLower(exe.Name()), limits: limits, pool: limits.newPool(limits.Workers), load: semaphore.NewWeighted(maxLoad),
-		epoch: randomWord(6), library: newLibrary(), ledger: newLedger(), seats: map[seatKey]*seat{}, visits: map[string]chan parting{},
+		exe:           exe,
+		name:          fold.Case(exe.Name()),
+		limits:        limits,
+		dispatcher:    dispatcher.Of(exe),
+		pool:          limits.newPool(limits.Workers),
+		load:          semaphore.NewWeighted(maxLoad),
+		epoch:         eventwire.RandomWord(6),
+		behaviorCache: newBehaviorCache(),
+		accounting:    newAccounting(),
+		clients:       map[clientKey]*clientState{},
+		visits:        map[string]chan resumeArgs{},
 	}
-	if o := exe.Object(dispatch.Name); o != nil {
-		s.station, _ = o.State().(dispatch.Station)
-	}
-	if s.station == nil {
+	if s.dispatcher == nil {
 		return errors.New("agvents need a dispatcher: call pubsub.Host first")
 	}
 	forClients, err := object.NewKind(agventview.Name, object.Unlisted(),
@@ -77,17 +86,19 @@ func Host(exe *object.Executable, limits Limits) error {
 	}
 	forPeers, err := object.NewKind(peersName, object.Unlisted(),
 		object.HandleLater(travel, (*server).travel),
-		object.Handle(borrow, (*server).lend),
+		object.Handle(fetchBehavior, (*server).giveBehavior),
 		object.HandleNotice(abort, (*server).abort))
 	if err != nil {
 		return err
-	} else if _, err := exe.Add(peersName, forPeers, s); err != nil {
+	}
+	if _, err := exe.Add(peersName, forPeers, s); err != nil {
 		return err
-	} else if _, err := exe.Add(agventview.Name, forClients, s); err != nil {
+	}
+	if _, err := exe.Add(agventview.Name, forClients, s); err != nil {
 		return err
 	}
 	closeWith(exe, nil, s.pool)
-	return s.station.Use(func(n *dispatch.Node) error {
+	return s.dispatcher.Use(func(n *dispatch.Node) error {
 		n.OnAlert(s.alert)
 		return nil
 	})
@@ -104,8 +115,6 @@ func closeWith(exe *object.Executable, done <-chan struct{}, pool *script.Pool) 
 	})
 }
 
-func randomWord(length int) string { return strings.ToLower(rand.Text()[:length]) }
-
 // newName returns one that no server gives again.
 func (s *server) newName() string {
 	return s.name + "/" + s.epoch + "/" + strconv.FormatInt(s.serial.Add(1), 10)
@@ -113,7 +122,8 @@ func (s *server) newName() string {
 
 func (s *server) knowledge() *dispatch.Knowledge {
 	k := &dispatch.Knowledge{}
-	_ = s.station.Use(func(n *dispatch.Node) error { // a closed one knows nothing
+	// This fails only for a closed dispatcher, which knows nothing.
+	_ = s.dispatcher.Use(func(n *dispatch.Node) error {
 		k = n.Knowledge()
 		return nil
 	})
@@ -126,12 +136,12 @@ func (s *server) types(context.Context, struct{}) ([]dispatch.Type, error) {
 
 // peer returns a shadow of another server.
 func (s *server) peer(name string) (to *object.Shadow, err error) {
-	err = s.station.Use(func(*dispatch.Node) error {
-		link := s.station.PeerLink(name)
+	err = s.dispatcher.Use(func(*dispatch.Node) error {
+		link := s.dispatcher.PeerLink(name)
 		if link == nil {
-			return object.ErrUnreachable.Errorf("%s cannot reach the server %.80s", s.name, name)
+			return fault.Errorf(object.ErrUnreachable, "%s cannot reach the server %.80s", s.name, name)
 		}
-		to = link.Shadow(peersName)
+		to = inside.ShadowOn(link, peersName)
 		return nil
 	})
 	return to, err
@@ -141,16 +151,16 @@ func (s *server) peer(name string) (to *object.Shadow, err error) {
 func (s *server) reserve(bytes int) (release func(), err error) {
 	load := int64(bytes + goroutineLoad)
 	if !s.load.TryAcquire(load) {
-		return nil, object.ErrBusy.Errorf("%s has too many agvents on their way: the limit is %d bytes of them", s.name, maxLoad)
+		return nil, fault.Errorf(object.ErrBusy, "%s has too many agvents on their way: the limit is %d bytes of them", s.name, maxLoad)
 	}
 	return func() { s.load.Release(load) }, nil
 }
 
 // answer replies with what work gives, on a goroutine that holds so many bytes.
-func answer[R any](s *server, bytes int, reply object.Reply[R], work func(context.Context) (R, error)) error {
+func answer[R any](handler context.Context, s *server, bytes int, reply object.Reply[R], work func(context.Context) (R, error)) error {
 	release, err := s.reserve(bytes)
 	if err == nil {
-		s.exe.Go(func(ctx context.Context) {
+		background.GoInTrace(handler, s.exe, func(ctx context.Context) {
 			defer release()
 			result, err := work(ctx)
 			background.Settle(reply, result, err)

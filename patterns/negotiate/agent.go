@@ -10,15 +10,19 @@ import (
 	"sync"
 	"time"
 
-	"github.com/bondkqml/bond/internal/blocking"
-	"github.com/bondkqml/bond/internal/named"
-	"github.com/bondkqml/bond/internal/tuplewire"
+	"github.com/bondkqml/bond/internal/base/blocking"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/base/retry"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns/internal/named"
+	"github.com/bondkqml/bond/patterns/internal/tuplewire"
 )
 
 const (
-	firstPause, longestPause = 100 * time.Millisecond, 5 * time.Second
+	firstPause   = 100 * time.Millisecond
+	longestPause = 5 * time.Second
 
 	// A watch may be silent for any time. Its link's heartbeats tell when it is dead.
 	watchLife = 100 * 365 * 24 * time.Hour
@@ -47,11 +51,11 @@ type Agent struct {
 	wake     chan struct{}
 	stop     context.CancelFunc
 	stopped  chan struct{}
-	postedID string // its goroutine's
+	postedID string // postedID belongs to the agent's goroutine.
 
 	mu        sync.Mutex
 	condition Condition
-	revised   bool // since it was posted
+	revised   bool // revised says that the condition has changed since it was posted.
 }
 
 // Join posts a party's condition in a tuplespace, here or elsewhere, and evaluates options for
@@ -61,8 +65,12 @@ type Agent struct {
 // The condition stands until [Agent.Leave], or until the party has been silent for three rounds.
 func Join(ctx context.Context, exe *object.Executable, space *object.Shadow, party Party) (*Agent, error) {
 	a := &Agent{
-		party: party, topic: kqml.Symbol(party.Topic), space: space, logger: exe.Logger().With("topic", party.Topic, "party", party.Name),
-		wake: make(chan struct{}, 1), stopped: make(chan struct{}),
+		party:   party,
+		topic:   kqml.Symbol(party.Topic),
+		space:   space,
+		logger:  exe.Logger().With("topic", party.Topic, "party", party.Name),
+		wake:    make(chan struct{}, 1),
+		stopped: make(chan struct{}),
 	}
 	if err := a.enter(ctx); err != nil {
 		return nil, fmt.Errorf("joining the negotiation of %s: %w", party.Topic, err)
@@ -75,16 +83,19 @@ func Join(ctx context.Context, exe *object.Executable, space *object.Shadow, par
 func (a *Agent) enter(ctx context.Context) error {
 	if err := checkTopic(a.party.Topic); err != nil {
 		return err
-	} else if a.party.Name == "" {
-		return object.ErrBadArgument.Errorf("the party needs a name")
+	}
+	if a.party.Name == "" {
+		return fault.Errorf(object.ErrBadArgument, "the party needs a name")
 	}
 	var n negotiation
 	entry, err := tuplewire.Read.Call(ctx, a.space, tuplewire.FindArgs{Template: template("negotiation", a.topic)})
 	if errors.Is(err, object.ErrSorry) {
-		return object.ErrSorry.Errorf("it has no facilitator in %s", a.space.Name())
-	} else if err != nil {
+		return fault.Errorf(object.ErrSorry, "it has no facilitator in %s", a.space.Name())
+	}
+	if err != nil {
 		return err
-	} else if err := kqml.Unmarshal(entry, &n); err != nil {
+	}
+	if err := kqml.Unmarshal(entry, &n); err != nil {
 		return err
 	}
 	a.measures = n.Measures
@@ -99,12 +110,14 @@ func (a *Agent) enter(ctx context.Context) error {
 func (a *Agent) Revise(c Condition) error {
 	if err := c.check(a.measures); err != nil {
 		return err
-	} else if entry, _ := kqml.Marshal(c); len(entry.String())+len(a.party.Name) > maxEntry/2 {
-		return object.ErrLimit.Errorf("the condition is too large: the limit is %d bytes", maxEntry/2)
+	}
+	if entry, _ := kqml.Marshal(c); len(entry.String())+len(a.party.Name) > maxEntry/2 {
+		return fault.Errorf(object.ErrLimit, "the condition is too large: the limit is %d bytes", maxEntry/2)
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.condition, a.revised = c.clone(), true
+	a.condition = c.clone()
+	a.revised = true
 	blocking.Nudge(a.wake)
 	return nil
 }
@@ -127,14 +140,20 @@ func (a *Agent) Leave(ctx context.Context) error {
 // post sends the condition if it has been revised. Leave waits for it, so as to take the right one.
 func (a *Agent) post(ctx context.Context) error {
 	a.mu.Lock()
-	condition, revised := a.condition, a.revised
+	condition := a.condition
+	revised := a.revised
 	a.revised = false
 	a.mu.Unlock()
 	if !revised {
 		return nil
 	}
 	a.postedID = rand.Text()
-	entry, err := named.Marshal(winCondition{a.topic, a.party.Name, a.postedID, condition})
+	entry, err := named.Marshal(winCondition{
+		Topic:     a.topic,
+		Party:     a.party.Name,
+		ID:        a.postedID,
+		Condition: condition,
+	})
 	if err == nil {
 		_, err = tuplewire.Put.Call(context.WithoutCancel(ctx), a.space, tuplewire.PutArgs{Tuple: entry})
 	}
@@ -147,18 +166,22 @@ func (a *Agent) postAgain() {
 	a.revised = true
 }
 
+// run follows the negotiation until ctx ends, and joins it again whenever the watch fails.
 func (a *Agent) run(ctx context.Context) {
 	defer close(a.stopped)
 	defer a.stop()
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	backoff := retry.Backoff{First: firstPause, Longest: longestPause}
+	for {
 		began := time.Now()
 		err := a.attend(ctx)
 		if time.Since(began) > longestPause {
-			pause = firstPause
+			backoff.Reset()
 		}
+		pause := backoff.Next()
 		if blocking.Sleep(ctx, pause) != nil {
 			return
-		} else if pause == firstPause {
+		}
+		if pause == firstPause {
 			a.logger.Warn("the negotiation is out of reach; trying again", "error", err)
 		}
 		a.postAgain()
@@ -178,13 +201,15 @@ func (a *Agent) attend(ctx context.Context) error {
 		return err
 	}
 	defer slot.Close()
-	latest, failed := make(chan kqml.Value, 1), make(chan error, 1)
+	latest := make(chan kqml.Value, 1)
+	failed := make(chan error, 1)
 	slot.Then(func(_ context.Context, m kqml.Message, err error) {
 		if err != nil {
 			failed <- err
 		} else if m.Is(kqml.Tell) {
 			select {
-			case <-latest: // later options end the round of earlier ones
+			// Later options end the round of earlier ones.
+			case <-latest:
 			default:
 			}
 			latest <- m.Content()
@@ -206,13 +231,15 @@ func (a *Agent) attend(ctx context.Context) error {
 	return err
 }
 
+// evaluate answers the options of a round, by conceding or by saying which of them the party rejects.
 func (a *Agent) evaluate(ctx context.Context, entry kqml.Value) error {
 	var o options
-	isOwn := func(name string) bool { return fold(name) == fold(a.party.Name) }
+	isOwn := func(name string) bool { return fold.Case(name) == fold.Case(a.party.Name) }
 	if !entry.At(0).Is("options") || kqml.Unmarshal(entry, &o) != nil {
-		return nil // not a facilitator's
-	} else if !slices.ContainsFunc(o.Parties, isOwn) {
-		a.postAgain() // it was dropped for its silence
+		return nil // The entry is not a facilitator's.
+	}
+	if !slices.ContainsFunc(o.Parties, isOwn) {
+		a.postAgain() // The party has been dropped for its silence.
 		return nil
 	}
 	a.mu.Lock()
@@ -221,7 +248,8 @@ func (a *Agent) evaluate(ctx context.Context, entry kqml.Value) error {
 	for _, conflict := range o.Conflicts {
 		if a.party.Concede == nil || !slices.ContainsFunc(conflict.Parties, isOwn) {
 			continue
-		} else if revised, ok := a.party.Concede(condition.clone(), conflict); ok && !revised.Quality.equal(condition.Quality) {
+		}
+		if revised, ok := a.party.Concede(condition.clone(), conflict); ok && !revised.Quality.equal(condition.Quality) {
 			if err := a.Revise(revised); err != nil {
 				a.logger.Error("a concession was refused", "error", err)
 				break
@@ -229,7 +257,7 @@ func (a *Agent) evaluate(ctx context.Context, entry kqml.Value) error {
 			return nil
 		}
 	}
-	e := evaluation{a.topic, o.Round, a.party.Name, map[string]string{}}
+	e := evaluation{Topic: a.topic, Round: o.Round, Party: a.party.Name, Rejects: map[string]string{}}
 	for _, p := range o.Policies {
 		if breach := condition.Quality.breach(p); breach != "" {
 			e.Rejects[p.Name] = breach
@@ -239,9 +267,10 @@ func (a *Agent) evaluate(ctx context.Context, entry kqml.Value) error {
 			e.Rejects[p.Name] = fmt.Sprintf("%.200v", err)
 		}
 	}
-	verdict, err := named.Marshal(e)
+	answer, err := named.Marshal(e)
 	if err != nil {
 		return err
 	}
-	return tuplewire.Put.Send(ctx, a.space, tuplewire.PutArgs{Tuple: verdict}) // if it is lost, the deadline decides
+	// If the evaluation is lost, the deadline decides.
+	return tuplewire.Put.Send(ctx, a.space, tuplewire.PutArgs{Tuple: answer})
 }

@@ -5,13 +5,15 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/bondkqml/bond/internal/base/fold"
 )
 
 // This file chooses between policies. It does no I/O.
 
 const (
 	maxConflicts = 32
-	tolerance    = 1e-9 // utilities this close are a tie
+	tolerance    = 1e-9 // Utilities this close are a tie.
 )
 
 // A choice is all that bears on which policy to take.
@@ -19,9 +21,10 @@ type choice struct {
 	policies    []Policy
 	constraints Quality
 	positions   []Position
-	rejections  map[string]map[string]string // by folded party, from their evaluations
-	current     string
-	margin      float64
+	// rejections holds those of each party's evaluation, by its folded name.
+	rejections map[string]map[string]string
+	current    string
+	margin     float64
 }
 
 // admissible returns the policies that meet the global constraints.
@@ -32,7 +35,8 @@ func (c choice) admissible() []Policy {
 func (c choice) objection(of Position, to Policy) string {
 	if breach := of.Quality.breach(to); breach != "" {
 		return breach
-	} else if reason, ok := c.rejections[fold(of.Party)][to.Name]; ok {
+	}
+	if reason, ok := c.rejections[fold.Case(of.Party)][to.Name]; ok {
 		return fmt.Sprintf("%.200s", reason)
 	}
 	return ""
@@ -41,8 +45,10 @@ func (c choice) objection(of Position, to Policy) string {
 // rate gives every option, and the name of the winner or "". Unless byPriority, one objection
 // rules a policy out, and parties with no preferences do not dilute those of the others.
 func (c choice) rate(byPriority bool) (rated []Option, winner string) {
-	rivals, objections := c.admissible(), make([]string, len(c.policies))
-	likings := make([]float64, len(c.policies)) // the utilities, had nobody rejected anything
+	rivals := c.admissible()
+	objections := make([]string, len(c.policies))
+	// These are the utilities as they would be if nobody had rejected anything.
+	likings := make([]float64, len(c.policies))
 	for i, p := range c.policies {
 		var overall, liking mean
 		var against []string
@@ -50,7 +56,8 @@ func (c choice) rate(byPriority bool) (rated []Option, winner string) {
 			utility, cares := party.Quality.utility(p, rivals)
 			liking.add(utility, party.Priority)
 			if reason := c.objection(party, p); reason != "" {
-				utility, against = 0, append(against, party.Party+" rejects it: "+reason)
+				utility = 0
+				against = append(against, party.Party+" rejects it: "+reason)
 			}
 			if cares || byPriority {
 				overall.add(utility, party.Priority)
@@ -58,10 +65,13 @@ func (c choice) rate(byPriority bool) (rated []Option, winner string) {
 		}
 		o := Option{Policy: p, Utility: overall.value()}
 		likings[i] = liking.value()
-		if objections[i] = strings.Join(against[:min(len(against), 4)], "; "); c.constraints.breach(p) != "" {
-			o.Utility, o.Lost = 0, "it breaks a global constraint: "+c.constraints.breach(p)
+		objections[i] = strings.Join(against[:min(len(against), 4)], "; ")
+		if c.constraints.breach(p) != "" {
+			o.Utility = 0
+			o.Lost = "it breaks a global constraint: " + c.constraints.breach(p)
 		} else if !byPriority && against != nil {
-			o.Utility, o.Lost = 0, objections[i]
+			o.Utility = 0
+			o.Lost = objections[i]
 		}
 		rated = append(rated, o)
 	}
@@ -71,7 +81,9 @@ func (c choice) rate(byPriority bool) (rated []Option, winner string) {
 	}
 	for i := range rated {
 		if o := &rated[i]; i != best && o.Lost == "" {
-			o.Lost = strings.TrimSuffix(c.whyLost(*o, rated[best], likings[i] < likings[best]-tolerance)+"; "+objections[i], "; ")
+			lessLiked := likings[i] < likings[best]-tolerance
+			why := c.whyLost(*o, rated[best], lessLiked)
+			o.Lost = strings.TrimSuffix(why+"; "+objections[i], "; ")
 		}
 	}
 	return rated, rated[best].Name
@@ -80,13 +92,21 @@ func (c choice) rate(byPriority bool) (rated []Option, winner string) {
 // best keeps the current policy unless another beats it by more than the margin. Other ties
 // go to the better liked, and then to the first in the catalogue.
 func (c choice) best(rated []Option, likings []float64) int {
-	best, current := -1, -1
+	beats := func(i, j int) bool {
+		isHigher := rated[i].Utility > rated[j].Utility+tolerance
+		isTie := rated[i].Utility >= rated[j].Utility-tolerance
+		return isHigher || isTie && likings[i] > likings[j]+tolerance
+	}
+	best := -1
+	current := -1
 	for i, o := range rated {
-		if o.Lost == "" && (best < 0 || o.Utility > rated[best].Utility+tolerance ||
-			o.Utility >= rated[best].Utility-tolerance && likings[i] > likings[best]+tolerance) {
+		if o.Lost != "" {
+			continue
+		}
+		if best < 0 || beats(i, best) {
 			best = i
 		}
-		if o.Lost == "" && o.Name == c.current {
+		if o.Name == c.current {
 			current = i
 		}
 	}
@@ -112,7 +132,8 @@ func (c choice) whyLost(loser, winner Option, lessLiked bool) string {
 
 // propose gives what all would accept, going by their conditions, or else what priorities would give.
 func (c choice) propose() (policy string, unanimous bool) {
-	if _, policy = c.rate(false); policy != "" {
+	_, policy = c.rate(false)
+	if policy != "" {
 		return policy, true
 	}
 	_, policy = c.rate(true)
@@ -122,31 +143,49 @@ func (c choice) propose() (policy string, unanimous bool) {
 // conflicts compares the conditions in pairs. Those over bounds come first.
 func (c choice) conflicts() []Conflict {
 	rivals := c.admissible()
-	accepted, favored := make([][]string, len(c.positions)), make([][]string, len(c.positions))
+	accepted := make([][]string, len(c.positions))
+	favored := make([][]string, len(c.positions))
 	var hard, soft []Conflict
 	for i, party := range c.positions {
-		accepted[i], favored[i] = tastes(party.Quality, rivals)
+		accepted[i], favored[i] = preferences(party.Quality, rivals)
 		if accepted[i] == nil {
-			hard = append(hard, Conflict{[]string{party.Party}, "no policy is within its bounds", true})
+			hard = append(hard, Conflict{
+				Parties: []string{party.Party},
+				Over:    "no policy is within its bounds",
+				Bounds:  true,
+			})
 		}
 		for j, other := range c.positions[:i] {
 			switch pair := []string{other.Party, party.Party}; {
 			case accepted[i] == nil || accepted[j] == nil:
 			case disjoint(accepted[i], accepted[j]):
-				hard = append(hard, Conflict{pair, "no policy is within the bounds of both", true})
+				hard = append(hard, Conflict{
+					Parties: pair,
+					Over:    "no policy is within the bounds of both",
+					Bounds:  true,
+				})
 			case disjoint(favored[i], favored[j]):
-				soft = append(soft, Conflict{pair, fmt.Sprintf("%s prefers %s, and %s prefers %s", pair[0], favored[j][0], pair[1], favored[i][0]), false})
+				soft = append(soft, Conflict{
+					Parties: pair,
+					Over:    fmt.Sprintf("%s prefers %s, and %s prefers %s", pair[0], favored[j][0], pair[1], favored[i][0]),
+					Bounds:  false,
+				})
 			}
 		}
 	}
 	if hard == nil && !slices.ContainsFunc(rivals, func(p Policy) bool { return c.query().breach(p) == "" }) {
-		hard = []Conflict{{c.bounding(), "no policy is within the bounds of them all", true}}
+		hard = []Conflict{{
+			Parties: c.bounding(),
+			Over:    "no policy is within the bounds of them all",
+			Bounds:  true,
+		}}
 	}
 	all := slices.Concat(hard, soft)
 	return all[:min(len(all), maxConflicts)]
 }
 
-func tastes(q Quality, rivals []Policy) (accepted, favored []string) {
+// preferences names the policies that are within a party's bounds, and those of them that it rates highest.
+func preferences(q Quality, rivals []Policy) (accepted, favored []string) {
 	best := -1.0
 	for _, p := range rivals {
 		if q.breach(p) != "" {
@@ -154,7 +193,8 @@ func tastes(q Quality, rivals []Policy) (accepted, favored []string) {
 		}
 		accepted = append(accepted, p.Name)
 		if utility, _ := q.utility(p, rivals); utility > best+tolerance {
-			best, favored = utility, []string{p.Name}
+			best = utility
+			favored = []string{p.Name}
 		} else if utility >= best-tolerance {
 			favored = append(favored, p.Name)
 		}

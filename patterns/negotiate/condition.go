@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bondkqml/bond/internal/fields"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/syntax/fields"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -36,17 +38,18 @@ func (f *Figures) UnmarshalKQML(v kqml.Value) error {
 	err := kqml.Unmarshal(v, &read)
 	*f = Figures{}
 	for name, number := range read {
-		(*f)[strings.ToLower(name)] = number
+		(*f)[fold.Case(name)] = number
 	}
 	return err
 }
 
 func (f Figures) check() error {
 	for _, name := range f.names() {
-		if !fields.IsName(name) || name != strings.ToLower(name) {
-			return object.ErrBadArgument.Errorf("%.80q cannot name a figure: in lower case, %s", name, fields.NameRule)
-		} else if !(f[name] >= 0) || math.IsInf(f[name], 0) {
-			return object.ErrBadArgument.Errorf("%s must be a number of 0 or more, not %v", name, f[name])
+		if !fields.IsName(name) || name != fold.Case(name) {
+			return fault.Errorf(object.ErrBadArgument, "%.80q cannot name a figure: in lower case, %s", name, fields.NameRule)
+		}
+		if !(f[name] >= 0) || math.IsInf(f[name], 0) {
+			return fault.Errorf(object.ErrBadArgument, "%s must be a number of 0 or more, not %v", name, f[name])
 		}
 	}
 	return nil
@@ -90,7 +93,7 @@ func (q Quality) Check(measures []string) error {
 	for _, part := range q.parts() {
 		for _, name := range part.names() {
 			if !slices.Contains(measures, name) {
-				return object.ErrBadArgument.Errorf("there is no measure %.80q; there are %s", name, strings.Join(measures, ", "))
+				return fault.Errorf(object.ErrBadArgument, "there is no measure %.80q; there are %s", name, strings.Join(measures, ", "))
 			}
 		}
 		if err := part.check(); err != nil {
@@ -111,7 +114,12 @@ func (c Condition) clone() Condition {
 	q := c.Quality
 	return Condition{
 		Task{c.Task.Role, maps.Clone(c.Task.Facts)},
-		Quality{maps.Clone(q.AtMost), maps.Clone(q.AtLeast), maps.Clone(q.Minimize), maps.Clone(q.Maximize)},
+		Quality{
+			AtMost:   maps.Clone(q.AtMost),
+			AtLeast:  maps.Clone(q.AtLeast),
+			Minimize: maps.Clone(q.Minimize),
+			Maximize: maps.Clone(q.Maximize),
+		},
 	}
 }
 
@@ -136,7 +144,8 @@ func (q Quality) utility(p Policy, rivals []Policy) (utility float64, cares bool
 	var all mean
 	for i, weights := range []Figures{q.Minimize, q.Maximize} {
 		for _, name := range weights.names() {
-			low, high := p.Measures[name], p.Measures[name]
+			low := p.Measures[name]
+			high := p.Measures[name]
 			for _, rival := range rivals {
 				if i == 0 {
 					low = min(low, rival.Measures[name])
@@ -145,7 +154,8 @@ func (q Quality) utility(p Policy, rivals []Policy) (utility float64, cares bool
 				}
 			}
 			if high == 0 {
-				low, high = 1, 1
+				low = 1
+				high = 1
 			}
 			all.add(low/high, weights[name])
 		}
@@ -157,8 +167,9 @@ func (q Quality) utility(p Policy, rivals []Policy) (utility float64, cares bool
 type mean struct{ sum, weight float64 }
 
 func (m *mean) add(value, weight float64) {
-	weight = min(weight, 1e100) // sums stay finite
-	m.sum, m.weight = m.sum+value*weight, m.weight+weight
+	weight = min(weight, 1e100) // This keeps the sums finite.
+	m.sum += value * weight
+	m.weight += weight
 }
 
 func (m mean) value() float64 {

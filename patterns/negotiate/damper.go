@@ -10,8 +10,8 @@ import (
 type damper struct {
 	dwell      time.Duration
 	last       time.Time
-	byTask     []time.Time // the recent switches
-	aheadSince time.Time   // zero while no rival is
+	byTask     []time.Time // byTask holds the times of the recent switches that tasks caused.
+	aheadSince time.Time   // aheadSince is zero while no rival is ahead.
 }
 
 const (
@@ -36,7 +36,9 @@ func (d *damper) delay(rivalAhead, byTask bool) time.Duration {
 }
 
 func (d *damper) switched(byTask bool) {
-	if d.last, d.aheadSince = time.Now(), (time.Time{}); byTask {
+	d.last = time.Now()
+	d.aheadSince = time.Time{}
+	if byTask {
 		d.byTask = append(d.byTask, d.last)
 	}
 }

@@ -1,7 +1,6 @@
 package negotiate
 
 import (
-	"strings"
 	"time"
 
 	"github.com/bondkqml/bond/kqml"
@@ -24,14 +23,15 @@ type Agreement struct {
 	Topic      kqml.Symbol `json:"topic"`
 	Round      int64       `json:"round"`
 	Policy     string      `json:"policy"`
-	Previous   string      `json:"previous" kqml:",omitempty"` // it may be the same
+	Previous   string      `json:"previous" kqml:",omitempty"` // Previous may be the same as Policy.
 	Method     Method      `json:"method"`
 	Cause      string      `json:"cause"`
 	At         time.Time   `json:"at"`
 	Conditions []Position  `json:"conditions"`
 	Conflicts  []Conflict  `json:"conflicts" kqml:",omitempty"`
-	Silent     []string    `json:"silent" kqml:",omitempty"` // the parties that did not evaluate in time
-	Options    []Option    `json:"options"`                  // in the catalogue's order
+	// Silent names the parties that did not evaluate in time.
+	Silent  []string `json:"silent" kqml:",omitempty"`
+	Options []Option `json:"options"` // Options are in the catalogue's order.
 }
 
 // A Position is a party's condition, and the weight that it has.
@@ -45,14 +45,15 @@ type Position struct {
 type Conflict struct {
 	Parties []string `json:"parties"`
 	Over    string   `json:"over"`
-	Bounds  bool     `json:"bounds" kqml:",omitempty"` // no policy is acceptable to them all; otherwise they only prefer different ones
+	// Bounds says that no policy is acceptable to them all. Otherwise they only prefer different ones.
+	Bounds bool `json:"bounds" kqml:",omitempty"`
 }
 
 // An Option is a policy as it was rated.
 type Option struct {
 	Policy
 	Utility float64 `json:"utility"`
-	Lost    string  `json:"lost" kqml:",omitempty"` // why; empty for the one that won
+	Lost    string  `json:"lost" kqml:",omitempty"` // Lost says why it lost, and is empty for the one that won.
 }
 
 // negotiation says that a topic has a facilitator.
@@ -64,7 +65,7 @@ type negotiation struct {
 type winCondition struct {
 	Topic kqml.Symbol
 	Party string `kqml:",required"`
-	ID    string `kqml:",omitempty"` // by which its agent takes this very one back
+	ID    string `kqml:",omitempty"` // ID lets its agent take this very one back.
 	Condition
 }
 
@@ -78,33 +79,33 @@ type refusal struct {
 type issue struct {
 	Topic     kqml.Symbol
 	Round     int64
-	Status    kqml.Symbol // open, or why no options were posted
+	Status    kqml.Symbol // Status is open, or says why no options were posted.
 	Method    Method
 	Cause     string
-	Query     Quality    `kqml:",omitempty"` // the bounds that would satisfy all
+	Query     Quality    `kqml:",omitempty"` // Query has the bounds that would satisfy all.
 	Conflicts []Conflict `kqml:",omitempty"`
 }
 
 type options struct {
 	Topic     kqml.Symbol
 	Round     int64
-	Parties   []string // who should evaluate
+	Parties   []string // Parties names those who should evaluate.
 	Policies  []Policy
-	Conflicts []Conflict `kqml:",omitempty"` // over bounds
+	Conflicts []Conflict `kqml:",omitempty"` // Conflicts has only those over bounds.
 }
 
 type evaluation struct {
-	Topic   kqml.Symbol
-	Round   int64             `kqml:",required"`
-	Party   string            `kqml:",required"`
-	Rejects map[string]string `kqml:",omitempty"` // policies, each with a reason; it accepts the others
+	Topic kqml.Symbol
+	Round int64  `kqml:",required"`
+	Party string `kqml:",required"`
+	// Rejects gives a reason for each policy that it rejects. It accepts the others.
+	Rejects map[string]string `kqml:",omitempty"`
 }
 
 // template matches a topic's entries of one type, or with * of any, that have the further keys and values.
 func template(entry string, topic kqml.Symbol, more ...kqml.Value) kqml.Pattern {
 	items := append([]kqml.Value{kqml.Word(entry), kqml.Word("&key"), kqml.Word(":topic"), kqml.Word(string(topic))}, more...)
-	pattern, _ := kqml.CompilePattern(kqml.List(items...)) // it is short; the zero Pattern matches nothing
+	// The pattern is too short to fail, and the zero Pattern would match nothing.
+	pattern, _ := kqml.CompilePattern(kqml.List(items...))
 	return pattern
 }
-
-func fold(party string) string { return strings.ToLower(party) }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/negotiate"
 	"github.com/bondkqml/bond/patterns/tuplespace"

@@ -10,7 +10,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/bondkqml/bond/internal/fields"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/service/background"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/syntax/fields"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/tuplespace"
@@ -18,9 +21,9 @@ import (
 
 const (
 	maxParties     = 256
-	maxEntry       = 8 << 10 // bytes, of a condition or an evaluation
+	maxEntry       = 8 << 10 // maxEntry bounds the bytes of a condition or an evaluation.
 	keptAgreements = 32
-	silentRounds   = 3 // in a row, after which a party's condition is dropped
+	silentRounds   = 3 // A party's condition is dropped after this many silent rounds in a row.
 )
 
 // Config describes one negotiation.
@@ -63,36 +66,41 @@ type Facilitator struct {
 	measures []string
 
 	// The rest belongs to its goroutine.
-	parties   map[string]*party // by folded name
+	parties   map[string]*party // parties is keyed by folded name.
 	current   Agreement
 	damper    damper
-	offered   options // the latest
+	offered   options // offered holds the latest options.
 	lastRound int64
 	open      *round
-	timer     *time.Timer // for the open round
+	timer     *time.Timer // timer is for the open round.
 }
 
 type party struct {
 	winCondition
 	entry kqml.Value
-	acquaintance
+	partyHistory
 }
 
-// An acquaintance is what has been learnt of a party, whatever its condition.
-type acquaintance struct {
+// A partyHistory is what has been learnt of a party, whatever its condition.
+type partyHistory struct {
 	asked  bool
-	silent int               // rounds in a row
-	vetoes map[string]string // its last rejections that its condition did not explain
+	silent int               // silent counts the rounds in a row that the party has not answered.
+	vetoes map[string]string // vetoes holds its last rejections that its condition did not explain.
 }
 
 // Facilitate runs a negotiation in a space of exe, until ctx ends or exe closes.
 func Facilitate(ctx context.Context, exe *object.Executable, space *tuplespace.Space, config Config) (*Facilitator, error) {
-	f := &Facilitator{topic: kqml.Symbol(config.Topic), space: space, logger: exe.Logger().With("topic", config.Topic), parties: map[string]*party{}}
+	f := &Facilitator{
+		topic:   kqml.Symbol(config.Topic),
+		space:   space,
+		logger:  exe.Logger().With("topic", config.Topic),
+		parties: map[string]*party{},
+	}
 	err := f.configure(config)
 	if err == nil {
 		err = space.Update(func(tx *tuplespace.Tx) error {
 			if _, taken := tx.Read(template("negotiation", f.topic)); taken {
-				return object.ErrNameTaken.Errorf("it has a facilitator already")
+				return fault.Errorf(object.ErrNameTaken, "it has a facilitator already")
 			}
 			return tx.Put(negotiation{f.topic, f.measures})
 		})
@@ -111,9 +119,10 @@ func Facilitate(ctx context.Context, exe *object.Executable, space *tuplespace.S
 }
 
 // goWithin runs f on a goroutine of exe, with a context that has the values of ctx and ends with either.
+// A negotiation outlasts the request that has begun it, so f is not in that trace.
 func goWithin(ctx context.Context, exe *object.Executable, f func(context.Context)) {
 	exe.Go(func(life context.Context) {
-		ctx, cancel := context.WithCancel(ctx)
+		ctx, cancel := context.WithCancel(background.AsUpkeep(ctx, exe))
 		defer cancel()
 		defer context.AfterFunc(life, cancel)()
 		f(ctx)
@@ -122,7 +131,7 @@ func goWithin(ctx context.Context, exe *object.Executable, f func(context.Contex
 
 func checkTopic(topic string) error {
 	if !fields.IsName(topic) || len(topic) > 200 {
-		return object.ErrBadArgument.Errorf("%.80q cannot be a topic: %s", topic, fields.NameRule)
+		return fault.Errorf(object.ErrBadArgument, "%.80q cannot be a topic: %s", topic, fields.NameRule)
 	}
 	return nil
 }
@@ -130,10 +139,12 @@ func checkTopic(topic string) error {
 func (f *Facilitator) configure(c Config) error {
 	if err := checkTopic(c.Topic); err != nil {
 		return err
-	} else if c.Catalog == nil || c.Deadline < 0 {
-		return object.ErrBadArgument.Errorf("it needs a catalogue, and a deadline that is not negative")
-	} else if !(c.Margin < 1) {
-		return object.ErrBadArgument.Errorf("a margin of %v would never let the policy change: utilities are from 0 to 1", c.Margin)
+	}
+	if c.Catalog == nil || c.Deadline < 0 {
+		return fault.Errorf(object.ErrBadArgument, "it needs a catalogue, and a deadline that is not negative")
+	}
+	if !(c.Margin < 1) {
+		return fault.Errorf(object.ErrBadArgument, "a margin of %v would never let the policy change: utilities are from 0 to 1", c.Margin)
 	}
 	for _, p := range c.Catalog(nil) {
 		f.measures = append(f.measures, p.Measures.names()...)
@@ -141,13 +152,17 @@ func (f *Facilitator) configure(c Config) error {
 	slices.Sort(f.measures)
 	f.measures = slices.Compact(f.measures)
 	f.config = c
-	f.config.Deadline, f.config.Dwell, f.config.Margin = cmp.Or(c.Deadline, time.Second), cmp.Or(c.Dwell, time.Second), max(0, cmp.Or(c.Margin, 0.1))
-	f.config.Constraints, f.config.Parties = Condition{Quality: c.Constraints}.clone().Quality, slices.Clone(c.Parties)
+	f.config.Deadline = cmp.Or(c.Deadline, time.Second)
+	f.config.Dwell = cmp.Or(c.Dwell, time.Second)
+	f.config.Margin = max(0, cmp.Or(c.Margin, 0.1))
+	f.config.Constraints = Condition{Quality: c.Constraints}.clone().Quality
+	f.config.Parties = slices.Clone(c.Parties)
 	f.damper.dwell = max(f.config.Dwell, 0)
 	f.config.Priorities = map[string]float64{}
 	for name, priority := range c.Priorities {
-		if f.config.Priorities[fold(name)] = priority; (Figures{"a": priority}).check() != nil {
-			return object.ErrBadArgument.Errorf("the priority of %s must be a number of 0 or more, not %v", name, priority)
+		f.config.Priorities[fold.Case(name)] = priority
+		if (Figures{"a": priority}).check() != nil {
+			return fault.Errorf(object.ErrBadArgument, "the priority of %s must be a number of 0 or more, not %v", name, priority)
 		}
 	}
 	return c.Constraints.Check(f.measures)
@@ -174,7 +189,14 @@ func (f *Facilitator) Watch(ctx context.Context) iter.Seq[Agreement] {
 			}
 			var change tuplespace.Change
 			for change, err = range f.space.Watch(ctx, template("agreement", f.topic)) {
-				if a := new(Agreement); err == nil && !change.Taken && kqml.Unmarshal(change.Tuple, a) == nil && a.Round >= from && !yield(*a) {
+				if err != nil || change.Taken {
+					continue
+				}
+				var a Agreement
+				if kqml.Unmarshal(change.Tuple, &a) != nil || a.Round < from {
+					continue
+				}
+				if !yield(a) {
 					return
 				}
 			}
@@ -190,7 +212,7 @@ func (f *Facilitator) watch(ctx context.Context, changes chan<- tuplespace.Chang
 		var change tuplespace.Change
 		for change, err = range f.space.Watch(ctx, template("*", f.topic)) {
 			if err == nil {
-				changes <- change // run takes them until this closes
+				changes <- change // The method run takes changes until the channel is closed.
 			}
 		}
 	}
@@ -220,6 +242,7 @@ func (f *Facilitator) run(changes <-chan tuplespace.Change) {
 	}
 }
 
+// notice acts on a change in the space. An entry that makes no sense is replaced by a refusal.
 func (f *Facilitator) notice(c tuplespace.Change) {
 	var err error
 	switch head := c.Tuple.At(0); {
@@ -238,29 +261,36 @@ func (f *Facilitator) notice(c tuplespace.Change) {
 	if err != nil {
 		f.logger.Warn("an entry was refused", "error", err)
 		f.remove(c.Tuple)
-		_ = f.replace("refusal", refusal{f.topic, fmt.Sprintf("%.400s", c.Tuple), err.Error()}) // it has been logged
+		// A failure has been logged.
+		_ = f.replace("refusal", refusal{
+			Topic:   f.topic,
+			Entry:   fmt.Sprintf("%.400s", c.Tuple),
+			Comment: err.Error(),
+		})
 	}
 }
 
 func read(entry kqml.Value, into any) error {
 	if len(entry.String()) > maxEntry {
-		return object.ErrLimit.Errorf("the entry is too large: the limit is %d bytes", maxEntry)
+		return fault.Errorf(object.ErrLimit, "the entry is too large: the limit is %d bytes", maxEntry)
 	}
 	return kqml.UnmarshalStrict(entry, into)
 }
 
+// posted takes in a party's win condition, in place of its earlier one.
 func (f *Facilitator) posted(entry kqml.Value) error {
 	p := &party{entry: entry}
 	if err := read(entry, &p.winCondition); err != nil {
 		return err
-	} else if err := p.check(f.measures); err != nil {
+	}
+	if err := p.check(f.measures); err != nil {
 		return err
 	}
-	before := f.parties[fold(p.Party)]
-	if before == nil && len(f.parties) >= maxParties && !f.standing(p.Party) {
-		return object.ErrLimit.Errorf("there are too many parties: the limit is %d", maxParties)
+	before := f.parties[fold.Case(p.Party)]
+	if before == nil && len(f.parties) >= maxParties && !f.isListed(p.Party) {
+		return fault.Errorf(object.ErrLimit, "there are too many parties: the limit is %d", maxParties)
 	}
-	f.parties[fold(p.Party)] = p
+	f.parties[fold.Case(p.Party)] = p
 	if before == nil {
 		f.revised(p.Party+" joined", false)
 		return nil
@@ -268,7 +298,8 @@ func (f *Facilitator) posted(entry kqml.Value) error {
 	if before.entry != entry || f.count(entry) > 1 {
 		f.remove(before.entry)
 	}
-	if p.acquaintance = before.acquaintance; before.Quality.equal(p.Quality) {
+	p.partyHistory = before.partyHistory
+	if before.Quality.equal(p.Quality) {
 		f.revised(p.Party+" revised its task", true)
 	} else {
 		p.vetoes = nil
@@ -279,12 +310,13 @@ func (f *Facilitator) posted(entry kqml.Value) error {
 
 func (f *Facilitator) withdrawn(entry kqml.Value) {
 	name := entry.Get("party").Text()
-	if p := f.parties[fold(name)]; p != nil && p.entry == entry && f.count(entry) == 0 {
-		delete(f.parties, fold(name))
+	if p := f.parties[fold.Case(name)]; p != nil && p.entry == entry && f.count(entry) == 0 {
+		delete(f.parties, fold.Case(name))
 		f.revised(name+" left", false)
 	}
 }
 
-func (f *Facilitator) standing(name string) bool {
-	return slices.ContainsFunc(f.config.Parties, func(p string) bool { return fold(p) == fold(name) })
+// isListed reports whether the configuration lists a party.
+func (f *Facilitator) isListed(name string) bool {
+	return slices.ContainsFunc(f.config.Parties, func(p string) bool { return fold.Case(p) == fold.Case(name) })
 }

@@ -11,7 +11,9 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/core"
+	"github.com/bondkqml/bond/internal/service/inside"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
@@ -117,8 +119,8 @@ func TestARevisionIsConflictDrivenAndStopsEarlyIfNothingChanges(t *testing.T) {
 		s.after(2*time.Second, 1, "lossy", negotiate.TaskDriven)
 
 		sent := 0
-		defer s.hub.Tap(func(m object.Traffic) {
-			if m.Kind == object.Sent && m.Link.Peer() == "phone" {
+		defer inside.Executable(s.hub).Monitor().Tap(func(m core.Traffic) {
+			if m.Kind == core.Sent && m.Link.Peer() == "phone" {
 				sent++
 			}
 		})()

@@ -12,7 +12,7 @@ func (f *Facilitator) callRoll() {
 	}
 	needed := false
 	for _, p := range f.parties {
-		needed = needed || len(p.vetoes) > 0 || !f.standing(p.Party)
+		needed = needed || len(p.vetoes) > 0 || !f.isListed(p.Party)
 		f.dropIfGone(p)
 		p.silent++
 	}
@@ -35,14 +35,15 @@ func (f *Facilitator) askAll() {
 }
 
 func (f *Facilitator) dropIfGone(p *party) {
-	if p.silent >= silentRounds && !f.standing(p.Party) {
+	if p.silent >= silentRounds && !f.isListed(p.Party) {
 		f.remove(p.entry)
 	}
 }
 
 // heard reports whether the party now vetoes other policies than it did.
 func (p *party) heard(e evaluation, offered options) (changed bool) {
-	if p.silent = 0; e.Round != offered.Round {
+	p.silent = 0
+	if e.Round != offered.Round {
 		return false
 	}
 	before := p.vetoes

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bondkqml/bond/internal/base/fold"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/patterns/tuplespace"
 )
@@ -14,9 +15,9 @@ import (
 type stage int
 
 const (
-	gathering stage = iota // the first conditions
-	dwelling               // until the current policy has had its time
-	raised                 // its issue is on its way through the space
+	gathering stage = iota // The round waits for the first conditions.
+	dwelling               // It waits until the current policy has had its time.
+	raised                 // Its issue is on its way through the space.
 	evaluating
 )
 
@@ -24,24 +25,35 @@ const (
 type round struct {
 	issue
 	stage    stage
-	byTask   bool      // no party's quality has changed
-	deadline time.Time // that of the first round that it took over from
+	byTask   bool      // byTask says that no party's quality has changed.
+	deadline time.Time // deadline is that of the first round that this one took over from.
 
-	proposal   string
-	unanimous  bool
-	asked      []string
-	rejections map[string]map[string]string // by folded party, for those who have evaluated
+	proposal  string
+	unanimous bool
+	asked     []string
+	// rejections holds those of each party that has evaluated, by its folded name.
+	rejections map[string]map[string]string
 }
 
 func (f *Facilitator) choice() choice {
-	c := choice{constraints: f.config.Constraints, current: f.current.Policy, margin: f.config.Margin, rejections: map[string]map[string]string{}}
+	c := choice{
+		constraints: f.config.Constraints,
+		current:     f.current.Policy,
+		margin:      f.config.Margin,
+		rejections:  map[string]map[string]string{},
+	}
 	tasks := map[string]Task{}
 	for _, name := range slices.Sorted(maps.Keys(f.parties)) {
 		priority, listed := f.config.Priorities[name]
 		if !listed {
 			priority = 1
 		}
-		c.positions, tasks[name] = append(c.positions, Position{f.parties[name].Party, priority, f.parties[name].Condition}), f.parties[name].Task
+		c.positions = append(c.positions, Position{
+			Party:     f.parties[name].Party,
+			Priority:  priority,
+			Condition: f.parties[name].Condition,
+		})
+		tasks[name] = f.parties[name].Task
 		c.rejections[name] = f.parties[name].vetoes
 	}
 	c.policies = slices.DeleteFunc(slices.Clone(f.config.Catalog(tasks)), func(p Policy) bool {
@@ -79,17 +91,30 @@ func (f *Facilitator) revised(cause string, onlyTask bool) {
 
 // absent names the standing parties that have posted nothing.
 func (f *Facilitator) absent() []string {
-	return slices.DeleteFunc(slices.Clone(f.config.Parties), func(name string) bool { return f.parties[fold(name)] != nil })
+	return slices.DeleteFunc(slices.Clone(f.config.Parties), func(name string) bool { return f.parties[fold.Case(name)] != nil })
 }
 
+// raise posts the open round's issue. Options follow when it has come back through the space.
 func (f *Facilitator) raise() {
-	c, r := f.choice(), f.open
+	c := f.choice()
+	r := f.open
 	f.lastRound++
-	r.stage, r.issue = raised, issue{f.topic, f.lastRound, "open", ConflictDriven, r.Cause, c.query(), c.conflicts()}
-	if f.current.Policy == "" {
-		r.Method, r.Cause = TaskDriven, "the task began"
+	r.stage = raised
+	r.issue = issue{
+		Topic:     f.topic,
+		Round:     f.lastRound,
+		Status:    "open",
+		Method:    ConflictDriven,
+		Cause:     r.Cause,
+		Query:     c.query(),
+		Conflicts: c.conflicts(),
 	}
-	_ = f.write(func(tx *tuplespace.Tx) error { // if it fails, the deadline decides
+	if f.current.Policy == "" {
+		r.Method = TaskDriven
+		r.Cause = "the task began"
+	}
+	// If this fails, the deadline decides.
+	_ = f.write(func(tx *tuplespace.Tx) error {
 		f.takeAll(tx, "issue", "options", "evaluation")
 		return tx.Put(r.issue)
 	})
@@ -103,41 +128,49 @@ func overBounds(conflicts []Conflict) []Conflict {
 func (f *Facilitator) stopEarly(c choice) bool {
 	r := f.open
 	r.proposal, r.unanimous = c.propose()
-	sameConflicts := slices.EqualFunc(overBounds(r.Conflicts), overBounds(f.current.Conflicts), func(a, b Conflict) bool { return slices.Equal(a.Parties, b.Parties) })
+	sameParties := func(a, b Conflict) bool { return slices.Equal(a.Parties, b.Parties) }
+	sameConflicts := slices.EqualFunc(overBounds(r.Conflicts), overBounds(f.current.Conflicts), sameParties)
 	stillAdmissible := slices.ContainsFunc(c.admissible(), func(p Policy) bool { return p.Name == f.current.Policy })
 	switch rest := f.damper.delay(r.proposal != f.current.Policy, r.byTask); {
 	case r.proposal == "":
 		f.logger.Error("no policy meets the global constraints", "cause", r.Cause)
-		r.Status, f.open = "impasse", nil
+		r.Status = "impasse"
+		f.open = nil
 	case r.proposal == f.current.Policy && (r.unanimous || sameConflicts):
-		r.Status, f.open = "unchanged", nil
+		r.Status = "unchanged"
+		f.open = nil
 	case r.proposal != f.current.Policy && rest > 0 && stillAdmissible:
-		r.Status, r.stage = "deferred", dwelling
+		r.Status = "deferred"
+		r.stage = dwelling
 		f.timer.Reset(rest)
 	default:
 		return false
 	}
-	_ = f.replace("issue", r.issue) // it has been logged
+	_ = f.replace("issue", r.issue) // A failure has been logged.
 	f.askNewcomers()
 	return true
 }
 
 func (f *Facilitator) generateOptions() {
-	c, r := f.choice(), f.open
+	c := f.choice()
+	r := f.open
 	if f.stopEarly(c) {
 		return
 	}
 	f.offer(c, r.Round, overBounds(r.Conflicts))
-	r.stage, r.asked, r.rejections = evaluating, f.offered.Parties, map[string]map[string]string{}
+	r.stage = evaluating
+	r.asked = f.offered.Parties
+	r.rejections = map[string]map[string]string{}
 	f.decide(false)
 }
 
 func (f *Facilitator) offer(c choice, round int64, conflicts []Conflict) {
-	f.offered = options{f.topic, round, nil, c.admissible(), conflicts}
+	f.offered = options{Topic: f.topic, Round: round, Parties: nil, Policies: c.admissible(), Conflicts: conflicts}
 	for _, p := range c.positions {
-		f.offered.Parties, f.parties[fold(p.Party)].asked = append(f.offered.Parties, p.Party), true
+		f.offered.Parties = append(f.offered.Parties, p.Party)
+		f.parties[fold.Case(p.Party)].asked = true
 	}
-	_ = f.replace("options", f.offered) // if it fails, the deadline decides
+	_ = f.replace("options", f.offered) // If this fails, the deadline decides.
 }
 
 func (f *Facilitator) evaluated(entry kqml.Value) error {
@@ -145,26 +178,30 @@ func (f *Facilitator) evaluated(entry kqml.Value) error {
 	if err := read(entry, &e); err != nil {
 		return err
 	}
-	r, p := f.open, f.parties[fold(e.Party)]
+	r := f.open
+	p := f.parties[fold.Case(e.Party)]
 	changed := p != nil && p.heard(e, f.offered)
 	if r == nil || r.stage != evaluating || e.Round != r.Round || p == nil {
-		if f.remove(entry); changed { // it is late, or answers a roll call
+		f.remove(entry)
+		// The evaluation is late, or answers a roll call.
+		if changed {
 			f.revised(p.Party+" revised its vetoes", false)
 		}
 		return nil
 	}
-	r.rejections[fold(e.Party)] = e.Rejects
+	r.rejections[fold.Case(e.Party)] = e.Rejects
 	f.decide(false)
 	return nil
 }
 
 func (r *round) silent() []string {
 	return slices.DeleteFunc(slices.Clone(r.asked), func(name string) bool {
-		_, answered := r.rejections[fold(name)]
+		_, answered := r.rejections[fold.Case(name)]
 		return answered
 	})
 }
 
+// timeUp moves the open round on when its timer has run out.
 func (f *Facilitator) timeUp() {
 	switch r := f.open; {
 	case r == nil:
@@ -172,7 +209,8 @@ func (f *Facilitator) timeUp() {
 		f.revised(r.Cause, true)
 	case r.stage == evaluating:
 		f.decide(true)
-	default: // nobody has been asked yet
+	default:
+		// Nobody has been asked yet.
 		if r.stage == gathering {
 			f.raise()
 		}
@@ -191,25 +229,36 @@ func (f *Facilitator) decide(byPriority bool) {
 	c := f.choice()
 	maps.Copy(c.rejections, r.rejections)
 	a := Agreement{
-		Topic: f.topic, Round: r.Round, Previous: f.current.Policy, Method: r.Method, Cause: r.Cause, At: time.Now(),
-		Conditions: c.positions, Conflicts: r.Conflicts,
+		Topic:      f.topic,
+		Round:      r.Round,
+		Previous:   f.current.Policy,
+		Method:     r.Method,
+		Cause:      r.Cause,
+		At:         time.Now(),
+		Conditions: c.positions,
+		Conflicts:  r.Conflicts,
 	}
 	if byPriority {
-		a.Method, a.Silent = PriorityDriven, slices.Concat(r.silent(), f.absent())
+		a.Method = PriorityDriven
+		a.Silent = slices.Concat(r.silent(), f.absent())
 	}
-	if a.Options, a.Policy = c.rate(byPriority); a.Policy == "" && !byPriority {
-		return // someone may yet concede
-	} else if a.Policy == "" || f.agree(a) != nil {
+	a.Options, a.Policy = c.rate(byPriority)
+	if a.Policy == "" && !byPriority {
+		return // Someone may yet concede.
+	}
+	if a.Policy == "" || f.agree(a) != nil {
 		f.timer.Reset(f.config.Deadline)
 		r.stage = dwelling
 		return
 	}
-	if a.Previous != "" && a.Policy != a.Previous { // the first policy is a guess, and may go at once
+	// The first policy is a guess, so it may be replaced at once.
+	if a.Previous != "" && a.Policy != a.Previous {
 		f.damper.switched(r.byTask)
 	}
-	f.current, f.open = a, nil
+	f.current = a
+	f.open = nil
 	for _, name := range r.silent() {
-		if p := f.parties[fold(name)]; p != nil {
+		if p := f.parties[fold.Case(name)]; p != nil {
 			p.silent++
 			f.dropIfGone(p)
 		}
@@ -229,7 +278,8 @@ func (f *Facilitator) agree(a Agreement) error {
 // close leaves the conditions and the agreements, for another facilitator to go on from.
 func (f *Facilitator) close() {
 	f.timer.Stop()
-	_ = f.write(func(tx *tuplespace.Tx) error { // taking cannot fail
+	// Taking cannot fail.
+	_ = f.write(func(tx *tuplespace.Tx) error {
 		f.takeAll(tx, "issue", "options", "evaluation", "refusal", "negotiation")
 		return nil
 	})

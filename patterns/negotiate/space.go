@@ -15,7 +15,8 @@ func (f *Facilitator) count(entry kqml.Value) int {
 }
 
 func (f *Facilitator) remove(entry kqml.Value) {
-	_ = f.write(func(tx *tuplespace.Tx) error { // taking cannot fail
+	// Taking cannot fail.
+	_ = f.write(func(tx *tuplespace.Tx) error {
 		tx.TakeFunc(template(entry.At(0).Text(), f.topic), func(other kqml.Value) bool { return other == entry })
 		return nil
 	})

@@ -2,18 +2,10 @@ package pubsub
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
-	"sync"
 
-	"github.com/bondkqml/bond/internal/blocking"
-	"github.com/bondkqml/bond/internal/dispatch"
-	"github.com/bondkqml/bond/internal/eventwire"
-	"github.com/bondkqml/bond/internal/seam"
-	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/internal/events/dispatch"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns/internal/eventclient"
 )
 
 // A Client publishes and subscribes through one dispatcher at a time. If its link
@@ -21,24 +13,9 @@ import (
 //
 // Its methods are safe for concurrent use. Apart from Next, they wait no longer
 // than [object.Limits].Wait if their context has no deadline.
-type Client struct {
-	exe    *object.Executable
-	save   func(Ticket) error
-	arrive dispatch.Rider
-	work   chan struct{} // there is something to send
+type Client eventclient.Client
 
-	mu      sync.Mutex
-	changed chan struct{} // closed at the next change, if anyone waits
-	ticket  Ticket
-	filters map[string]string // by key
-	moving  bool              // in or out
-	stay    *stay             // nil while it is moved out
-	at      *attachment       // nil also while it tries to move in again
-	trouble error             // why it is trying, or why its events are not accepted
-	failure error             // why it has stopped for good
-	inbox
-	outbox
-}
+func (c *Client) inner() *eventclient.Client { return (*eventclient.Client)(c) }
 
 // ClientConfig describes a client. The zero value gives a new one.
 type ClientConfig struct {
@@ -50,17 +27,19 @@ type ClientConfig struct {
 	// crash, it gets again what it had not yet finished with.
 	Save func(Ticket) error
 
-	rider //nolint:unused // seam.Of reaches it
+	// Subscriptions are those that the client of Ticket has made. With them it can carry on at a
+	// dispatcher that was restored from a backup which lacks them. Without them it has only those
+	// in the backup, and gets [ErrExpired] if the backup lacks the client itself.
+	Subscriptions []string
 }
-
-// rider is set by package agvent.
-type rider = seam.Field[dispatch.Rider] //nolint:unused // seam.Of reaches it
 
 // NewClient returns a client that has yet to move in.
 func NewClient(exe *object.Executable, config ClientConfig) *Client {
-	c := &Client{exe: exe, save: config.Save, arrive: *seam.Of(&config), ticket: config.Ticket, work: make(chan struct{}, 1)}
-	c.finished = c.ticket.Received
-	return c
+	own := eventclient.Config{Ticket: dispatch.Ticket(config.Ticket), Subscriptions: config.Subscriptions}
+	if config.Save != nil {
+		own.Save = func(t dispatch.Ticket) error { return config.Save(Ticket(t)) }
+	}
+	return (*Client)(eventclient.New(exe, own))
 }
 
 // Connect returns a new client that has moved in at url.
@@ -74,117 +53,95 @@ func Connect(ctx context.Context, exe *object.Executable, url string) (*Client, 
 
 // Ticket returns the client's ticket, which is zero until it has moved in.
 func (c *Client) Ticket() Ticket {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.ticket
+	return Ticket(c.inner().Ticket())
 }
 
 // Subscriptions returns the client's subscriptions, as they were written.
 func (c *Client) Subscriptions() []string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.Sorted(maps.Values(c.filters))
+	return c.inner().Subscriptions()
 }
 
 // Subscribe asks for the events that match a KQML pattern or a rule, and returns
 // when that is in force at every dispatcher within reach. An event that matches
 // several subscriptions comes once.
 func (c *Client) Subscribe(ctx context.Context, filter string) error {
-	return c.changeInterest(ctx, eventwire.Subscribe, filter)
+	return c.inner().Subscribe(ctx, filter)
 }
 
 // Unsubscribe ends the subscription that is equivalent to filter, if there is one.
 // Events that were already waiting for the client still come.
 func (c *Client) Unsubscribe(ctx context.Context, filter string) error {
-	return c.changeInterest(ctx, eventwire.Unsubscribe, filter)
+	return c.inner().Unsubscribe(ctx, filter)
 }
 
-func (c *Client) changeInterest(ctx context.Context, op object.Operation[eventwire.Interest, struct{}], filter string) error {
-	f, err := eventwire.ParseFilter(filter)
-	if err != nil {
-		return err
-	}
-	err = c.call(ctx, func(ctx context.Context, at *attachment) error {
-		_, err := op.Call(ctx, at.to, eventwire.Interest{Badge: at.Badge, Filter: kqml.String(f.String())})
-		return err
-	})
-	c.update(func() {
-		if err == nil && op == eventwire.Unsubscribe {
-			delete(c.filters, f.Key())
-		} else if err == nil && c.filters[f.Key()] == "" {
-			c.filters[f.Key()] = f.String()
-		}
-	})
-	return err
+// Publish sends an event, and returns once a dispatcher has accepted it: if that
+// has a data directory, once it is on disk.
+//
+// An event is a [kqml.Value] of the form (type :key value ...), or a struct, whose
+// type gives the first word: StockQuote{Price: 3} is (stock-quote :price 3).
+//
+// The event carries the trace context of ctx to its subscribers: see [Event.Context].
+//
+// If ctx ends first, the client still has the event and goes on trying. Do not
+// publish it again; call Flush.
+func (c *Client) Publish(ctx context.Context, event any) error {
+	return c.inner().Publish(ctx, event)
 }
 
-// call has f ask the dispatcher, and again if the client has to move in anew.
-func (c *Client) call(ctx context.Context, f func(context.Context, *attachment) error) error {
-	ctx, cancel := c.bounded(ctx)
-	defer cancel()
-	for last := (*attachment)(nil); ; {
-		var at *attachment
-		if err := c.await(ctx, "the dispatcher", func() bool { at = c.at; return c.stay == nil || at != nil && at != last }); err != nil {
-			return err
-		} else if at == nil {
-			return errMovedOut
-		}
-		err := f(ctx, at)
-		if err == nil || at.ctx.Err() == nil && !errors.Is(err, object.ErrUnreachable) && !errors.Is(err, dispatch.ErrMoved) {
-			return err
-		}
-		at.abort(err)
-		last = at
-	}
+// Send is Publish that waits only while some megabytes are queued. Flush tells
+// whether the events were accepted.
+func (c *Client) Send(ctx context.Context, event any) error {
+	return c.inner().Send(ctx, event)
 }
 
-var errMovedOut = object.ErrUnreachable.Errorf("the client is moved out")
-
-func (c *Client) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
-	return blocking.Bounded(ctx, c.exe.Limits().Wait)
+// Flush waits until a dispatcher has answered for all the events sent so far.
+func (c *Client) Flush(ctx context.Context) error {
+	return c.inner().Flush(ctx)
 }
 
-// await blocks until done, which is called under the lock, holds.
-func (c *Client) await(ctx context.Context, what string, done func() bool) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for c.failure == nil && !done() {
-		if ctx.Err() != nil {
-			return c.waitError(ctx, what)
-		}
-		if c.changed == nil {
-			c.changed = make(chan struct{})
-		}
-		changed := c.changed
-		c.mu.Unlock()
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-		c.mu.Lock()
+// Next waits for the next event, for as long as ctx lasts. Where events were lost
+// the error is a [*Gap], and Next may be called again. While the client is moved
+// out, it waits for it to move in.
+//
+// Calling Next says that the program has finished with the event before.
+func (c *Client) Next(ctx context.Context) (Event, error) {
+	item, err := c.inner().Next(ctx)
+	switch {
+	case err != nil:
+		return Event{}, err
+	case item.Lost > 0 || item.Unknown:
+		return Event{}, &Gap{Count: item.Lost, Unknown: item.Unknown}
 	}
-	return c.failure
+	return Event{Content: item.Content, Publisher: item.Publisher, trace: item.Trace}, nil
 }
 
-func (c *Client) waitError(ctx context.Context, what string) error {
-	if !errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return context.Cause(ctx)
-	}
-	if c.stay == nil {
-		what += ": " + errMovedOut.Error()
-	} else if c.trouble != nil {
-		what += fmt.Sprint(": ", c.trouble)
-	}
-	return object.ErrTimeout.Errorf("timed out waiting for %s", what)
+// Unread puts back the event that Next has just returned, so that it comes again, after a
+// MoveOut too. It reports false if it is too late: the client has moved or lost its link since.
+func (c *Client) Unread() bool {
+	return c.inner().Unread()
 }
 
-// update calls f under the lock, and wakes those who wait.
-func (c *Client) update(f func()) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	f()
-	if c.changed != nil {
-		close(c.changed)
-		c.changed = nil
-	}
+// MoveIn takes the client to the dispatcher at url, or with an empty one to its
+// executable's own. It need not have moved out first. After an error it is moved
+// out, with nothing lost, and may try again.
+func (c *Client) MoveIn(ctx context.Context, url string) error {
+	return c.inner().MoveIn(ctx, url)
+}
+
+// MoveOut leaves the dispatcher, which keeps the client's events. Those that Next
+// has returned will not come again. Those that the client has sent, and that are
+// not yet accepted, wait in it for the next MoveIn.
+//
+// It succeeds even if the dispatcher cannot be told.
+func (c *Client) MoveOut(ctx context.Context) error {
+	return c.inner().MoveOut(ctx)
+}
+
+// Close waits until the client's events are accepted, and ends it for good, with its
+// subscriptions and its backlog. If it is moved out, those stay for its ticket.
+//
+// Telling the dispatcher takes up to two seconds, even if ctx has ended. If another
+// move lasts longer than ctx, Close does nothing, and can be called again.
+func (c *Client) Close(ctx context.Context) error {
+	return c.inner().Close(ctx)
 }

@@ -10,7 +10,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/service/inside"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
@@ -82,11 +83,13 @@ func TestTheLargestEventsCrossEveryPath(t *testing.T) {
 			w.Partition("b", "pub")
 		}
 		publish(w, pub, 1, 12, 1<<20-30)
-		if is.OK(w, pub.Publish(ctx, deep)); simulated {
+		is.OK(w, pub.Publish(ctx, deep))
+		if simulated {
 			time.Sleep(30 * time.Second)
 			w.Heal()
 		}
-		if expect(w, sub, 1, 1); simulated {
+		expect(w, sub, 1, 1)
+		if simulated {
 			time.Sleep(5 * time.Second)
 		}
 		is.OK(w, sub.MoveIn(ctx, w.at("c")))
@@ -274,7 +277,7 @@ func TestCloseEndsTheClientAndItsGroups(t *testing.T) {
 		is.OK(w, sub.Close(ctx))
 		is.Failure(w, is.Err(next(sub)), object.ErrClosed)
 		time.Sleep(time.Second)
-		is.Equal(w, []int{w.overview("a").Clients, w.overview("b").Groups, len(w.exes["sub"].Links())}, []int{0, 0, 0})
+		is.Equal(w, []int{w.overview("a").Clients, w.overview("b").Groups, len(inside.Executable(w.exes["sub"]).Links())}, []int{0, 0, 0})
 	})
 }
 

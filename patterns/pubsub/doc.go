@@ -14,6 +14,6 @@
 //	err = client.MoveOut(ctx)
 //	err = client.MoveIn(ctx, "tcp://127.0.0.1:6201")
 //
-// What cannot be delivered is counted in a [Gap]. docs/pubsub.md states each
+// What cannot be delivered is reported in a [Gap]. docs/pubsub.md states each
 // guarantee, and the faults under which it holds.
 package pubsub

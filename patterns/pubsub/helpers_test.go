@@ -14,9 +14,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/bondkqml/bond/directory/cluster"
-	"github.com/bondkqml/bond/internal/dispatch"
-	"github.com/bondkqml/bond/internal/is"
-	"github.com/bondkqml/bond/internal/natstest"
+	"github.com/bondkqml/bond/internal/events/dispatch"
+	"github.com/bondkqml/bond/internal/testing/is"
+	"github.com/bondkqml/bond/internal/testing/natstest"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
@@ -208,10 +208,27 @@ func expectGap(t testing.TB, c *pubsub.Client) (count int) {
 	t.Helper()
 	event, err := next(c)
 	gap, ok := errors.AsType[*pubsub.Gap](err)
-	if !ok || !errors.Is(err, object.ErrGap) {
+	if !ok || !errors.Is(err, object.ErrGap) || gap.Unknown {
 		t.Fatalf("got %.80s and %v, want a gap", event, err)
 	}
 	return int(gap.Count)
+}
+
+func expectUnknownGap(t testing.TB, c *pubsub.Client) {
+	t.Helper()
+	event, err := next(c)
+	if gap, ok := errors.AsType[*pubsub.Gap](err); !ok || *gap != (pubsub.Gap{Unknown: true}) {
+		t.Fatalf("got %.80s and %v, want a gap whose count is unknown", event, err)
+	}
+}
+
+// problems returns what a dispatcher's health checks say.
+func (w *world) problems(name string) string {
+	return strings.Join(problemsOf(w.exes[name]), "\n")
+}
+
+func problemsOf(exe *object.Executable) []string {
+	return is.Must(object.AskStatus.Call(ctx, exe.Local("resident"), struct{}{})).Problems
 }
 
 func expectNothing(t testing.TB, c *pubsub.Client) {

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/bondkqml/bond/internal/is"
-	"github.com/bondkqml/bond/internal/store"
+	"github.com/bondkqml/bond/internal/storage/store"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/pubsub"
@@ -46,6 +46,7 @@ func TestARestartWithoutDataIsReported(t *testing.T) {
 		time.Sleep(2400 * time.Millisecond)
 		w.dispatcher("a", pubsub.Config{}) // it lists no neighbour, and must wait to be found
 		publish(w, w.client("pub", "a"), 4, 6, 0)
+		expectUnknownGap(w, there)
 		expect(w, there, 4, 6)
 		time.Sleep(5 * time.Second)
 		is.Failure(w, is.Err(next(here)), pubsub.ErrExpired, "--data")
@@ -82,7 +83,11 @@ func TestAFullDiskAcknowledgesAndDeliversNothing(t *testing.T) {
 // copyOfFormat1 returns the data of dispatcher a, and the ticket of a client that has
 // ticks 2 to 6 waiting there. It must open in every release. Never rewrite it.
 func copyOfFormat1(t *testing.T) (dir string, ticket pubsub.Ticket) {
-	dir = is.CopyOf(t, "testdata/format-1")
+	return copyOfFixture(t, "testdata/format-1")
+}
+
+func copyOfFixture(t *testing.T, path string) (dir string, ticket pubsub.Ticket) {
+	dir = is.CopyOf(t, path)
 	is.OK(t, kqml.Unmarshal(kqml.MustParse(string(is.Must(os.ReadFile(filepath.Join(dir, "ticket"))))), &ticket))
 	return dir, ticket
 }
@@ -96,6 +101,31 @@ func TestFormat1Opens(t *testing.T) {
 		publish(w, sub, 7, 7, 0)
 		expect(w, sub, 2, 7)
 		is.Equal(w, w.overview("a").Peers[0].Name, "b")
+	})
+}
+
+// The fixture is of dispatcher a after a restore. Its client has an unknown gap and ticks 2 to 6
+// waiting, and the copy is a restore of its own. Never rewrite it.
+func TestFormat2Opens(t *testing.T) {
+	dir, ticket := copyOfFixture(t, "testdata/format-2")
+	inWorld(t, "a", pubsub.Config{Dir: dir}, func(w *world) {
+		sub := pubsub.NewClient(w.start("sub"), pubsub.ClientConfig{Ticket: ticket})
+		is.OK(w, sub.MoveIn(ctx, at("a")))
+		is.Equal(w, sub.Subscriptions(), []string{ticks})
+		expectUnknownGap(w, sub)
+		expect(w, sub, 2, 6)
+		expectUnknownGap(w, sub)
+		expectNoMore(w, sub, sub)
+	})
+}
+
+func TestDataOfALaterReleaseIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	db := is.Must(store.OpenLogged(filepath.Join(dir, "dispatcher"), 0))
+	is.OK(t, db.Write(store.Change{Bucket: "dispatcher", Key: "self", Value: []byte(`(:origin "a/x" :format 5)`)}))
+	is.OK(t, db.Close())
+	inWorld(t, "", pubsub.Config{}, func(w *world) {
+		is.Failure(w, pubsub.Host(w.start("a"), pubsub.Config{Dir: dir}), store.ErrNewer, "format 5")
 	})
 }
 
@@ -117,5 +147,38 @@ func TestAnAgentThatOutrunsTheDiskLosesNothing(t *testing.T) {
 			agent.Send(fmt.Sprintf("(tell :receiver dispatcher :content (tick :n %d :pad %q))", n, strings.Repeat("x", 1_000_000)))
 		}
 		expect(w, sub, 1, 10)
+	})
+}
+
+func TestTheLogGivesWayToTheSizeOfTheStore(t *testing.T) {
+	inWorld(t, "a", pubsub.Config{Dir: t.TempDir(), MaxBytes: 8 << 20}, func(w *world) {
+		sub, pub := w.client("sub", "a", ticks), w.client("pub", "a")
+		for n := 0; n < 2000; n += 100 {
+			publish(w, pub, n+1, n+100, 10_000)
+			expect(w, sub, n+1, n+100)
+		}
+		is.Equal(w, w.problems("a"), "")
+	})
+}
+
+func TestUnsubscribingFreesAStoreThatBacklogsHaveFilled(t *testing.T) {
+	inWorld(t, "a", pubsub.Config{}, func(w *world) {
+		w.dispatcher("b", pubsub.Config{Neighbors: []string{at("a")}, Dir: w.TempDir(), MaxBytes: 8 << 20})
+		idle, slow := w.client("idle", "b", ticks), w.client("slow", "b", ticks)
+		near, far := w.client("near", "b"), w.client("far", "a")
+		is.OK(w, idle.MoveOut(ctx))
+		publish(w, far, 1, 1000, 10_000)
+		time.Sleep(time.Second)
+		is.Mentions(w, w.problems("b"), "full", "data-size")
+		short, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		is.Failure(w, near.Publish(short, event("(other)")), object.ErrTimeout, "full")
+
+		is.OK(w, idle.MoveIn(ctx, at("b")))
+		is.OK(w, idle.Unsubscribe(ctx, ticks))
+		is.OK(w, idle.Close(ctx))
+		expect(w, slow, 1, 1000)
+		is.OK(w, near.Flush(ctx))
+		is.Equal(w, w.problems("b"), "")
 	})
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object/objecttest"
 	"github.com/bondkqml/bond/patterns/pubsub"
@@ -62,6 +62,9 @@ func TestPlainAgentsMeetClientsAtOtherDispatchers(t *testing.T) {
 		agent.Receive()
 		agent.Send("(tell :receiver dispatcher :content (tock :n 1))")
 		expect(w, c, 1, 1)
+		// A cluster counts all that it has trimmed, so the agent must first be past the tock.
+		publish(w, c, 0, 0, 0)
+		agent.Receive()
 
 		const count = 2000
 		publish(w, c, 1, count, 10_000)

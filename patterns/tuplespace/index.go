@@ -12,11 +12,13 @@ import (
 // A key says that a tuple has an atom at a position, or after a keyword. Every tuple
 // has the zero key.
 type key struct {
-	position int // from 1
+	position int // position counts from 1.
 	keyword  string
 	atom     string
 }
 
+// atomOf gives the same text for words that [strings.EqualFold] takes for equal. Lower case alone
+// would keep apart letters such as s and ſ.
 func atomOf(v kqml.Value) string {
 	if v.Kind() == kqml.KindWord {
 		return strings.ToLower(strings.ToUpper(v.String()))
@@ -28,9 +30,12 @@ func isKeyword(v kqml.Value) bool { return strings.HasPrefix(v.String(), ":") }
 
 // keysOfTuple includes, once, every key of every template that the tuple matches.
 func keysOfTuple(tuple kqml.Value) []key {
-	keys, position, before := make([]key, 1, 8), 0, kqml.Value{}
+	keys := make([]key, 1, 8)
+	position := 0
+	before := kqml.Value{}
 	for item := range tuple.Items() {
-		if position++; item.Kind() != kqml.KindList && !isKeyword(item) {
+		position++
+		if item.Kind() != kqml.KindList && !isKeyword(item) {
 			atom := atomOf(item)
 			keys = append(keys, key{position: position, atom: atom})
 			if k := (key{keyword: atomOf(before), atom: atom}); isKeyword(before) && !slices.Contains(keys, k) {
@@ -44,9 +49,13 @@ func keysOfTuple(tuple kqml.Value) []key {
 
 // keysOfTemplate starts with the zero key, and tends to end with the most telling one.
 func keysOfTemplate(template kqml.Pattern) []key {
-	keys, position, keyed, before := make([]key, 1, 4), 0, false, kqml.Value{}
+	keys := make([]key, 1, 4)
+	position := 0
+	keyed := false
+	before := kqml.Value{}
 	for item := range template.Value().Items() {
-		switch position++; {
+		position++
+		switch {
 		case item.Is("&key"):
 			keyed = true
 		case !keyed && item.Is("."):
@@ -65,21 +74,22 @@ func keysOfTemplate(template kqml.Pattern) []key {
 // An index files things under keys, oldest first.
 type index[T any] map[key]*list.List
 
-// A filing is one place of one thing in an index.
-type filing struct {
+// An indexEntry is one place of one thing in an index.
+type indexEntry struct {
 	key     key
 	element *list.Element
 }
 
-func (x index[T]) add(k key, thing T) filing {
+func (x index[T]) add(k key, thing T) indexEntry {
 	if x[k] == nil {
 		x[k] = list.New()
 	}
-	return filing{k, x[k].PushBack(thing)}
+	return indexEntry{k, x[k].PushBack(thing)}
 }
 
-func (x index[T]) remove(f filing) {
-	if x[f.key].Remove(f.element); x[f.key].Len() == 0 {
+func (x index[T]) remove(f indexEntry) {
+	x[f.key].Remove(f.element)
+	if x[f.key].Len() == 0 {
 		delete(x, f.key)
 	}
 }
@@ -96,8 +106,10 @@ func (x index[T]) under(k key) iter.Seq[T] {
 		if x[k] == nil {
 			return
 		}
-		for e := x[k].Front(); e != nil && yield(e.Value.(T)); {
-			e = e.Next()
+		for e := x[k].Front(); e != nil; e = e.Next() {
+			if !yield(e.Value.(T)) {
+				return
+			}
 		}
 	}
 }

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/bondkqml/bond/internal/tuplewire"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/service/inside"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns/internal/tuplewire"
 )
 
 // A service is the object through which agents use a space.
@@ -24,7 +26,7 @@ var serviceKind = sync.OnceValues(func() (*object.Kind, error) {
 })
 
 func noMatch(template kqml.Pattern) error {
-	return object.ErrSorry.Errorf("no tuple matches %.80s", template)
+	return fault.Errorf(object.ErrSorry, "no tuple matches %.80s", template)
 }
 
 func (s *service) put(_ context.Context, a tuplewire.PutArgs) (kqml.Symbol, error) {
@@ -54,6 +56,7 @@ func (s *service) take(ctx context.Context, a tuplewire.FindArgs, r *object.Requ
 	return s.find(ctx, a, r, true)
 }
 
+// find answers a read or a take. If it has to wait, it does so on a goroutine of its own.
 func (s *service) find(ctx context.Context, a tuplewire.FindArgs, r *object.Request, takes bool) error {
 	asked, err := r.Keep()
 	if err != nil {
@@ -63,7 +66,8 @@ func (s *service) find(ctx context.Context, a tuplewire.FindArgs, r *object.Requ
 	answer := func() {
 		wait, cancel := context.WithTimeout(asked, a.Wait)
 		defer cancel()
-		if link := r.Link(); takes && link != nil { // an agent that has stopped sending may be dead
+		// An agent that has stopped sending may be dead.
+		if link := inside.Request(r).Link(); takes && link != nil {
 			defer context.AfterFunc(link.Context(), cancel)()
 		}
 		if w != nil {
@@ -71,7 +75,10 @@ func (s *service) find(ctx context.Context, a tuplewire.FindArgs, r *object.Requ
 		}
 		switch gone := asked.Err() != nil; {
 		case err == nil:
-			if (gone || r.Reply(kqml.NewMessage(kqml.Tell, tuple)) != nil) && takes {
+			if !gone {
+				gone = r.Reply(kqml.NewMessage(kqml.Tell, tuple)) != nil
+			}
+			if gone && takes {
 				s.space.putBack(tuple)
 			}
 		case gone:

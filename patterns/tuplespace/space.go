@@ -5,46 +5,53 @@ import (
 	"context"
 	"sync"
 
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
 
 // Limits bound what a space holds. A zero field takes the default given here.
 type Limits struct {
-	Bytes   int // of all tuples, with their share of the index: 256 MiB
-	Waiters int // blocked reads and takes, and watches: 100,000
-	Backlog int // bytes of changes that one watch has yet to take: 8 MiB
+	Bytes   int // Bytes bounds the size of all tuples, with their share of the index: 256 MiB.
+	Waiters int // Waiters bounds the blocked reads and takes, and watches: 100,000.
+	Backlog int // Backlog bounds the bytes of changes that one watch has yet to take: 8 MiB.
 }
 
 // A Space holds tuples. Of several that match, it gives the oldest. Its methods are
 // safe for concurrent use.
 type Space struct {
 	limits Limits
-	life   context.Context // ends when the executable closes
+	life   context.Context // life ends when the executable closes.
 
 	mu      sync.Mutex
 	tuples  index[*entry]
 	bytes   int
 	waiters index[*waiter]
 	watches index[*watch]
-	waiting int   // waiters and watches
-	turn    int64 // of the latest waiter
+	waiting int   // waiting counts the waiters and watches.
+	turn    int64 // turn is the number of the latest waiter.
 }
 
 // Host makes a space, which is also the object with that name in exe.
 func Host(exe *object.Executable, name string, limits Limits) (*Space, error) {
 	if min(limits.Bytes, limits.Waiters, limits.Backlog) < 0 {
-		return nil, object.ErrBadArgument.Errorf("the limits of tuplespace %s must not be negative", name)
+		return nil, fault.Errorf(object.ErrBadArgument, "the limits of tuplespace %s must not be negative", name)
 	}
 	s := &Space{
-		limits: Limits{cmp.Or(limits.Bytes, 256<<20), cmp.Or(limits.Waiters, 100_000), cmp.Or(limits.Backlog, 8<<20)},
-		tuples: index[*entry]{}, waiters: index[*waiter]{}, watches: index[*watch]{},
+		limits: Limits{
+			Bytes:   cmp.Or(limits.Bytes, 256<<20),
+			Waiters: cmp.Or(limits.Waiters, 100_000),
+			Backlog: cmp.Or(limits.Backlog, 8<<20),
+		},
+		tuples:  index[*entry]{},
+		waiters: index[*waiter]{},
+		watches: index[*watch]{},
 	}
 	kind, err := serviceKind()
 	if err != nil {
 		return nil, err
 	}
-	s.mu.Lock() // a message may come before Add has returned
+	s.mu.Lock() // A message may come before Add has returned.
 	defer s.mu.Unlock()
 	obj, err := exe.Add(name, kind, &service{s})
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
@@ -141,7 +141,8 @@ func TestWatch(t *testing.T) {
 				is.Failure(t, err, object.ErrGap, "200 bytes")
 				break
 			}
-			switch seen = append(seen, fmt.Sprint(c.Tuple, " ", c.Taken)); len(seen) {
+			seen = append(seen, fmt.Sprint(c.Tuple, " ", c.Taken))
+			switch len(seen) {
 			case 1:
 				is.OK(t, w.Put(tuple("(other 1)")))
 				w.TryTake(template("(job 0)"))
@@ -208,7 +209,8 @@ func TestIndexAgreesWithAScan(t *testing.T) {
 		matches := 0
 		for i, p := range templates {
 			want := slices.DeleteFunc(slices.Clone(tuples), func(v kqml.Value) bool { return !p.Match(v) })
-			if matches += len(want); !slices.Equal(w.All(p), want) || !slices.Equal(watched[i], want) {
+			matches += len(want)
+			if !slices.Equal(w.All(p), want) || !slices.Equal(watched[i], want) {
 				t.Fatalf("%s matches %d tuples; found %d, watched %d", p, len(want), len(w.All(p)), len(watched[i]))
 			}
 		}

@@ -4,22 +4,23 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/bondkqml/bond/internal/named"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns/internal/named"
 )
 
 const (
 	maxElements = 256
-	bytesPerKey = 200 // about what a filing costs, with its key
+	bytesPerKey = 200 // bytesPerKey is about what a place in the index costs, with its key.
 )
 
 // An entry is a tuple in a space, or on its way in.
 type entry struct {
-	tuple   kqml.Value
-	keys    []key
-	filings []filing
-	taken   bool // by the update in progress
+	tuple        kqml.Value
+	keys         []key
+	indexEntries []indexEntry
+	taken        bool // taken says that the update in progress has taken it.
 }
 
 func (e *entry) size() int { return len(e.tuple.String()) + bytesPerKey*len(e.keys) }
@@ -50,7 +51,7 @@ func (s *Space) Update(f func(tx *Tx) error) error {
 		return err
 	}
 	for _, e := range tx.taken {
-		if e.filings != nil {
+		if e.indexEntries != nil {
 			s.remove(e)
 		}
 	}
@@ -67,18 +68,19 @@ func (tx *Tx) Put(tuple any) error {
 	v, err := named.Marshal(tuple)
 	switch {
 	case err != nil:
-		return object.ErrBadArgument.Errorf("cannot put a %T: %v", tuple, err)
+		return fault.Errorf(object.ErrBadArgument, "cannot put a %T: %v", tuple, err)
 	case v.Kind() != kqml.KindList:
-		return object.ErrBadArgument.Errorf("a tuple is a list, not %.80q", v.String())
+		return fault.Errorf(object.ErrBadArgument, "a tuple is a list, not %.80q", v.String())
 	case v.Len() > maxElements:
-		return object.ErrLimit.Errorf("a tuple of %d elements is too long: the limit is %d", v.Len(), maxElements)
+		return fault.Errorf(object.ErrLimit, "a tuple of %d elements is too long: the limit is %d", v.Len(), maxElements)
 	}
 	v = v.Clone()
 	e := &entry{tuple: v, keys: keysOfTuple(v)}
 	if limit := tx.space.limits.Bytes; tx.space.bytes+tx.growth+e.size() > limit {
-		return object.ErrLimit.Errorf("the tuplespace is full: the limit is %d bytes", limit)
+		return fault.Errorf(object.ErrLimit, "the tuplespace is full: the limit is %d bytes", limit)
 	}
-	tx.put, tx.growth = append(tx.put, e), tx.growth+e.size()
+	tx.put = append(tx.put, e)
+	tx.growth += e.size()
 	return nil
 }
 
@@ -99,7 +101,9 @@ func (tx *Tx) Take(template kqml.Pattern) (tuple kqml.Value, ok bool) {
 func (tx *Tx) TakeFunc(template kqml.Pattern, wanted func(kqml.Value) bool) (tuple kqml.Value, ok bool) {
 	for e := range tx.matching(template) {
 		if wanted(e.tuple) {
-			e.taken, tx.taken, tx.growth = true, append(tx.taken, e), tx.growth-e.size()
+			e.taken = true
+			tx.taken = append(tx.taken, e)
+			tx.growth -= e.size()
 			return e.tuple, true
 		}
 	}
@@ -141,6 +145,7 @@ func (s *Space) matching(template kqml.Pattern) iter.Seq[*entry] {
 	}
 }
 
+// add shows a tuple to the watches and the waiters, and keeps it unless one of those takes it.
 func (s *Space) add(e *entry) {
 	s.announce(e, false)
 	if s.serveWaiters(e) {
@@ -148,15 +153,15 @@ func (s *Space) add(e *entry) {
 		return
 	}
 	s.bytes += e.size()
-	e.filings = make([]filing, len(e.keys))
+	e.indexEntries = make([]indexEntry, len(e.keys))
 	for i, k := range e.keys {
-		e.filings[i] = s.tuples.add(k, e)
+		e.indexEntries[i] = s.tuples.add(k, e)
 	}
 }
 
 func (s *Space) remove(e *entry) {
 	s.bytes -= e.size()
-	for _, f := range e.filings {
+	for _, f := range e.indexEntries {
 		s.tuples.remove(f)
 	}
 	s.announce(e, true)

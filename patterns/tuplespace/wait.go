@@ -5,19 +5,20 @@ import (
 	"context"
 	"slices"
 
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
 
-var errClosed = object.ErrClosed.Errorf("the tuplespace's executable has closed")
+var errClosed = fault.Errorf(object.ErrClosed, "the tuplespace's executable has closed")
 
 // A waiter is a read or a take that found nothing.
 type waiter struct {
-	template kqml.Pattern
-	takes    bool
-	turn     int64
-	filing   filing
-	served   chan kqml.Value // has room for the one tuple
+	template   kqml.Pattern
+	takes      bool
+	turn       int64
+	indexEntry indexEntry
+	served     chan kqml.Value // served has room for the one tuple.
 }
 
 func (s *Space) wait(ctx context.Context, template kqml.Pattern, takes bool) (kqml.Value, error) {
@@ -47,16 +48,17 @@ func (s *Space) findOrQueue(template kqml.Pattern, takes bool) (kqml.Value, *wai
 	}
 	s.turn++
 	w := &waiter{template: template, takes: takes, turn: s.turn, served: make(chan kqml.Value, 1)}
-	w.filing = s.waiters.add(under, w)
+	w.indexEntry = s.waiters.add(under, w)
 	return kqml.Value{}, w, nil
 }
 
 // admit counts a new waiter or watch, and returns the key to file it under.
 func (s *Space) admit(template kqml.Pattern) (key, error) {
 	if v := template.Value(); v.Kind() != kqml.KindList && !v.Is("*") {
-		return key{}, object.ErrBadArgument.Errorf("a template is a list or *, not %.80q", v.String())
-	} else if s.waiting >= s.limits.Waiters {
-		return key{}, object.ErrLimit.Errorf("too many are waiting at the tuplespace: the limit is %d", s.limits.Waiters)
+		return key{}, fault.Errorf(object.ErrBadArgument, "a template is a list or *, not %.80q", v.String())
+	}
+	if s.waiting >= s.limits.Waiters {
+		return key{}, fault.Errorf(object.ErrLimit, "too many are waiting at the tuplespace: the limit is %d", s.limits.Waiters)
 	}
 	s.waiting++
 	keys := keysOfTemplate(template)
@@ -74,10 +76,11 @@ func (s *Space) await(ctx context.Context, w *waiter) (tuple kqml.Value, err err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(w.served) > 0 { // just in time
+	// A tuple may have come just in time.
+	if len(w.served) > 0 {
 		return <-w.served, nil
 	}
-	s.waiters.remove(w.filing)
+	s.waiters.remove(w.indexEntry)
 	s.waiting--
 	return tuple, err
 }
@@ -92,7 +95,8 @@ func (s *Space) serveWaiters(e *entry) (taken bool) {
 			switch {
 			case w.takes && found, !w.template.Match(e.tuple):
 			case w.takes:
-				takers, found = append(takers, w), true
+				takers = append(takers, w)
+				found = true
 			default:
 				served = append(served, w)
 			}
@@ -102,7 +106,7 @@ func (s *Space) serveWaiters(e *entry) (taken bool) {
 		served = append(served, slices.MinFunc(takers, func(a, b *waiter) int { return cmp.Compare(a.turn, b.turn) }))
 	}
 	for _, w := range served {
-		s.waiters.remove(w.filing)
+		s.waiters.remove(w.indexEntry)
 		s.waiting--
 		w.served <- e.tuple
 	}

@@ -4,7 +4,8 @@ import (
 	"context"
 	"iter"
 
-	"github.com/bondkqml/bond/internal/blocking"
+	"github.com/bondkqml/bond/internal/base/blocking"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -19,11 +20,11 @@ type Change struct {
 
 // A watch's changes are guarded by the space's mutex.
 type watch struct {
-	template kqml.Pattern
-	filing   filing
-	wake     chan struct{}
-	changes  []Change
-	bytes    int
+	template   kqml.Pattern
+	indexEntry indexEntry
+	wake       chan struct{}
+	changes    []Change
+	bytes      int
 }
 
 // Watch yields the tuples that match when the loop starts, as if they had just been put,
@@ -50,7 +51,7 @@ func (s *Space) beginWatch(template kqml.Pattern) (*watch, error) {
 		return nil, err
 	}
 	w := &watch{template: template, wake: make(chan struct{}, 1)}
-	w.filing = s.watches.add(under, w)
+	w.indexEntry = s.watches.add(under, w)
 	for e := range s.matching(template) {
 		w.changes = append(w.changes, Change{Tuple: e.tuple})
 	}
@@ -61,12 +62,13 @@ func (s *Space) follow(ctx context.Context, w *watch, yield func(Change) bool) e
 	defer func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.watches.remove(w.filing)
+		s.watches.remove(w.indexEntry)
 		s.waiting--
 	}()
 	for {
 		s.mu.Lock()
-		changes, behind := w.changes, w.bytes > s.limits.Backlog
+		changes := w.changes
+		behind := w.bytes > s.limits.Backlog
 		w.changes = nil
 		if !behind {
 			w.bytes = 0
@@ -78,7 +80,7 @@ func (s *Space) follow(ctx context.Context, w *watch, yield func(Change) bool) e
 			}
 		}
 		if behind {
-			return object.ErrGap.Errorf("the watch fell behind: the limit is %d bytes", s.limits.Backlog)
+			return fault.Errorf(object.ErrGap, "the watch fell behind: the limit is %d bytes", s.limits.Backlog)
 		}
 		select {
 		case <-w.wake:

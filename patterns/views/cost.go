@@ -4,12 +4,13 @@ import (
 	"math"
 	"slices"
 
-	"github.com/bondkqml/bond/internal/maintain"
 	"github.com/bondkqml/bond/patterns/negotiate"
+	"github.com/bondkqml/bond/patterns/views/internal/maintain"
 )
 
 // A Policy is an algorithm that maintains a view. Under each, the view always equals the join
-// of its tables after some of the updates, in their order of arrival.
+// of its tables after some of the updates, in their order of arrival. An update is a transaction
+// of one source, or several whole ones.
 type Policy string
 
 // The policies. Those with complete consistency show the view after every single update.
@@ -24,17 +25,22 @@ const (
 var policies = []Policy{Strobe, CStrobe, Sweep, NestedSweep}
 
 var algorithms = map[Policy]func() maintain.Algorithm{
-	Strobe: maintain.Strobe, CStrobe: maintain.CStrobe, Sweep: maintain.Sweep, NestedSweep: maintain.NestedSweep,
+	Strobe:      maintain.Strobe,
+	CStrobe:     maintain.CStrobe,
+	Sweep:       maintain.Sweep,
+	NestedSweep: maintain.NestedSweep,
 }
 
 func (p Policy) complete() bool { return p == CStrobe || p == Sweep }
 
 // A Load is what the cost of a policy depends on.
 type Load struct {
-	Sources    int     `json:"sources"`    // n
-	Inserts    float64 `json:"inserts"`    // their share of the updates, from 0 to 1
-	Continuity float64 `json:"continuity"` // a: from 0, if updates are rare, to 1, if they never pause
-	Backlog    float64 `json:"backlog"`    // p: the updates that are pending when another arrives
+	Sources int     `json:"sources"` // Sources is the paper's n.
+	Inserts float64 `json:"inserts"` // Inserts is the share of updates that insert any row, from 0 to 1.
+	// Continuity is the paper's a: from 0, if updates are rare, to 1, if they never pause.
+	Continuity float64 `json:"continuity"`
+	// Backlog is the paper's p: the updates that are pending when another arrives.
+	Backlog float64 `json:"backlog"`
 }
 
 // A Cost is messages, and units of work at the view and at each source.
@@ -47,21 +53,31 @@ type Cost struct {
 // Cost estimates that of one update, by Table 1 of Bose and Matthews's NAVCo paper. It is for
 // choosing between policies, and is no bound. An unknown policy costs nothing.
 func (p Policy) Cost(l Load) Cost {
-	n, a := float64(l.Sources), l.Continuity
-	insert, remove := Cost{2*n - 1, n, 1}, Cost{1, 1 + l.Backlog, 0}
+	n := float64(l.Sources)
+	a := l.Continuity
+	insert := Cost{Messages: 2*n - 1, Client: n, Server: 1}
+	remove := Cost{Messages: 1, Client: 1 + l.Backlog, Server: 0}
 	switch p {
 	case Strobe:
 	case CStrobe:
-		insert = Cost{2*n - 1 + 2*a*factorial(n-1), n + a*factorial(n-1), 1 + a*factorial(n-2)}
+		insert = Cost{
+			Messages: 2*n - 1 + 2*a*factorial(n-1),
+			Client:   n + a*factorial(n-1),
+			Server:   1 + a*factorial(n-2),
+		}
 	case Sweep:
 		return insert
 	case NestedSweep:
-		return Cost{1 + 2*(1-a)*(n-1), 1 + (1-a)*(n-1), 1 - a}
+		return Cost{Messages: 1 + 2*(1-a)*(n-1), Client: 1 + (1-a)*(n-1), Server: 1 - a}
 	default:
 		return Cost{}
 	}
 	mix := func(ofInsert, ofDelete float64) float64 { return l.Inserts*ofInsert + (1-l.Inserts)*ofDelete }
-	return Cost{mix(insert.Messages, remove.Messages), mix(insert.Client, remove.Client), mix(insert.Server, remove.Server)}
+	return Cost{
+		Messages: mix(insert.Messages, remove.Messages),
+		Client:   mix(insert.Client, remove.Client),
+		Server:   mix(insert.Server, remove.Server),
+	}
 }
 
 // factorial stays finite.
@@ -84,13 +100,23 @@ func task(l Load, starving bool) negotiate.Task {
 	}}
 }
 
+// catalog rates every policy for the load that a view's task reports.
 func catalog(sources int, t negotiate.Task) (rated []negotiate.Policy) {
-	load := Load{sources, min(t.Facts["inserts"], 1), min(t.Facts["continuity"], 1), t.Facts["backlog"]}
+	load := Load{
+		Sources:    sources,
+		Inserts:    min(t.Facts["inserts"], 1),
+		Continuity: min(t.Facts["continuity"], 1),
+		Backlog:    t.Facts["backlog"],
+	}
 	for _, p := range policies {
 		c := p.Cost(load)
-		figures := negotiate.Figures{}
-		for i, figure := range []float64{c.Messages, c.Client, c.Server, flag(p.complete()), flag(p == Strobe && t.Facts["starving"] > 0)} {
-			figures[measures[i]] = figure
+		starves := p == Strobe && t.Facts["starving"] > 0
+		figures := negotiate.Figures{
+			"messages": c.Messages,
+			"client":   c.Client,
+			"server":   c.Server,
+			"complete": flag(p.complete()),
+			"starves":  flag(starves),
 		}
 		rated = append(rated, negotiate.Policy{Name: string(p), Measures: figures})
 	}

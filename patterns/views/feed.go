@@ -7,23 +7,27 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
-	"github.com/bondkqml/bond/internal/blocking"
-	"github.com/bondkqml/bond/internal/relation"
-	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/internal/base/blocking"
+	"github.com/bondkqml/bond/internal/service/background"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/service/inside"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/negotiate"
+	"github.com/bondkqml/bond/patterns/views/internal/relation"
 )
 
 const (
 	maxFeeds = 256
 
-	// A feed may fall behind by this many items and rows, and its table's rows besides.
+	// A feed may fall behind by this many items and rows, and twice its table's rows besides. Its
+	// largest item does not count, so that one transaction of any size passes.
 	maxBehind = 250_000
 
 	// With this many queued, queries wait for their answers, which may each be the whole table.
-	busy = 10_000
+	busyQueue = 10_000
 	// Those that wait may have this many keys.
 	maxWaitingKeys = 1_000_000
 )
@@ -37,21 +41,31 @@ type feed struct {
 	wake     chan struct{}
 	end      context.CancelCauseFunc
 
-	snapshot []*relation.Row // what its follower has yet to ask for
-	queue    []item
-	behind   int
+	taken    atomic.Int64 // taken is the number of the last check that its follower has answered.
+	tookMore chan struct{}
+
+	snapshot []*relation.Row // snapshot holds the rows that its follower has yet to ask for.
+	queue    []feedItem
+	behind   int // behind is the sum of the sizes of the items in the queue.
+	largest  int // largest is the largest of those sizes.
 	waiting  []lookUpArgs
-	keys     int   // of those
-	markDue  int64 // after the next poll
+	keys     int   // keys counts the keys of the queries that wait.
+	markDue  int64 // markDue is the mark to send after the next poll.
 	agent    *negotiate.Agent
 }
 
-type item struct {
-	kind string
-	id   int64
-	rows []*relation.Row
+// A feedItem goes to the follower in one message or several, with nothing of another item between them.
+type feedItem struct {
+	kind    string
+	id      int64
+	rows    []*relation.Row // rows holds those that an update inserts, or that a query has found.
+	deleted []*relation.Row
 }
 
+func (i feedItem) size() int { return 1 + len(i.rows) + len(i.deleted) }
+
+// follow opens a feed for a view. It takes the snapshot and lists the feed in one step, so that no
+// update falls between them.
 func (s *source) follow(ctx context.Context, a followArgs, r *object.Request) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -59,14 +73,21 @@ func (s *source) follow(ctx context.Context, a followArgs, r *object.Request) er
 	case s.failure != nil:
 		return s.failure
 	case len(s.feeds) >= maxFeeds:
-		return object.ErrLimit.Errorf("too many views follow it: the limit is %d", maxFeeds)
+		return fault.Errorf(object.ErrLimit, "too many views follow it: the limit is %d", maxFeeds)
 	case len(a.Columns) > len(s.schema.Columns):
-		return object.ErrBadArgument.Errorf("%s has only %d columns", s.schema.Table, len(s.schema.Columns))
+		return fault.Errorf(object.ErrBadArgument, "%s has only %d columns", s.schema.Table, len(s.schema.Columns))
 	}
-	f := &feed{source: s, request: r, partSize: partSize(s.exe), wake: make(chan struct{}, 1)}
+	f := &feed{
+		source:   s,
+		request:  r,
+		partSize: partSize(s.exe),
+		wake:     make(chan struct{}, 1),
+		tookMore: make(chan struct{}, 1),
+	}
 	for _, c := range a.Columns {
-		if f.columns = append(f.columns, slices.Index(s.schema.Columns, c)); slices.Contains(f.columns, -1) {
-			return object.ErrBadArgument.Errorf("%s has no column %.80s of the form %.20s", s.schema.Table, c.Name, c.Form)
+		f.columns = append(f.columns, slices.Index(s.schema.Columns, c))
+		if slices.Contains(f.columns, -1) {
+			return fault.Errorf(object.ErrBadArgument, "%s has no column %.80s of the form %.20s", s.schema.Table, c.Name, c.Form)
 		}
 	}
 	if a.Bytes > 0 {
@@ -82,25 +103,33 @@ func (s *source) follow(ctx context.Context, a followArgs, r *object.Request) er
 	life, end := context.WithCancelCause(s.life)
 	key := keyOf(ctx, a.feedArgs)
 	if earlier := s.feeds[key]; earlier != nil {
-		earlier.end(object.ErrNameTaken.Errorf("another feed has taken its number"))
+		earlier.end(fault.Errorf(object.ErrNameTaken, "another feed has taken its number"))
 	}
-	f.end, f.snapshot, s.feeds[key] = end, s.table.Rows(), f
-	f.put(item{kind: quiet})
+	f.end = end
+	f.snapshot = s.table.Rows()
+	s.feeds[key] = f
+	f.put(feedItem{kind: quiet})
 	s.exe.Go(func(context.Context) {
 		defer context.AfterFunc(wanted, func() { end(nil) })()
-		end(f.pump(life, max(a.Beat, 10*time.Millisecond)))
+		p := feedWriter{
+			feed:         f,
+			beat:         max(a.Beat, 10*time.Millisecond),
+			window:       a.Window,
+			wholeUpdates: a.Transactions,
+		}
+		end(p.run(life))
 		s.mu.Lock()
 		maps.DeleteFunc(s.feeds, func(_ feedKey, other *feed) bool { return other == f })
 		s.mu.Unlock()
 		if s.life.Err() != nil {
-			r.Fail(object.ErrClosed.Errorf("it has stopped"))
+			r.Fail(fault.Errorf(object.ErrClosed, "it has stopped"))
 		} else if wanted.Err() == nil {
 			r.Fail(context.Cause(life))
 		}
 		r.Release()
 	})
 	if view := object.Caller(ctx); a.Party != "" {
-		s.exe.Go(func(context.Context) { f.negotiate(life, view, a.Party) })
+		s.exe.Go(func(context.Context) { f.negotiate(background.AsUpkeep(life, s.exe), view, a.Party) })
 	}
 	return nil
 }
@@ -117,7 +146,11 @@ func (f *feed) negotiate(ctx context.Context, view *object.Shadow, party string)
 	s.mu.Lock()
 	condition := s.condition()
 	s.mu.Unlock()
-	agent, err := negotiate.Join(ctx, s.exe, view.Beside(space), negotiate.Party{Topic: topic, Name: party, Condition: condition})
+	agent, err := negotiate.Join(ctx, s.exe, inside.Beside(view, space), negotiate.Party{
+		Topic:     topic,
+		Name:      party,
+		Condition: condition,
+	})
 	if err != nil {
 		if ctx.Err() == nil {
 			s.exe.Logger().Warn("a source has no say in a view's policy", "source", s.config.Name, "error", err)
@@ -126,15 +159,20 @@ func (f *feed) negotiate(ctx context.Context, view *object.Shadow, party string)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if f.agent = agent; !reflect.DeepEqual(s.condition(), condition) {
-		_ = agent.Revise(s.condition()) // it has been checked
+	f.agent = agent
+	if !reflect.DeepEqual(s.condition(), condition) {
+		_ = agent.Revise(s.condition()) // This cannot fail, as the condition has been checked.
 	}
 }
 
-func (f *feed) put(next item) {
-	if f.behind += 1 + len(next.rows); f.behind > maxBehind+2*f.source.table.Len() {
-		f.end(object.ErrGap.Errorf("the view fell too far behind"))
-		f.queue, f.behind = nil, math.MaxInt32 // nothing may follow a gap
+// put queues an item, or ends a feed whose follower is too far behind.
+func (f *feed) put(next feedItem) {
+	f.behind += next.size()
+	f.largest = max(f.largest, next.size())
+	if f.behind-f.largest > maxBehind+2*f.source.table.Len() {
+		f.end(fault.Errorf(object.ErrGap, "the view fell too far behind"))
+		f.queue = nil
+		f.behind = math.MaxInt32 // Nothing may follow a gap.
 		return
 	}
 	f.queue = append(f.queue, next)
@@ -142,67 +180,41 @@ func (f *feed) put(next item) {
 }
 
 func (f *feed) ask(query lookUpArgs) {
-	if f.keys += 1 + len(query.Keys); f.keys > maxWaitingKeys {
-		f.end(object.ErrLimit.Errorf("too many queries wait for answers: the limit is %d keys", maxWaitingKeys))
+	f.keys += 1 + len(query.Keys)
+	if f.keys > maxWaitingKeys {
+		f.end(fault.Errorf(object.ErrLimit, "too many queries wait for answers: the limit is %d keys", maxWaitingKeys))
 		return
 	}
 	f.waiting = append(f.waiting, query)
 	f.answer()
 }
 
-// answer may come at any time after the query: its place in the queue says which updates it includes.
+// answer queues the answers to the waiting queries, as far as there is room. An answer may come at any
+// time after its query: its place in the queue says which updates it includes.
 func (f *feed) answer() {
-	for ; len(f.waiting) > 0 && f.behind < busy; f.waiting = f.waiting[1:] {
+	for len(f.waiting) > 0 && f.behind < busyQueue {
 		query := f.waiting[0]
-		if f.keys, f.waiting[0] = f.keys-1-len(query.Keys), (lookUpArgs{}); len(query.Columns) == 0 {
-			f.put(item{found, query.ID, f.source.table.Rows()})
+		f.waiting[0] = lookUpArgs{}
+		f.waiting = f.waiting[1:]
+		f.keys -= 1 + len(query.Keys)
+		if len(query.Columns) == 0 {
+			f.put(feedItem{kind: found, id: query.ID, rows: f.source.table.Rows()})
 		} else {
-			f.put(item{found, query.ID, f.source.table.Find(query.Columns, query.Keys)})
+			f.put(feedItem{kind: found, id: query.ID, rows: f.source.table.Find(query.Columns, query.Keys)})
 		}
 	}
 }
 
-// pump sends the queue, no faster than the link takes it. Where nothing else has gone for a beat,
-// it says so: the numbers then show a lost update, and silence shows a dead source.
-func (f *feed) pump(ctx context.Context, beat time.Duration) error {
-	silence := time.NewTimer(beat)
-	defer silence.Stop()
-	var number int64
-	for {
-		var items []item
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-silence.C:
-			items = []item{{kind: quiet}}
-		case <-f.wake:
-			f.source.mu.Lock()
-			if items, f.queue = f.queue, nil; ctx.Err() == nil {
-				f.behind = 0
-				f.answer()
-			}
-			f.source.mu.Unlock()
-		}
-		for _, next := range items {
-			for more := true; more && ctx.Err() == nil; more = len(next.rows) > 0 {
-				number++
-				if err := f.request.Stream(ctx, kqml.NewMessage(kqml.Tell, f.writePart(&next, number))); err != nil {
-					return err
-				}
-			}
-		}
-		silence.Reset(beat)
+// takeQueue empties the queue, which makes room for the answers that have waited.
+func (f *feed) takeQueue(ctx context.Context) []feedItem {
+	f.source.mu.Lock()
+	defer f.source.mu.Unlock()
+	items := f.queue
+	f.queue = nil
+	if ctx.Err() == nil {
+		f.behind = 0
+		f.largest = 0
+		f.answer()
 	}
-}
-
-// writePart takes the rows that it writes from the item.
-func (f *feed) writePart(from *item, number int64) kqml.Value {
-	head := []kqml.Value{kqml.Word(from.kind), kqml.Int(number), kqml.Int(from.id)}
-	var rows []kqml.Value
-	if rows, from.rows = writeRows(from.rows, f.columns, f.partSize); len(from.rows) > 0 {
-		head[0] = kqml.Word(finding)
-	} else if from.kind != found && from.kind != marked {
-		head = head[:2]
-	}
-	return kqml.List(append(head, rows...)...)
+	return items
 }

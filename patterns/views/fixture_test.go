@@ -11,7 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/bondkqml/bond/directory"
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
@@ -137,14 +137,16 @@ func (w *world) subscribe(whole func(*replica)) *replica {
 	changes.Then(func(_ context.Context, c views.Change, err error) {
 		if err != nil || c.Version <= r.version {
 			return
-		} else if c.Version != r.version+1 {
+		}
+		if c.Version != r.version+1 {
 			w.Errorf("version %d follows %d", c.Version, r.version)
 		}
 		for _, row := range c.Removed {
 			i := slices.Index(r.rows, row)
 			r.rows = slices.Delete(r.rows, i, i+1)
 		}
-		if r.rows = append(r.rows, c.Added...); !c.More {
+		r.rows = append(r.rows, c.Added...)
+		if !c.More {
 			r.version, r.stale = c.Version, append(r.stale, c.Stale)
 			whole(r)
 		}

@@ -7,10 +7,11 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/bondkqml/bond/internal/relation"
-	"github.com/bondkqml/bond/internal/sqldb"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/storage/sqldb"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns/views/internal/relation"
 )
 
 var (
@@ -25,7 +26,9 @@ var memoryKind = sync.OnceValues(func() (*object.Kind, error) {
 	if err != nil {
 		return nil, err
 	}
-	return object.NewKind("memory-source", object.Extends(base), object.Handle(insertRow, (*source).insert), object.Handle(deleteRow, (*source).delete))
+	return object.NewKind("memory-source", object.Extends(base),
+		object.Handle(insertRow, (*source).insert),
+		object.Handle(deleteRow, (*source).delete))
 })
 
 // Insert adds a row to a source in memory: a struct, or a [kqml.Value] (:column value ...). A
@@ -61,22 +64,23 @@ func (s *source) hostInMemory() (*object.Object, error) {
 
 // cells reads (:column value ...), which may start with the table's name.
 func (s *source) cells(row kqml.Value) (kqml.Value, error) {
-	items, cells := slices.Collect(row.Items()), make([]kqml.Value, len(s.schema.Columns))
+	items := slices.Collect(row.Items())
+	cells := make([]kqml.Value, len(s.schema.Columns))
 	if len(items) > 0 && sqldb.Canonical(items[0].Text()) == sqldb.Canonical(s.schema.Table) {
 		items = items[1:]
 	}
 	if row.Kind() != kqml.KindList || len(items)%2 == 1 {
-		return row, object.ErrBadArgument.Errorf("a row is (:column value ...), not %.80s", row)
+		return row, fault.Errorf(object.ErrBadArgument, "a row is (:column value ...), not %.80s", row)
 	}
 	for pair := range slices.Chunk(items, 2) {
 		name, isKeyword := strings.CutPrefix(pair[0].String(), ":")
 		switch i, value := s.schema.Position(name), pair[1]; {
 		case !isKeyword:
-			return row, object.ErrBadArgument.Errorf("a row is (:column value ...), and %.80s is no keyword", name)
+			return row, fault.Errorf(object.ErrBadArgument, "a row is (:column value ...), and %.80s is no keyword", name)
 		case i < 0:
-			return row, object.ErrBadArgument.Errorf("%v", s.schema.Lacks(name))
+			return row, fault.Errorf(object.ErrBadArgument, "%v", s.schema.Lacks(name))
 		case !cells[i].IsZero() || value.Kind() != kqml.KindWord && value.Kind() != kqml.KindString:
-			return row, object.ErrBadArgument.Errorf("%s takes one number, string or word", name)
+			return row, fault.Errorf(object.ErrBadArgument, "%s takes one number, string or word", name)
 		default:
 			cells[i] = value
 		}
@@ -102,5 +106,5 @@ func (s *source) delete(_ context.Context, row kqml.Value) (bool, error) {
 }
 
 func (s *source) tooLarge() error {
-	return object.ErrLimit.Errorf("the table is too large: the limit is %d bytes", s.config.MaxBytes)
+	return fault.Errorf(object.ErrLimit, "the table is too large: the limit is %d bytes", s.config.MaxBytes)
 }

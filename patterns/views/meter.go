@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	memory     = 16 // updates, over which the load is averaged
-	keptPoints = 120
+	averagingWindow = 16 // averagingWindow is the number of updates over which the load is averaged.
+	keptPoints      = 120
 
 	// Strobe is starving once unbroken updates have put off its commit for this long.
 	starvation = time.Second
@@ -20,12 +20,12 @@ type meter struct {
 	policy    Policy
 	load      Load
 	starving  bool
-	roundTrip time.Duration // of a query that has its source to itself
+	roundTrip time.Duration // roundTrip is the time of a query that has its source to itself.
 
 	updates, queries int64
 	lastArrival      time.Time
-	arrivals         []time.Time // of the pending updates
-	staleSince       time.Time   // zero while the view is live
+	arrivals         []time.Time // arrivals holds the times of the pending updates.
+	staleSince       time.Time   // staleSince is zero while the view is live.
 	points           []Point
 }
 
@@ -54,31 +54,42 @@ func (m *meter) point(now time.Time) *Point {
 			return p
 		}
 		end := p.At.Add(time.Second)
-		p.Lag, p.Policy, p.Cost = max(p.Lag, m.lag(end)), m.policy, m.policy.Cost(m.load)
-		m.points = append(m.points[len(m.points)/keptPoints:], Point{At: end})
+		p.Lag = max(p.Lag, m.lag(end))
+		p.Policy = m.policy
+		p.Cost = m.policy.Cost(m.load)
+		if len(m.points) >= keptPoints {
+			m.points = m.points[1:]
+		}
+		m.points = append(m.points, Point{At: end})
 	}
 }
 
 func (m *meter) history(now time.Time) []Point {
 	p := m.point(now)
-	p.Policy, p.Cost = m.policy, m.policy.Cost(m.load)
+	p.Policy = m.policy
+	p.Cost = m.policy.Cost(m.load)
 	return slices.Clone(m.points)
 }
 
 // arrived takes in an update. It continues the one before if that could not have been taken
-// to all the other sources in the time between, whatever the policy.
-func (m *meter) arrived(now time.Time, deleted bool) {
+// to all the other sources in the time between, whatever the policy. One that inserts any row
+// counts as an insert, as it costs the same queries.
+func (m *meter) arrived(now time.Time, inserts bool) {
 	p := m.point(now)
-	p.Updates, p.Messages, m.updates = p.Updates+1, p.Messages+1, m.updates+1
+	p.Updates++
+	p.Messages++
+	m.updates++
 	continues := now.Sub(m.lastArrival) <= m.roundTrip*time.Duration(m.load.Sources-1)
 	average := func(mean *float64, sample float64) {
-		*mean += (sample - *mean) / float64(min(m.updates+memory/4, memory))
+		*mean += (sample - *mean) / float64(min(m.updates+averagingWindow/4, averagingWindow))
 	}
-	average(&m.load.Inserts, flag(!deleted))
+	average(&m.load.Inserts, flag(inserts))
 	average(&m.load.Continuity, flag(continues))
 	average(&m.load.Backlog, float64(len(m.arrivals)))
-	m.starving = m.load.Continuity > 0.25 && (m.starving || m.policy == Strobe && m.lag(now) > starvation)
-	m.lastArrival, m.arrivals = now, append(m.arrivals, now)
+	beginsToStarve := m.policy == Strobe && m.lag(now) > starvation
+	m.starving = m.load.Continuity > 0.25 && (m.starving || beginsToStarve)
+	m.lastArrival = now
+	m.arrivals = append(m.arrivals, now)
 }
 
 func (m *meter) asked(now time.Time) {
@@ -87,7 +98,8 @@ func (m *meter) asked(now time.Time) {
 }
 
 func (m *meter) timed(roundTrip time.Duration) {
-	m.roundTrip += (min(roundTrip, 4*m.roundTrip+time.Millisecond) - m.roundTrip) / 8 // one hiccup is not the rule
+	// The sample is capped, so that one slow answer does not count for much.
+	m.roundTrip += (min(roundTrip, 4*m.roundTrip+time.Millisecond) - m.roundTrip) / 8
 }
 
 func (m *meter) committed(now time.Time, updates int) {
@@ -98,7 +110,8 @@ func (m *meter) committed(now time.Time, updates int) {
 // setStale forgets the pending updates.
 func (m *meter) setStale(now time.Time, stale bool) {
 	m.point(now)
-	if m.arrivals = nil; !stale {
+	m.arrivals = nil
+	if !stale {
 		m.staleSince = time.Time{}
 	} else if m.staleSince.IsZero() {
 		m.staleSince = now

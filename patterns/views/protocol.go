@@ -13,8 +13,8 @@ import (
 const ErrStale object.Code = "stale"
 
 var (
-	viewing = object.NewSubprotocol("view", object.Doc("A join of tables that keeps itself up to date."))
-	wishing = object.NewSubprotocol("view-quality", object.Doc("What a view or a source wants of the maintenance policy."))
+	viewing         = object.NewSubprotocol("view", object.Doc("A join of tables that keeps itself up to date."))
+	qualityProtocol = object.NewSubprotocol("view-quality", object.Doc("What a view or a source wants of the maintenance policy."))
 )
 
 // What anyone may ask a view. A row is (:column value ...), which [kqml.Unmarshal] reads.
@@ -41,14 +41,14 @@ var (
 	AskHistory = object.Ask[struct{}, History](viewing, "history", object.Doc("Gives the lag and the cost over time, and the latest agreements."))
 
 	// Revise replaces what a view or a source wants of the policy.
-	Revise = object.Achieve[negotiate.Quality, negotiate.Quality](wishing, "revise", object.Doc("Replaces its conditions, which may lead to another policy."))
+	Revise = object.Achieve[negotiate.Quality, negotiate.Quality](qualityProtocol, "revise", object.Doc("Replaces its conditions, which may lead to another policy."))
 )
 
 // Contents is a view at one moment.
 type Contents struct {
-	Version int64    // that of the last [Change] that it includes
-	Stale   string   `kqml:",omitempty"` // why, if it is
-	Columns []string // as the query names them
+	Version int64    // Version is that of the last [Change] that it includes.
+	Stale   string   `kqml:",omitempty"` // Stale says why the view is stale, if it is.
+	Columns []string // Columns are named as in the query.
 	Rows    []kqml.Value
 }
 
@@ -60,25 +60,25 @@ type Staleness struct {
 // A Change takes a view from one version to the next. The view had each removed row.
 type Change struct {
 	Version int64
-	More    bool         `kqml:",omitempty"` // further parts of this version follow
-	Stale   string       `kqml:",omitempty"` // why the view is stale from now on, if it is
+	More    bool         `kqml:",omitempty"` // More says that further parts of this version follow.
+	Stale   string       `kqml:",omitempty"` // Stale says why the view is stale from now on, if it is.
 	Removed []kqml.Value `kqml:",omitempty"`
 	Added   []kqml.Value `kqml:",omitempty"`
 }
 
 // Status describes a view. Its counters run from its start.
 type Status struct {
-	Stale string `json:"stale" kqml:",omitempty"` // why, if it is
+	Stale string `json:"stale" kqml:",omitempty"` // Stale says why the view is stale, if it is.
 
 	// Pending counts the updates that have arrived and are not yet reflected. Lag is the age of
 	// the oldest, or the time since the view went stale.
 	Pending int           `json:"pending"`
 	Lag     time.Duration `json:"lag_ns"`
 
-	Policy     Policy `json:"policy" kqml:",omitempty"` // empty until the first is agreed
+	Policy     Policy `json:"policy" kqml:",omitempty"` // Policy is empty until the first is agreed.
 	Negotiated bool   `json:"negotiated"`
-	Load       Load   `json:"load"` // as measured
-	Cost       Cost   `json:"cost"` // of one update, by the model
+	Load       Load   `json:"load"` // Load is as measured.
+	Cost       Cost   `json:"cost"` // Cost is that of one update, by the model.
 
 	Version  int64 `json:"version"`
 	Rows     int   `json:"rows"`
@@ -91,16 +91,16 @@ type Status struct {
 // History is what a view has been through lately.
 type History struct {
 	Query      string                `json:"query"`
-	Points     []Point               `json:"points"` // one a second, oldest first
+	Points     []Point               `json:"points"` // Points has one for each second, oldest first.
 	Agreements []negotiate.Agreement `json:"agreements"`
 }
 
 // A Point is one second.
 type Point struct {
 	At       time.Time     `json:"at"`
-	Policy   Policy        `json:"policy" kqml:",omitempty"` // at its end
-	Lag      time.Duration `json:"lag_ns" kqml:",omitempty"` // the longest
+	Policy   Policy        `json:"policy" kqml:",omitempty"` // Policy is the one in use at its end.
+	Lag      time.Duration `json:"lag_ns" kqml:",omitempty"` // Lag is the longest within it.
 	Updates  int           `json:"updates" kqml:",omitempty"`
-	Messages int           `json:"messages" kqml:",omitempty"` // updates, queries and answers
+	Messages int           `json:"messages" kqml:",omitempty"` // Messages counts updates, queries and answers.
 	Cost     Cost          `json:"cost"`
 }

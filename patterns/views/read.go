@@ -7,9 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/bondkqml/bond/internal/relation"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns/views/internal/relation"
 )
 
 // This file has what a view tells its clients.
@@ -38,7 +39,9 @@ func inOrder(tuples []relation.Tuple) []relation.Tuple {
 	return tuples
 }
 
-func (v *view) errStale() error { return ErrStale.Errorf("%s is stale: %s", v.config.Name, v.stale) }
+func (v *view) errStale() error {
+	return fault.Errorf(ErrStale, "%s is stale: %s", v.config.Name, v.stale)
+}
 
 func (v *view) read(context.Context, struct{}) (Contents, error) {
 	s := v.session
@@ -49,8 +52,9 @@ func (v *view) read(context.Context, struct{}) (Contents, error) {
 	room := v.exe.Limits().MessageSize / 16 * 15
 	for _, t := range inOrder(s.tuples()) {
 		row := s.bound.Project(t)
-		if room -= len(row.String()) + 1; room < 0 {
-			return Contents{}, object.ErrLimit.Errorf("its %d rows do not fit in a message of %d bytes: stream them", s.maintainer.Len(), v.exe.Limits().MessageSize)
+		room -= len(row.String()) + 1
+		if room < 0 {
+			return Contents{}, fault.Errorf(object.ErrLimit, "its %d rows do not fit in a message of %d bytes: stream them", s.maintainer.Len(), v.exe.Limits().MessageSize)
 		}
 		c.Rows = append(c.Rows, row)
 	}
@@ -62,7 +66,8 @@ func (v *view) rows(_ context.Context, a Staleness) iter.Seq2[kqml.Value, error]
 		err := v.errStale()
 		return func(yield func(kqml.Value, error) bool) { yield(kqml.Value{}, err) }
 	}
-	bound, tuples := v.session.bound, v.session.tuples()
+	bound := v.session.bound
+	tuples := v.session.tuples()
 	return func(yield func(kqml.Value, error) bool) {
 		for _, t := range inOrder(tuples) {
 			if !yield(bound.Project(t), nil) {
@@ -73,20 +78,24 @@ func (v *view) rows(_ context.Context, a Staleness) iter.Seq2[kqml.Value, error]
 }
 
 func (v *view) snapshot(ctx context.Context, a Staleness) iter.Seq2[Change, error] {
-	rows, part := v.rows(ctx, a), Change{Version: v.version, Stale: v.stale, More: true}
+	rows := v.rows(ctx, a)
+	part := Change{Version: v.version, Stale: v.stale, More: true}
 	return func(yield func(Change, error) bool) {
 		room := partSize(v.exe)
 		for row, err := range rows {
 			if err != nil {
 				yield(Change{}, err)
 				return
-			} else if room <= 0 {
+			}
+			if room <= 0 {
 				if !yield(part, nil) {
 					return
 				}
-				part.Added, room = nil, partSize(v.exe)
+				part.Added = nil
+				room = partSize(v.exe)
 			}
-			part.Added, room = append(part.Added, row), room-len(row.String())
+			part.Added = append(part.Added, row)
+			room -= len(row.String())
 		}
 		part.More = false
 		yield(part, nil)
@@ -103,13 +112,14 @@ func (v *view) announce(ctx context.Context, removed, added []kqml.Value) {
 			for ; n < len(*rows) && room > 0; n++ {
 				room -= len((*rows)[n].String())
 			}
-			part, *rows = (*rows)[:n], (*rows)[n:]
+			part = (*rows)[:n]
+			*rows = (*rows)[n:]
 			return part
 		}
 		c := Change{Version: v.version, Stale: v.stale, Removed: take(&removed), Added: take(&added)}
 		more = len(removed)+len(added) > 0
 		c.More = more
-		_ = Changed.Emit(ctx, c) // a subscriber that misses it is told of a gap
+		_ = Changed.Emit(ctx, c) // A subscriber that misses the change is told of a gap.
 	}
 }
 
@@ -118,8 +128,18 @@ func (v *view) askStatus(context.Context, struct{}) (Status, error) { return v.s
 func (v *view) status() Status {
 	m := &v.meter
 	s := Status{
-		Stale: v.stale, Pending: len(m.arrivals), Lag: m.lag(time.Now()), Policy: m.policy, Negotiated: v.config.Policy == "",
-		Load: m.load, Cost: m.policy.Cost(m.load), Version: v.version, Updates: m.updates, Queries: m.queries, Switches: v.switches, Loads: v.loads,
+		Stale:      v.stale,
+		Pending:    len(m.arrivals),
+		Lag:        m.lag(time.Now()),
+		Policy:     m.policy,
+		Negotiated: v.config.Policy == "",
+		Load:       m.load,
+		Cost:       m.policy.Cost(m.load),
+		Version:    v.version,
+		Updates:    m.updates,
+		Queries:    m.queries,
+		Switches:   v.switches,
+		Loads:      v.loads,
 	}
 	if v.session != nil {
 		s.Rows = v.session.maintainer.Len()
@@ -129,8 +149,8 @@ func (v *view) status() Status {
 
 func (v *view) history(context.Context, struct{}) (History, error) {
 	h := History{Query: v.config.Query, Points: v.meter.history(time.Now())}
-	if v.stance.facilitator != nil {
-		h.Agreements = v.stance.facilitator.Agreements()
+	if v.negotiation.facilitator != nil {
+		h.Agreements = v.negotiation.facilitator.Agreements()
 	}
 	return h, nil
 }

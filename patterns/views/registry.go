@@ -6,7 +6,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/bondkqml/bond/internal/observe"
+	"github.com/bondkqml/bond/internal/core/observe"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -27,7 +28,8 @@ func register(life context.Context, v *view) error {
 	kind, err := registryKind()
 	if err != nil {
 		return err
-	} else if _, err = v.exe.Add(observe.ViewRegistry, kind, new(registry)); err != nil && !errors.Is(err, object.ErrNameTaken) {
+	}
+	if _, err = v.exe.Add(observe.ViewRegistry, kind, new(registry)); err != nil && !errors.Is(err, object.ErrNameTaken) {
 		return err
 	}
 	o := v.exe.Object(observe.ViewRegistry)
@@ -36,15 +38,20 @@ func register(life context.Context, v *view) error {
 		r, _ = o.State().(*registry)
 	}
 	if r == nil {
-		return object.ErrNameTaken.Errorf("another object is named %s", observe.ViewRegistry)
+		return fault.Errorf(object.ErrNameTaken, "another object is named %s", observe.ViewRegistry)
 	}
 	name := kqml.Symbol(v.config.Name)
-	if err := o.Do(life, func(context.Context) error { r.views = append(r.views, name); return nil }); err != nil {
+	err = o.Do(life, func(context.Context) error {
+		r.views = append(r.views, name)
+		return nil
+	})
+	if err != nil {
 		return err
 	}
 	v.exe.Go(func(ctx context.Context) {
 		<-life.Done()
-		_ = o.Do(ctx, func(context.Context) error { // it fails if the executable is closing
+		// This fails only if the executable is closing.
+		_ = o.Do(ctx, func(context.Context) error {
 			i := slices.Index(r.views, name)
 			r.views = slices.Delete(r.views, i, i+1)
 			return nil

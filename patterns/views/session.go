@@ -6,11 +6,12 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/bondkqml/bond/internal/background"
-	"github.com/bondkqml/bond/internal/maintain"
-	"github.com/bondkqml/bond/internal/relation"
+	"github.com/bondkqml/bond/internal/service/background"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns/views/internal/maintain"
+	"github.com/bondkqml/bond/patterns/views/internal/relation"
 )
 
 // A session is a view from one load until anything goes wrong with any feed. Once it has loaded,
@@ -18,24 +19,24 @@ import (
 type session struct {
 	view       *view
 	bound      *relation.View
-	inlets     []*inlet
-	roundTrip  time.Duration // the shortest of the survey
+	readers    []*feedReader
+	roundTrip  time.Duration // roundTrip is the shortest that was measured when the sources were found.
 	maintainer *maintain.Maintainer
 
 	lastMark int64
 
 	life    context.Context
 	end     context.CancelCauseFunc
-	handler context.Context // of the step that the maintainer is taking
+	handler context.Context // handler is the context of the step that the maintainer is taking.
 }
 
-// survey finds the sources, and checks the query against what they hold.
-func (v *view) survey(ctx context.Context) (*session, error) {
+// resolveSources finds the sources, and checks the query against what they hold.
+func (v *view) resolveSources(ctx context.Context) (*session, error) {
 	s := &session{view: v, roundTrip: time.Hour}
 	var schemas []relation.Schema
-	v.surveys++
+	v.lastFeed++
 	for i, name := range v.query.Sources() {
-		in := &inlet{session: s, number: i, name: name, feed: feedArgs{v.surveys}}
+		in := &feedReader{session: s, number: i, name: name, feed: feedArgs{v.lastFeed}}
 		var schema relation.Schema
 		var err error
 		if in.source, err = v.exe.Find(ctx, name); err == nil {
@@ -44,15 +45,17 @@ func (v *view) survey(ctx context.Context) (*session, error) {
 			s.roundTrip = min(s.roundTrip, time.Since(asked))
 		}
 		if errors.Is(err, object.ErrUnknownOperation) {
-			return nil, object.ErrUnknownOperation.Errorf("%s is not a source", name)
-		} else if err != nil {
-			return nil, in.blame(err)
+			return nil, fault.Errorf(object.ErrUnknownOperation, "%s is not a source", name)
 		}
-		s.inlets, schemas = append(s.inlets, in), append(schemas, schema)
+		if err != nil {
+			return nil, in.wrapError(err)
+		}
+		s.readers = append(s.readers, in)
+		schemas = append(schemas, schema)
 	}
 	var err error
 	if s.bound, err = v.query.Bind(schemas); err != nil {
-		return nil, object.ErrBadArgument.Errorf("%v", err)
+		return nil, fault.Errorf(object.ErrBadArgument, "%v", err)
 	}
 	return s, nil
 }
@@ -72,32 +75,36 @@ func (s *session) check(err error) {
 	}
 }
 
+// load opens the feeds, joins their snapshots, and makes this the view's session.
 func (s *session) load() (err error) {
 	v := s.view
 	if err := v.joinNegotiation(s.life); err != nil {
 		return err
 	}
-	for _, in := range s.inlets {
+	for _, in := range s.readers {
 		if err := in.open(); err != nil {
-			return in.blame(err)
+			return in.wrapError(err)
 		}
 	}
-	snapshots := make([][]*relation.Row, len(s.inlets))
-	for i, in := range s.inlets {
+	snapshots := make([][]*relation.Row, len(s.readers))
+	for i, in := range s.readers {
 		if snapshots[i], err = in.snapshot(); err != nil {
-			return in.blame(err)
+			return in.wrapError(err)
 		}
 	}
 	if s.maintainer, err = maintain.New(s.bound, snapshots, v.config.MaxRows, s); err != nil {
 		return err
 	}
-	removed, added := difference(v.session.project(v.session.tuples()), s.project(s.tuples()))
-	return background.Insist(s.life, v.object, func(ctx context.Context) error {
-		v.session, v.stale, v.loads = s, "", v.loads+1
+	before := v.session.project(v.session.tuples())
+	removed, added := difference(before, s.project(s.tuples()))
+	return background.DoWithRetry(s.life, v.object, func(ctx context.Context) error {
+		v.session = s
+		v.stale = ""
+		v.loads++
 		v.meter.setStale(time.Now(), false)
 		v.meter.roundTrip = s.roundTrip
 		v.announce(ctx, removed, added)
-		for _, in := range s.inlets {
+		for _, in := range s.readers {
 			in.slot.Then(in.receive)
 		}
 		s.step(ctx, func() error { return s.sendMarks(ctx, v.syncs...) })
@@ -116,12 +123,14 @@ func difference(before, after []kqml.Value) (removed, added []kqml.Value) {
 		surplus[row]++
 	}
 	for _, row := range after {
-		if surplus[row]--; surplus[row] < 0 {
+		surplus[row]--
+		if surplus[row] < 0 {
 			added = append(added, row)
 		}
 	}
 	for _, row := range before {
-		if surplus[row]--; surplus[row] >= 0 {
+		surplus[row]--
+		if surplus[row] >= 0 {
 			removed = append(removed, row)
 		}
 	}
@@ -151,27 +160,27 @@ func (s *session) usePolicy(ctx context.Context) {
 	})
 }
 
-func (s *session) update(source int, row *relation.Row, deleted bool) {
+func (s *session) update(u maintain.Update) {
 	v := s.view
 	if s.maintainer.Pending() >= v.config.MaxPending {
 		s.check(fmt.Errorf("too many updates are pending: the limit is %d", v.config.MaxPending))
 		return
 	}
-	v.meter.arrived(time.Now(), deleted)
+	v.meter.arrived(time.Now(), len(u.Inserted) > 0)
 	v.reportLoad()
-	s.check(s.maintainer.Update(source, row, deleted))
+	s.check(s.maintainer.Update(u))
 }
 
-// Ask is for the maintainer.
+// Ask sends a query to a source. The maintainer calls it.
 func (s *session) Ask(q maintain.Query) {
-	if in := s.inlets[q.Source]; s.life.Err() == nil {
+	if in := s.readers[q.Source]; s.life.Err() == nil {
 		if err := in.ask(s.handler, q); err != nil {
-			s.end(in.blame(err))
+			s.end(in.wrapError(err))
 		}
 	}
 }
 
-// Committed is for the maintainer.
+// Committed tells subscribers what a commit has changed. The maintainer calls it.
 func (s *session) Committed(c maintain.Commit) {
 	s.view.meter.committed(time.Now(), c.Updates)
 	if removed, added := difference(s.project(c.Removed), s.project(c.Added)); len(removed)+len(added) > 0 {

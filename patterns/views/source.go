@@ -6,14 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/bondkqml/bond/internal/relation"
-	"github.com/bondkqml/bond/kqml"
+	"github.com/bondkqml/bond/internal/base/blocking"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/core"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/negotiate"
+	"github.com/bondkqml/bond/patterns/views/internal/relation"
 )
 
 // SourceConfig describes a source. It has either a URL or Columns.
@@ -44,13 +46,13 @@ type SourceConfig struct {
 type source struct {
 	config SourceConfig
 	exe    *object.Executable
-	poll   chan struct{} // nil for a table in memory
+	poll   chan struct{} // poll is nil for a table in memory.
 
 	mu      sync.Mutex
 	life    context.Context
 	schema  relation.Schema
 	table   relation.Table
-	failure error // while the copy is not known to be right
+	failure error // failure is set while the copy is not known to be right.
 	quality negotiate.Quality
 	feeds   map[feedKey]*feed
 }
@@ -61,16 +63,20 @@ var sourceKind = sync.OnceValues(func() (*object.Kind, error) {
 		object.HandleRequest(follow, (*source).follow),
 		object.Handle(askPage, (*source).page),
 		object.HandleNotice(lookUp, (*source).lookUp),
+		object.HandleNotice(taken, (*source).taken),
 		object.HandleNotice(mark, (*source).mark),
 		object.Handle(Revise, (*source).revise))
 })
 
 // HostSource adds a source to exe. It fails unless it can read the table.
 func HostSource(exe *object.Executable, config SourceConfig) (o *object.Object, err error) {
-	config.Table, config.MaxBytes = cmp.Or(config.Table, config.Name), cmp.Or(config.MaxBytes, 1<<30)
-	config.Poll, config.Timeout = cmp.Or(config.Poll, 50*time.Millisecond), cmp.Or(config.Timeout, time.Minute)
+	config.Table = cmp.Or(config.Table, config.Name)
+	config.MaxBytes = cmp.Or(config.MaxBytes, 1<<30)
+	config.Poll = cmp.Or(config.Poll, 50*time.Millisecond)
+	config.Timeout = cmp.Or(config.Timeout, time.Minute)
 	s := &source{config: config, exe: exe, quality: config.Quality, feeds: map[feedKey]*feed{}}
-	switch err = config.Quality.Check(measures); {
+	err = config.Quality.Check(measures)
+	switch {
 	case err != nil:
 	case config.Poll < 0 || config.Timeout < 0 || config.MaxBytes < 0:
 		err = errors.New("a limit cannot be negative")
@@ -92,34 +98,13 @@ func (s *source) add(kindOf func() (*object.Kind, error)) (*object.Object, error
 	if err != nil {
 		return nil, err
 	}
-	s.mu.Lock() // a message may come before Add has returned
+	s.mu.Lock() // A message may come before Add has returned.
 	defer s.mu.Unlock()
 	o, err := s.exe.Add(s.config.Name, kind, s)
 	if err == nil {
-		s.life, _ = o.Pin() // it ends with the object
+		s.life, _ = o.Pin() // The context ends with the object.
 	}
 	return o, err
-}
-
-// change applies updates and tells the feeds. It reports false if a row to delete was not there.
-func (s *source) change(deletes, inserts []kqml.Value) bool {
-	for _, cells := range deletes {
-		row := s.table.Delete(cells)
-		if row == nil {
-			return false
-		}
-		s.tell(item{kind: deleted, rows: []*relation.Row{row}})
-	}
-	for _, cells := range inserts {
-		s.tell(item{kind: inserted, rows: []*relation.Row{s.table.Insert(cells)}})
-	}
-	return true
-}
-
-func (s *source) tell(update item) {
-	for _, f := range s.feeds {
-		f.put(update)
-	}
 }
 
 func (s *source) endFeeds(cause error) {
@@ -136,13 +121,13 @@ func (s *source) describe(context.Context, struct{}) (relation.Schema, error) {
 
 // A feedKey keeps each feed to its own follower.
 type feedKey struct {
-	link     *object.Link
+	link     *core.Link
 	follower string
 	number   int64
 }
 
 func keyOf(ctx context.Context, a feedArgs) feedKey {
-	return feedKey{object.LinkOf(ctx), strings.ToLower(object.Caller(ctx).Name()), a.Feed}
+	return feedKey{link: core.LinkOf(ctx), follower: fold.Case(object.Caller(ctx).Name()), number: a.Feed}
 }
 
 // feedOf returns nil for one that has ended, which its follower learns from the feed itself.
@@ -153,9 +138,10 @@ func (s *source) page(ctx context.Context, a feedArgs) (p page, err error) {
 	defer s.mu.Unlock()
 	f := s.feedOf(ctx, a)
 	if f == nil {
-		return p, object.ErrSorry.Errorf("there is no such feed, or it has ended")
+		return p, fault.Errorf(object.ErrSorry, "there is no such feed, or it has ended")
 	}
-	if p.Rows, f.snapshot = writeRows(f.snapshot, f.columns, f.partSize); len(f.snapshot) == 0 {
+	p.Rows, f.snapshot = writeRows(f.snapshot, f.columns, f.partSize)
+	if len(f.snapshot) == 0 {
 		f.snapshot = nil
 	}
 	p.More = f.snapshot != nil
@@ -171,7 +157,7 @@ func (s *source) lookUp(ctx context.Context, a lookUpArgs) error {
 	case len(a.Columns) == 0:
 		f.ask(a)
 	case slices.Min(a.Columns) < 0 || slices.Max(a.Columns) >= len(f.columns) || len(a.Columns) > maxKeyColumns:
-		f.end(object.ErrBadArgument.Errorf("the feed has %d columns, and a key up to %d; %.80s will not do", len(f.columns), maxKeyColumns, fmt.Sprint(a.Columns)))
+		f.end(fault.Errorf(object.ErrBadArgument, "the feed has %d columns, and a key up to %d; %.80s will not do", len(f.columns), maxKeyColumns, fmt.Sprint(a.Columns)))
 	default:
 		for i, place := range a.Columns {
 			a.Columns[i] = f.columns[place]
@@ -185,6 +171,16 @@ func (s *source) lookUp(ctx context.Context, a lookUpArgs) error {
 
 const maxKeyColumns = 64
 
+func (s *source) taken(ctx context.Context, a takenArgs) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if f := s.feedOf(ctx, a.feedArgs); f != nil {
+		f.taken.Store(a.Item)
+		blocking.Nudge(f.tookMore)
+	}
+	return nil
+}
+
 func (s *source) revise(_ context.Context, q negotiate.Quality) (negotiate.Quality, error) {
 	if err := q.Check(measures); err != nil {
 		return q, err
@@ -194,7 +190,7 @@ func (s *source) revise(_ context.Context, q negotiate.Quality) (negotiate.Quali
 	s.quality = q
 	for _, f := range s.feeds {
 		if f.agent != nil {
-			_ = f.agent.Revise(s.condition()) // it has been checked
+			_ = f.agent.Revise(s.condition()) // This cannot fail, as the condition has been checked.
 		}
 	}
 	return q, nil

@@ -17,7 +17,7 @@ import (
 	_ "github.com/jackc/pgx/v5/stdlib"
 	_ "modernc.org/sqlite"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/views"
@@ -104,7 +104,8 @@ func (s *site) agrees(view *object.Shadow, query, after string) {
 		}
 		is.OK(s, rows.Scan(into...))
 		for i, cell := range into {
-			if cells[i] = "nil"; cell.(*sql.NullString).Valid {
+			cells[i] = "nil"
+			if cell.(*sql.NullString).Valid {
 				cells[i] = cell.(*sql.NullString).String
 			}
 		}

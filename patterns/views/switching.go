@@ -8,8 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/bondkqml/bond/internal/background"
-	"github.com/bondkqml/bond/internal/blocking"
+	"github.com/bondkqml/bond/internal/base/blocking"
+	"github.com/bondkqml/bond/internal/core"
+	"github.com/bondkqml/bond/internal/service/background"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/negotiate"
@@ -21,11 +23,11 @@ import (
 
 type switchingPlan struct {
 	View    kqml.Symbol
-	Round   int64 // of the agreement
+	Round   int64 // Round is that of the agreement.
 	Policy  Policy
-	Create  kqml.Symbol // the new policy object
+	Create  kqml.Symbol // Create names the new policy object.
 	Destroy kqml.Symbol `kqml:",omitempty"`
-	Next    kqml.Symbol // create, bind, destroy, or done
+	Next    kqml.Symbol // Next is create, bind, destroy, or done.
 	Failure string      `kqml:",omitempty"`
 }
 
@@ -59,12 +61,19 @@ func (v *view) coordinate(life context.Context, space *tuplespace.Space, facilit
 		wanted := Policy(a.Policy)
 		for wanted != inUse && slices.Contains(allowed(v.config.Complete), wanted) {
 			made++
-			plan := switchingPlan{View: kqml.Symbol(v.config.Name), Round: a.Round, Policy: wanted, Create: kqml.Symbol(fmt.Sprintf("%s.policy-%d", v.config.Name, made))}
-			next, err := v.carryOut(life, space, plan, current)
+			plan := switchingPlan{
+				View:   kqml.Symbol(v.config.Name),
+				Round:  a.Round,
+				Policy: wanted,
+				Create: kqml.Symbol(fmt.Sprintf("%s.policy-%d", v.config.Name, made)),
+			}
+			next, err := v.executePlan(life, space, plan, current)
 			if err == nil {
-				current, inUse = next, wanted
+				current = next
+				inUse = wanted
 				break
-			} else if blocking.Sleep(life, time.Second) != nil {
+			}
+			if blocking.Sleep(life, time.Second) != nil {
 				break
 			}
 			v.exe.Logger().Warn("a switch has failed; trying again", "view", v.config.Name, "policy", wanted, "error", err)
@@ -75,7 +84,9 @@ func (v *view) coordinate(life context.Context, space *tuplespace.Space, facilit
 	}
 }
 
-func (v *view) carryOut(life context.Context, space *tuplespace.Space, plan switchingPlan, old *object.Object) (*object.Object, error) {
+// executePlan creates the plan's policy object, waits for the mediator to hand over to it, and then
+// removes the old one.
+func (v *view) executePlan(life context.Context, space *tuplespace.Space, plan switchingPlan, old *object.Object) (*object.Object, error) {
 	if old != nil {
 		plan.Destroy = kqml.Symbol(old.Name())
 	}
@@ -83,7 +94,12 @@ func (v *view) carryOut(life context.Context, space *tuplespace.Space, plan swit
 	if err = errors.Join(err, plan.post(space, "create")); err != nil {
 		return nil, err
 	}
-	created, err := v.exe.Add(string(plan.Create), kind, &policyObject{View: plan.View, Policy: plan.Policy, Complete: plan.Policy.complete(), view: v})
+	created, err := v.exe.Add(string(plan.Create), kind, &policyObject{
+		View:     plan.View,
+		Policy:   plan.Policy,
+		Complete: plan.Policy.complete(),
+		view:     v,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -99,10 +115,11 @@ func (v *view) carryOut(life context.Context, space *tuplespace.Space, plan swit
 	if err != nil {
 		created.Remove()
 		return nil, err
-	} else if old != nil {
+	}
+	if old != nil {
 		old.Remove()
 	}
-	_ = plan.post(space, "done") // only a record
+	_ = plan.post(space, "done") // The last plan is only a record, so a failure does no harm.
 	return created, nil
 }
 
@@ -112,7 +129,8 @@ func (v *view) mediate(life context.Context, space *tuplespace.Space) {
 		plan, err := awaitPlan(life, space, "bind")
 		if err != nil && (life.Err() != nil || blocking.Sleep(life, time.Second) != nil) {
 			return
-		} else if err != nil {
+		}
+		if err != nil {
 			continue
 		}
 		var policy *object.Shadow
@@ -122,7 +140,7 @@ func (v *view) mediate(life context.Context, space *tuplespace.Space) {
 		if err != nil {
 			plan.Failure = err.Error()
 		}
-		_ = plan.post(space, "destroy") // if it fails, the coordinator's wait ends
+		_ = plan.post(space, "destroy") // If this fails, the coordinator's wait times out.
 	}
 }
 
@@ -157,12 +175,13 @@ var policyKind = sync.OnceValues(func() (*object.Kind, error) {
 // handOver runs between two items of the feeds, which go on flowing.
 func (p *policyObject) handOver(ctx context.Context, _ struct{}) (Policy, error) {
 	v := p.view
-	if object.LinkOf(ctx) != nil || p.taken {
-		return "", object.ErrDenied.Errorf("only the mediator of %s hands over, and only once", p.View)
+	if core.LinkOf(ctx) != nil || p.taken {
+		return "", fault.Errorf(object.ErrDenied, "only the mediator of %s hands over, and only once", p.View)
 	}
 	p.taken = true
-	return p.Policy, background.Insist(ctx, v.object, func(ctx context.Context) error {
-		if v.meter.point(time.Now()); v.meter.policy != "" {
+	return p.Policy, background.DoWithRetry(ctx, v.object, func(ctx context.Context) error {
+		v.meter.point(time.Now())
+		if v.meter.policy != "" {
 			v.switches++
 		}
 		v.meter.policy = p.Policy

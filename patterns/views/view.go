@@ -9,12 +9,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/bondkqml/bond/internal/background"
-	"github.com/bondkqml/bond/internal/blocking"
-	"github.com/bondkqml/bond/internal/relation"
+	"github.com/bondkqml/bond/internal/base/blocking"
+	"github.com/bondkqml/bond/internal/base/retry"
+	"github.com/bondkqml/bond/internal/service/background"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns"
 	"github.com/bondkqml/bond/patterns/negotiate"
+	"github.com/bondkqml/bond/patterns/views/internal/relation"
 )
 
 // Config describes a view.
@@ -51,20 +53,20 @@ type Config struct {
 
 // A view's state belongs to its object, whose handlers also take the items of its feeds.
 type view struct {
-	config  Config
-	query   *relation.Query
-	exe     *object.Executable
-	object  *object.Object // set before its goroutines start
-	surveys int64          // it belongs to the goroutine that loads
+	config   Config
+	query    *relation.Query
+	exe      *object.Executable
+	object   *object.Object // object is set before the view's goroutines start.
+	lastFeed int64          // lastFeed belongs to the goroutine that loads.
 
-	session  *session // the latest that loaded, if any
-	stale    string
-	version  int64
-	loads    int64
-	switches int64
-	meter    meter
-	syncs    []*syncing
-	stance   stance
+	session     *session // session is the latest that loaded, if any.
+	stale       string
+	version     int64
+	loads       int64
+	switches    int64
+	meter       meter
+	syncs       []*pendingSync
+	negotiation negotiationState
 }
 
 var viewKind = sync.OnceValues(func() (*object.Kind, error) {
@@ -90,11 +92,13 @@ func Host(exe *object.Executable, config Config) (*object.Object, error) {
 	return o, nil
 }
 
-func (c *Config) settle() error {
-	c.MaxRows, c.MaxPending = cmp.Or(c.MaxRows, 5_000_000), cmp.Or(c.MaxPending, 100_000)
+func (c *Config) applyDefaults() error {
+	c.MaxRows = cmp.Or(c.MaxRows, 5_000_000)
+	c.MaxPending = cmp.Or(c.MaxPending, 100_000)
 	if choices := allowed(c.Complete); c.Policy != "" && !slices.Contains(choices, c.Policy) {
 		return fmt.Errorf("its policy cannot be %q: it may be one of %v, or none, to negotiate", c.Policy, choices)
-	} else if c.MaxRows < 0 || c.MaxPending < 0 {
+	}
+	if c.MaxRows < 0 || c.MaxPending < 0 {
 		return errors.New("a limit cannot be negative")
 	}
 	return c.Quality.Check(measures)
@@ -102,21 +106,32 @@ func (c *Config) settle() error {
 
 func host(exe *object.Executable, config Config) (*object.Object, error) {
 	kind, err := viewKind()
-	if err = cmp.Or(err, config.settle()); err != nil {
+	if err = cmp.Or(err, config.applyDefaults()); err != nil {
 		return nil, err
 	}
-	v := &view{config: config, exe: exe, stale: "it has yet to load", stance: stance{quality: config.Quality}}
-	if v.query, err = relation.Parse(config.Query); err != nil {
-		return nil, object.ErrBadArgument.Errorf("%v", err)
+	v := &view{
+		config:      config,
+		exe:         exe,
+		stale:       "it has yet to load",
+		negotiation: negotiationState{quality: config.Quality},
 	}
-	v.meter = meter{policy: config.Policy, load: Load{Sources: len(v.query.Sources()), Inserts: 0.5}, staleSince: time.Now()}
-	first, err := v.firstSurvey()
+	if v.query, err = relation.Parse(config.Query); err != nil {
+		return nil, fault.Errorf(object.ErrBadArgument, "%v", err)
+	}
+	v.meter = meter{
+		policy:     config.Policy,
+		load:       Load{Sources: len(v.query.Sources()), Inserts: 0.5},
+		staleSince: time.Now(),
+	}
+	first, err := v.resolveAtStart()
 	if err != nil {
 		return nil, err
-	} else if v.object, err = exe.Add(config.Name, kind, v); err != nil {
+	}
+	if v.object, err = exe.Add(config.Name, kind, v); err != nil {
 		return nil, err
 	}
-	life, _ := v.object.Pin() // it ends with the object
+	life, _ := v.object.Pin() // The context ends with the object.
+	life = background.AsUpkeep(life, exe)
 	if err = register(life, v); err == nil && config.Policy == "" {
 		err = v.startNegotiation(life)
 	}
@@ -128,15 +143,16 @@ func host(exe *object.Executable, config Config) (*object.Object, error) {
 	return v.object, nil
 }
 
-// firstSurvey fails only for what waiting would not mend. Otherwise it may return nil.
-func (v *view) firstSurvey() (*session, error) {
-	const patience = 5 * time.Second
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+// resolveAtStart fails only for what waiting would not mend. Otherwise it may return nil.
+func (v *view) resolveAtStart() (*session, error) {
+	const timeout = 5 * time.Second
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	s, err := v.survey(ctx)
+	s, err := v.resolveSources(ctx)
 	if errors.Is(err, object.ErrUnknownReceiver) && !v.config.Wait {
 		return nil, fmt.Errorf("%w; if it starts later, have the view wait", err)
-	} else if errors.Is(err, object.ErrBadArgument) || errors.Is(err, object.ErrUnknownOperation) || errors.Is(err, object.ErrDenied) {
+	}
+	if errors.Is(err, object.ErrBadArgument) || errors.Is(err, object.ErrUnknownOperation) || errors.Is(err, object.ErrDenied) {
 		return nil, err
 	}
 	return s, nil
@@ -144,34 +160,40 @@ func (v *view) firstSurvey() (*session, error) {
 
 // keepLoaded runs one session after another, starting with s unless that is nil.
 func (v *view) keepLoaded(life context.Context, s *session) {
-	for pause := firstPause; ; pause, s = min(2*pause, longestPause), nil {
+	backoff := retry.Backoff{First: firstPause, Longest: longestPause}
+	for {
 		var err error
 		if s == nil {
-			s, err = v.survey(life)
+			s, err = v.resolveSources(life)
 		}
 		if err == nil {
 			began := time.Now()
-			if err = s.run(life); time.Since(began) > longestPause {
-				pause = firstPause
+			err = s.run(life)
+			if time.Since(began) > longestPause {
+				backoff.Reset()
 			}
 		}
 		if life.Err() != nil {
 			return
 		}
-		_ = background.Insist(life, v.object, func(ctx context.Context) error { v.goStale(ctx, err); return nil }) // fails only as life ends
-		if blocking.Sleep(life, pause) != nil {
+		// This fails only as the view ends.
+		_ = background.DoWithRetry(life, v.object, func(ctx context.Context) error { v.goStale(ctx, err); return nil })
+		if blocking.Sleep(life, backoff.Next()) != nil {
 			return
 		}
+		s = nil
 	}
 }
 
 func (v *view) goStale(ctx context.Context, cause error) {
-	wasLive, why := v.stale == "", cause.Error()
+	wasLive := v.stale == ""
+	why := cause.Error()
 	if v.stale != why {
 		v.exe.Logger().Warn("a view is stale", "view", v.config.Name, "cause", why)
 	}
 	v.stale = why
-	if v.meter.setStale(time.Now(), true); wasLive {
+	v.meter.setStale(time.Now(), true)
+	if wasLive {
 		v.announce(ctx, nil, nil)
 	}
 }

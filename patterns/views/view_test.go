@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"github.com/bondkqml/bond/directory"
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/core"
+	"github.com/bondkqml/bond/internal/service/inside"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
@@ -40,9 +42,9 @@ func (w *world) states() func() [][]string {
 	for i := range tables {
 		tables[i] = slices.Clone(tables[i])
 	}
-	w.Cleanup(w.office.Tap(func(m object.Traffic) {
+	w.Cleanup(inside.Executable(w.office).Monitor().Tap(func(m core.Traffic) {
 		item := m.Message.Content()
-		if m.Kind != object.Received || !item.At(0).Is("inserted") && !item.At(0).Is("deleted") {
+		if m.Kind != core.Received || !item.At(0).Is("inserted") && !item.At(0).Is("deleted") {
 			return
 		}
 		mu.Lock()

@@ -3,9 +3,10 @@ package views
 import (
 	"time"
 
-	"github.com/bondkqml/bond/internal/relation"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/patterns/views/internal/relation"
 )
 
 // This file has what a view and a source say to each other.
@@ -17,6 +18,7 @@ var (
 	follow    = object.StreamAll[followArgs, kqml.Value](sourcing, "follow", object.Doc("Opens a feed: numbered updates and answers, in the order in which they were made."))
 	askPage   = object.Ask[feedArgs, page](sourcing, "page", object.Doc("Gives the next rows of the table as it was when a feed opened."))
 	lookUp    = object.Tell[lookUpArgs](sourcing, "look-up", object.Doc("Has the rows with certain keys put on a feed."))
+	taken     = object.Tell[takenArgs](sourcing, "taken", object.Doc("Answers a check on a feed, so that more may be sent."))
 	mark      = object.Tell[markArgs](sourcing, "mark", object.Doc("Has a mark put on a feed, after every change that the table has now."))
 )
 
@@ -30,6 +32,13 @@ type (
 		Beat    time.Duration     `doc:"How long the feed may be silent."`
 		Bytes   int               `doc:"About how large a message may be."`
 		Party   string            `kqml:",omitempty" doc:"The name under which to join the follower's negotiation."`
+
+		Transactions bool `kqml:",omitempty" doc:"Send the rows of a transaction as one update, and not one by one."`
+		Window       int  `kqml:",omitempty" doc:"About how many bytes may be sent that the follower has not taken."`
+	}
+	takenArgs struct {
+		feedArgs
+		Item int64 `kqml:",required" doc:"The number of the check."`
 	}
 	lookUpArgs struct {
 		feedArgs
@@ -52,8 +61,11 @@ type (
 // An item of a feed is (KIND NUMBER ...).
 const (
 	quiet    = "quiet"    // nothing has happened; it also opens the feed
-	inserted = "inserted" // ROW
-	deleted  = "deleted"  // ROW
+	inserted = "inserted" // ROW, as an update of its own
+	deleted  = "deleted"  // ROW, as an update of its own
+	updating = "updating" // (DELETED-ROW ...) (INSERTED-ROW ...), with more of the same update to come
+	updated  = "updated"  // (DELETED-ROW ...) (INSERTED-ROW ...)
+	checking = "checking" // the follower is to say that it has taken this item
 	finding  = "finding"  // ID ROW ..., with more to come
 	found    = "found"    // ID ROW ...
 	marked   = "marked"   // ID
@@ -77,7 +89,8 @@ func writeRow(r *relation.Row, columns []int) kqml.Value {
 func writeRows(rows []*relation.Row, columns []int, bytes int) (written []kqml.Value, rest []*relation.Row) {
 	for ; len(rows) > 0 && bytes > 0; rows = rows[1:] {
 		row := writeRow(rows[0], columns)
-		written, bytes = append(written, row), bytes-len(row.String())
+		written = append(written, row)
+		bytes -= len(row.String())
 	}
 	return written, rows
 }
@@ -92,5 +105,5 @@ func readRow(v kqml.Value, width int) (*relation.Row, error) {
 			return &relation.Row{ID: id, Cells: items[1:]}, nil
 		}
 	}
-	return nil, object.ErrFailed.Errorf("%.80s is not an id and %d cells", v, width)
+	return nil, fault.Errorf(object.ErrFailed, "%.80s is not an id and %d cells", v, width)
 }

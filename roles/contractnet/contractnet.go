@@ -20,13 +20,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/roles"
 )
 
-// The first words of the messages: (call TASK) gets (bid BID) or (decline), and
-// (award) gets (decline), or (accept) and later (result RESULT).
+// These are the first words of the messages. (call TASK) gets (bid BID) or (decline). (award) gets
+// (decline), or (accept) and later (result RESULT).
 const (
 	stepCall    = "call"
 	stepBid     = "bid"
@@ -41,7 +42,7 @@ func step(name string) kqml.Value { return kqml.List(kqml.Word(name)) }
 func stepWith[T any](name string, payload T) (kqml.Value, error) {
 	v, err := kqml.Marshal(payload)
 	if err != nil {
-		return v, object.ErrBadArgument.Errorf("cannot send a %T: %v", payload, err)
+		return v, fault.Errorf(object.ErrBadArgument, "cannot send a %T: %v", payload, err)
 	}
 	return kqml.List(kqml.Word(name), v), nil
 }
@@ -100,30 +101,37 @@ func (p Protocol[Task, Bid, Result]) Call(ctx context.Context, node *roles.Node,
 	s.Retain(ranking...)
 	for _, bidder := range ranking {
 		won = Contract[Bid, Result]{Node: bidder, Bid: bids[bidder]}
-		if declined, err := award(ctx, s, bidder, &won.Result); errors.Is(err, object.ErrSorry) { // which would invite a second call
-			return won, object.ErrFailed.Errorf("the contract with %s: %v", bidder, err)
-		} else if err != nil {
+		declined, err := award(ctx, s, bidder, &won.Result)
+		switch {
+		case errors.Is(err, object.ErrSorry):
+			// That code would say that nobody has taken the task, and invite a second call.
+			return won, fault.Errorf(object.ErrFailed, "the contract with %s: %v", bidder, err)
+		case err != nil:
 			return won, fmt.Errorf("the contract with %s: %w", bidder, err)
-		} else if !declined {
+		case !declined:
 			return won, nil
 		}
 	}
-	return Contract[Bid, Result]{}, object.ErrSorry.Errorf("nobody has taken the task: there were %d bids", len(bids))
+	return Contract[Bid, Result]{}, fault.Errorf(object.ErrSorry, "nobody has taken the task: there were %d bids", len(bids))
 }
 
 func gather[Bid any](ctx context.Context, s *session, period time.Duration) (map[string]Bid, error) {
 	bidding, cancel := context.WithTimeout(ctx, period)
 	defer cancel()
-	bids, awaited, complete := map[string]Bid{}, map[string]bool{}, false
+	bids := map[string]Bid{}
+	awaited := map[string]bool{}
+	complete := false
 	for !complete || len(awaited) > 0 {
 		wait := bidding
-		if !complete && len(bids) == 0 { // the session bounds this, and says if the zone is unknown
+		// The session bounds this wait, and says if the zone is unknown.
+		if !complete && len(bids) == 0 {
 			wait = ctx
 		}
 		event, err := s.Next(wait)
 		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		delete(awaited, event.Node)
@@ -143,7 +151,7 @@ func gather[Bid any](ctx context.Context, s *session, period time.Duration) (map
 
 func award[Result any](ctx context.Context, s *session, bidder string, result *Result) (declined bool, err error) {
 	if err := s.Send(ctx, bidder, step(stepAward)); errors.Is(err, object.ErrUnknownReceiver) {
-		return true, nil // it has gone since it bid
+		return true, nil // The bidder has gone since it bid.
 	} else if err != nil {
 		return false, err
 	}
@@ -153,7 +161,8 @@ func award[Result any](ctx context.Context, s *session, bidder string, result *R
 		case err != nil:
 			return false, err
 		case event.Node != bidder:
-		case event.Kind == roles.Left, word.Is(stepDecline): // one that left was closed before the award
+		case event.Kind == roles.Left, word.Is(stepDecline):
+			// A bidder that has left was closed before the award reached it.
 			return true, nil
 		case event.Err != nil:
 			return false, event.Err

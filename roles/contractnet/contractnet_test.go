@@ -8,8 +8,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/bondkqml/bond/internal/is"
-	"github.com/bondkqml/bond/internal/roleview"
+	"github.com/bondkqml/bond/internal/monitorwire/roleview"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
 	"github.com/bondkqml/bond/roles"

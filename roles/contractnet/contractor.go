@@ -3,6 +3,7 @@ package contractnet
 import (
 	"context"
 
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/roles"
@@ -25,7 +26,7 @@ type Contractor[Task, Bid, Result any] struct {
 // Offer has the node answer the calls whose zone it is in.
 func (p Protocol[Task, Bid, Result]) Offer(node *roles.Node, c Contractor[Task, Bid, Result]) error {
 	if c.Bid == nil || c.Perform == nil {
-		return object.ErrBadArgument.Errorf("a contractor needs Bid and Perform")
+		return fault.Errorf(object.ErrBadArgument, "a contractor needs Bid and Perform")
 	}
 	return p.role.Deploy(node, func(_ context.Context, caller roles.Initiator[kqml.Value]) (roles.Participant[kqml.Value], error) {
 		return &bidder[Task, Bid, Result]{Contractor: c, caller: caller}, nil
@@ -45,14 +46,15 @@ func (b *bidder[Task, Bid, Result]) Receive(ctx context.Context, m kqml.Value) (
 	switch word := m.At(0); {
 	case word.Is(stepCall):
 		if err := kqml.Unmarshal(m.At(1), &b.task); err != nil {
-			return object.ErrBadArgument.Errorf("%.80s is not a task: %v", m.At(1), err)
+			return fault.Errorf(object.ErrBadArgument, "%.80s is not a task: %v", m.At(1), err)
 		}
 		var bid Bid
-		if bid, b.hasBid = b.Bid(ctx, b.task); b.hasBid {
+		bid, b.hasBid = b.Bid(ctx, b.task)
+		if b.hasBid {
 			answer, err = stepWith(stepBid, bid)
 		}
 	case !word.Is(stepAward):
-		return object.ErrUnknownOperation.Errorf("a contractor does not understand %.80s", m)
+		return fault.Errorf(object.ErrUnknownOperation, "a contractor does not understand %.80s", m)
 	case b.hasBid && (b.Accept == nil || b.Accept(b.task)):
 		b.hasBid = false
 		answer, err = b.perform(ctx)
@@ -64,7 +66,7 @@ func (b *bidder[Task, Bid, Result]) Receive(ctx context.Context, m kqml.Value) (
 }
 
 func (b *bidder[Task, Bid, Result]) perform(ctx context.Context) (kqml.Value, error) {
-	_ = b.caller.Send(ctx, step(stepAccept)) // if the caller has gone, ctx says so
+	_ = b.caller.Send(ctx, step(stepAccept)) // If the caller has gone, ctx says so.
 	result, err := b.Perform(ctx, b.task)
 	if err != nil {
 		return kqml.Value{}, err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/tuplespace"
@@ -20,10 +21,15 @@ type request struct {
 
 // outranks puts all requests in one order.
 func (r request) outranks(other request) bool {
-	return cmp.Or(cmp.Compare(r.Priority, other.Priority), cmp.Compare(other.Node, r.Node), cmp.Compare(other.Attempt, r.Attempt)) > 0
+	order := cmp.Or(
+		cmp.Compare(r.Priority, other.Priority),
+		cmp.Compare(other.Node, r.Node),
+		cmp.Compare(other.Attempt, r.Attempt),
+	)
+	return order > 0
 }
 
-// The tuples.
+// These are the tuples that a mutex keeps in its space.
 type (
 	requested struct {
 		Mutex kqml.Symbol
@@ -72,7 +78,8 @@ func readAll[T any](tx *tuplespace.Tx, template kqml.Pattern, into *[]T) error {
 }
 
 func (c *claims[R]) cover() error {
-	config, node := &c.mutex.config, c.mutex.node
+	config := &c.mutex.config
+	node := c.mutex.node
 	if config.Cover == nil {
 		return node.Set(config.Name, true)
 	}
@@ -86,7 +93,8 @@ func (c *claims[R]) cover() error {
 	resources, err := c.decode(all)
 	if err != nil {
 		return err
-	} else if len(all) == 0 {
+	}
+	if len(all) == 0 {
 		return node.Unset(config.Name)
 	}
 	return node.Set(config.Name, config.Cover(resources))
@@ -97,7 +105,7 @@ func (c *claims[R]) decode(written []kqml.Value) (resources []R, err error) {
 		r, known := c.decoded[v]
 		if !known {
 			if err := kqml.Unmarshal(v, &r); err != nil {
-				return nil, object.ErrBadArgument.Errorf("%.80s is not a resource: %v", v, err)
+				return nil, fault.Errorf(object.ErrBadArgument, "%.80s is not a resource: %v", v, err)
 			}
 			c.decoded[v] = r
 		}
@@ -135,7 +143,8 @@ func (c *claims[R]) yieldTo(r request) bool {
 
 func (c *claims[R]) request(r request) error {
 	tuple := requested{kqml.Symbol(c.mutex.config.Name), r}
-	c.requests, c.changed = append(c.requests, tuple), true
+	c.requests = append(c.requests, tuple)
+	c.changed = true
 	return c.tx.Put(tuple)
 }
 
@@ -151,7 +160,7 @@ func (c *claims[R]) lock(resources []kqml.Value) error {
 	c.changed = true
 	for _, resource := range resources {
 		c.mutex.serial++
-		c.locks = append(c.locks, locked{kqml.Symbol(c.mutex.config.Name), c.mutex.serial, resource})
+		c.locks = append(c.locks, locked{Mutex: kqml.Symbol(c.mutex.config.Name), ID: c.mutex.serial, Resource: resource})
 		if err := c.tx.Put(c.locks[len(c.locks)-1]); err != nil {
 			return err
 		}
@@ -163,10 +172,11 @@ func (c *claims[R]) unlock(resources []kqml.Value) error {
 	for _, resource := range resources {
 		i := slices.IndexFunc(c.locks, func(l locked) bool { return l.Resource == resource })
 		if i < 0 {
-			return object.ErrBadArgument.Errorf("%.80s is not locked here", resource)
+			return fault.Errorf(object.ErrBadArgument, "%.80s is not locked here", resource)
 		}
 		c.tx.Take(c.mutex.template("locked", ":id ", c.locks[i].ID))
-		c.locks, c.changed = slices.Delete(c.locks, i, i+1), true
+		c.locks = slices.Delete(c.locks, i, i+1)
+		c.changed = true
 	}
 	return nil
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/roles"
 	"github.com/bondkqml/bond/roles/mutex"
@@ -17,7 +17,7 @@ func Example() {
 	ctx := context.Background()
 	hub := is.Must(object.Start(object.Config{Listen: []string{"tcp://127.0.0.1:0"}}))
 	defer hub.Close()
-	_ = roles.HostLocations(hub, roles.ServerConfig{})
+	_ = roles.HostLocations(hub, roles.ServerConfig{Fleet: []string{"ann", "bob"}})
 
 	doors := map[string]*mutex.Mutex[string]{}
 	for _, name := range []string{"ann", "bob"} {

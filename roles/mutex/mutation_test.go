@@ -5,7 +5,7 @@ package mutex_test
 import (
 	"testing"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 )
 
 // Each case compiles the package with one rule broken, and runs the race that it is for.

@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/tuplespace"
@@ -20,8 +21,8 @@ const ErrTaken object.Code = "taken"
 // [kqml.Marshal] writes them. All nodes must agree on Name, Conflict and who votes.
 //
 // By default every node that has the mutex votes. That, and a Cover, need the resolver
-// [roles.Server], with a [roles.ServerConfig].Fleet if the server may be restarted while
-// locks are held. A Fleet here works with any resolver.
+// [roles.Server], whose [roles.ServerConfig] must have a Dir or a Fleet so that it is safe
+// to restart. A Fleet here works with any resolver.
 type Config[R any] struct {
 	// Name names the voter's role, a dimension and the tuplespace. Empty means mutex.
 	Name string
@@ -64,14 +65,16 @@ type Mutex[R any] struct {
 	config Config[R]
 	node   *roles.Node
 	role   roles.Role[request, kqml.Symbol]
-	serial int64 // of attempts and locks; the tuplespace's updates guard it
+	// serial numbers the attempts and the locks. The tuplespace's updates guard it.
+	serial int64
 
 	allRequested, allLocked kqml.Pattern
 }
 
 // New has the node vote from now on, for as long as it lasts.
 func New[R any](node *roles.Node, config Config[R]) (_ *Mutex[R], err error) {
-	config.Name, config.BackOff = cmp.Or(config.Name, "mutex"), cmp.Or(config.BackOff, 50*time.Millisecond)
+	config.Name = cmp.Or(config.Name, "mutex")
+	config.BackOff = cmp.Or(config.BackOff, 50*time.Millisecond)
 	if config.Zone, err = config.electorate(node.Name()); err != nil {
 		return nil, err
 	}
@@ -81,7 +84,8 @@ func New[R any](node *roles.Node, config Config[R]) (_ *Mutex[R], err error) {
 		}
 	}
 	m := &Mutex[R]{config: config, node: node, role: roles.NewRole[request, kqml.Symbol](config.Name)}
-	m.allRequested, m.allLocked = m.template("requested"), m.template("locked")
+	m.allRequested = m.template("requested")
+	m.allLocked = m.template("locked")
 	recovered, err := encode(config.Recovered)
 	if err != nil {
 		return nil, err
@@ -101,21 +105,21 @@ var plainName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]*(-[A-Za-z][A-Za-z0-9]*)
 func (c *Config[R]) electorate(self string) (roles.Zone, error) {
 	c.Fleet = slices.Clone(c.Fleet)
 	for i, name := range c.Fleet {
-		c.Fleet[i] = strings.ToLower(name)
+		c.Fleet[i] = fold.Case(name)
 	}
 	switch {
 	case !plainName.MatchString(c.Name):
-		return c.Zone, object.ErrBadArgument.Errorf("%.80q cannot name a mutex: use words of ASCII letters and digits, with hyphens between", c.Name)
+		return c.Zone, fault.Errorf(object.ErrBadArgument, "%.80q cannot name a mutex: use words of ASCII letters and digits, with hyphens between", c.Name)
 	case c.BackOff < 0:
-		return c.Zone, object.ErrBadArgument.Errorf("a mutex's back-off must not be negative")
+		return c.Zone, fault.Errorf(object.ErrBadArgument, "a mutex's back-off must not be negative")
 	case c.Cover != nil && len(c.Fleet) > 0:
-		return c.Zone, object.ErrBadArgument.Errorf("a mutex has a fleet or a cover, not both")
+		return c.Zone, fault.Errorf(object.ErrBadArgument, "a mutex has a fleet or a cover, not both")
 	case len(c.Fleet) > 0 && !slices.Contains(c.Fleet, self):
-		return c.Zone, object.ErrBadArgument.Errorf("%s is not in the fleet, so nobody would ask it about its locks", self)
+		return c.Zone, fault.Errorf(object.ErrBadArgument, "%s is not in the fleet, so nobody would ask it about its locks", self)
 	case c.Cover != nil:
 		return c.Zone.Others(), nil
 	case c.Zone.String() != roles.Zone{}.String():
-		return c.Zone, object.ErrBadArgument.Errorf("a mutex with a zone needs a cover")
+		return c.Zone, fault.Errorf(object.ErrBadArgument, "a mutex with a zone needs a cover")
 	case len(c.Fleet) > 0:
 		fleet := c.Fleet
 		return roles.Predicate(func(_ struct{}, peer struct{ Name string }) bool { return slices.Contains(fleet, peer.Name) }).Others(), nil
@@ -138,7 +142,7 @@ func encode[R any](resources []R) ([]kqml.Value, error) {
 	for i, r := range resources {
 		var err error
 		if written[i], err = kqml.Marshal(r); err != nil {
-			return nil, object.ErrBadArgument.Errorf("a %T cannot be a resource: %v", r, err)
+			return nil, fault.Errorf(object.ErrBadArgument, "a %T cannot be a resource: %v", r, err)
 		}
 	}
 	return written, nil

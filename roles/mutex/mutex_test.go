@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
@@ -151,7 +151,8 @@ func TestNoTwoLocksOverlap(t *testing.T) {
 			w.Partition(names[:1+seed%3]...)
 			time.Sleep(7 * time.Second)
 			w.Heal()
-			if drivers.Wait(); locks < 3 {
+			drivers.Wait()
+			if locks < 3 {
 				t.Errorf("seed %d: only %d locks", seed, locks)
 			}
 		})

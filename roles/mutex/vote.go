@@ -9,7 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/bondkqml/bond/internal/blocking"
+	"github.com/bondkqml/bond/internal/base/blocking"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/roles"
@@ -47,12 +48,14 @@ func (m *Mutex[R]) Lock(ctx context.Context, priority int, resources ...R) error
 			last = err
 		}
 		var outside *voterError
-		if err == nil || !errors.As(err, &outside) && !errors.Is(err, ErrTaken) && ctx.Err() == nil {
+		mayPass := errors.As(err, &outside) || errors.Is(err, ErrTaken)
+		if err == nil || !mayPass && ctx.Err() == nil {
 			return err
 		}
 		priority = min(priority, math.MaxInt-1) + 1
 		select {
-		case <-time.After(m.config.BackOff/2 + rand.N(m.config.BackOff)): // were it to grow, newcomers would get in first
+		// The pause does not grow, or newcomers would get in first.
+		case <-time.After(m.config.BackOff/2 + rand.N(m.config.BackOff)):
 		case <-ctx.Done():
 			return fmt.Errorf("no lock: %w; %w", ctx.Err(), last)
 		}
@@ -66,7 +69,7 @@ func (e *voterError) Unwrap() error { return e.error }
 
 // TryLock makes one attempt. Of two that conflict, the higher priority wins. It fails with
 // [ErrTaken], [roles.ErrSilent], [roles.ErrNoRole], or [object.ErrUnreachable] if it cannot
-// tell who must vote.
+// tell who must vote. If the location server could never tell, the error is [object.ErrDenied].
 func (m *Mutex[R]) TryLock(ctx context.Context, priority int, resources ...R) error {
 	written, err := encode(resources)
 	if err != nil {
@@ -75,8 +78,9 @@ func (m *Mutex[R]) TryLock(ctx context.Context, priority int, resources ...R) er
 	r := request{Node: kqml.Symbol(m.node.Name()), Priority: priority, Resources: written}
 	err = m.update(func(c *claims[R]) error {
 		m.serial++
-		if r.Attempt = m.serial; !c.yieldTo(r) {
-			return ErrTaken.Errorf("%s itself has a claim in conflict", r.Node)
+		r.Attempt = m.serial
+		if !c.yieldTo(r) {
+			return fault.Errorf(ErrTaken, "%s itself has a claim in conflict", r.Node)
 		}
 		return c.request(r)
 	})
@@ -86,13 +90,17 @@ func (m *Mutex[R]) TryLock(ctx context.Context, priority int, resources ...R) er
 	if err = m.poll(ctx, r); err == nil {
 		err = m.update(func(c *claims[R]) error {
 			if !c.withdraw(r.Attempt) {
-				return ErrTaken.Errorf("%s has given way to a better claim", r.Node)
+				return fault.Errorf(ErrTaken, "%s has given way to a better claim", r.Node)
 			}
 			return c.lock(written)
 		})
 	}
 	if err != nil {
-		_ = m.update(func(c *claims[R]) error { c.withdraw(r.Attempt); return nil }) // fails only once the node has closed
+		// This fails only once the node has closed.
+		_ = m.update(func(c *claims[R]) error {
+			c.withdraw(r.Attempt)
+			return nil
+		})
 	}
 	return err
 }
@@ -121,20 +129,25 @@ func (m *Mutex[R]) poll(ctx context.Context, r request) error {
 		case event.Kind == roles.Complete:
 			complete = true
 		case event.Kind == roles.Said:
-			if allowed[event.Node] = event.Message == allow; m.config.OnVote != nil {
+			allowed[event.Node] = event.Message == allow
+			if m.config.OnVote != nil {
 				m.config.OnVote(event.Node, allowed[event.Node])
 			}
 			if !allowed[event.Node] {
-				return ErrTaken.Errorf("%s has a claim in conflict", event.Node)
+				return fault.Errorf(ErrTaken, "%s has a claim in conflict", event.Node)
 			}
 		}
 		if !complete {
 			continue
 		}
+		if err := session.NeverExact(); err != nil && len(m.config.Fleet) == 0 {
+			return fmt.Errorf("the mutex %s cannot lock safely: %w", m.config.Name, err)
+		}
 		voters, err := m.voters(session)
 		if err != nil {
 			return &voterError{err}
-		} else if !slices.ContainsFunc(voters, func(voter string) bool { return !allowed[voter] }) {
+		}
+		if !slices.ContainsFunc(voters, func(voter string) bool { return !allowed[voter] }) {
 			return nil
 		}
 	}
@@ -145,11 +158,11 @@ func (m *Mutex[R]) voters(session *roles.Session[request, kqml.Symbol]) ([]strin
 	inside, exact := session.Zone()
 	for _, name := range m.config.Fleet {
 		if name != m.node.Name() && !slices.Contains(inside, name) {
-			return nil, object.ErrUnreachable.Errorf("%s, of the fleet, is not to be found", name)
+			return nil, fault.Errorf(object.ErrUnreachable, "%s, of the fleet, is not to be found", name)
 		}
 	}
 	if len(m.config.Fleet) == 0 && !exact {
-		return nil, object.ErrUnreachable.Errorf("the zone is not exact: a mutex without a fleet needs a location server that knows of every node")
+		return nil, fault.Errorf(object.ErrUnreachable, "the zone is not exact: a mutex without a fleet needs a location server that knows of every node")
 	}
 	return inside, nil
 }

@@ -7,7 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
@@ -51,7 +51,7 @@ func inWorld(t *testing.T, seed uint64, f func(t *testing.T, w *world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{objecttest.NewNetwork(t, seed), t, roles.Server(hubURL)}
 		hub := w.Start(object.Config{Name: "hub"})
-		is.OK(t, roles.HostLocations(hub, roles.ServerConfig{}))
+		is.OK(t, roles.HostLocations(hub, roles.ServerConfig{Dir: t.TempDir()}))
 		is.OK(t, pubsub.Host(hub, pubsub.Config{}))
 		is.Must(roles.Host(hub, roles.Config{}))
 		f(t, w)

@@ -7,13 +7,15 @@ import (
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/bondkqml/bond/internal/service/inside"
 )
 
 const (
 	// maxLeaving is how far activations may run ahead of the disk.
 	maxLeaving = 2048
-	// roomPatience bounds an activation's wait for others to leave.
-	roomPatience = 5 * time.Second
+	// roomTimeout bounds an activation's wait for others to leave.
+	roomTimeout = 5 * time.Second
 	// evictionTries bounds the work of one activation when many objects are busy.
 	evictionTries = 8
 	// sweepPause is how long objects that were busy keep the set too large.
@@ -25,18 +27,27 @@ const (
 type activeSet struct {
 	limit int
 
-	mu      sync.Mutex
-	recent  *simplelru.LRU[*entry, struct{}]
-	leaving map[*entry]struct{} // asked to passivate, and out of recent
-	left    chan struct{}       // if not nil, closed when leaving has room
-	sweep   *time.Timer         // runs while there are too many
+	mu     sync.Mutex
+	recent *simplelru.LRU[*entry, struct{}]
+
+	// blanks holds those of the recent ones that have no record, in a store with no data directory.
+	// They are the only ones there that may leave.
+	blanks *simplelru.LRU[*entry, struct{}]
+
+	// leaving holds the entries that have been asked to passivate. They are not in recent.
+	leaving map[*entry]struct{}
+
+	left    chan struct{} // left, if not nil, is closed when leaving has room.
+	sweep   *time.Timer   // sweep runs while too many entries are active.
 	closed  bool
-	stuck   error // why an entry could not be saved, until one leaves
+	saveErr error // saveErr says why an entry could not be saved, until one leaves.
 }
 
 func (a *activeSet) init(limit int) {
-	a.limit, a.leaving = limit, map[*entry]struct{}{}
-	a.recent, _ = simplelru.NewLRU[*entry, struct{}](math.MaxInt, nil) // fails only for a bad size
+	a.limit = limit
+	a.leaving = map[*entry]struct{}{}
+	a.recent, _ = simplelru.NewLRU[*entry, struct{}](math.MaxInt, nil) // This fails only for an invalid size.
+	a.blanks, _ = simplelru.NewLRU[*entry, struct{}](math.MaxInt, nil)
 }
 
 func (a *activeSet) full() bool {
@@ -45,11 +56,18 @@ func (a *activeSet) full() bool {
 	return a.recent.Len() >= a.limit
 }
 
+func (a *activeSet) isClosed() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.closed
+}
+
 // close returns all the entries, and passivates no more.
 func (a *activeSet) close() []*entry {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.closed = true; a.sweep != nil {
+	a.closed = true
+	if a.sweep != nil {
 		a.sweep.Stop()
 	}
 	all := a.recent.Keys()
@@ -64,9 +82,9 @@ func (a *activeSet) close() []*entry {
 func (a *activeSet) makeRoom(ctx context.Context) error {
 	a.mu.Lock()
 	switch {
-	case a.stuck != nil && a.recent.Len() > a.limit+maxLeaving:
+	case a.saveErr != nil && a.recent.Len() > a.limit+maxLeaving:
 		defer a.mu.Unlock()
-		return a.stuck
+		return a.saveErr
 	case len(a.leaving) < maxLeaving:
 		a.mu.Unlock()
 		return nil
@@ -77,7 +95,7 @@ func (a *activeSet) makeRoom(ctx context.Context) error {
 	a.mu.Unlock()
 	select {
 	case <-left:
-	case <-time.After(roomPatience):
+	case <-time.After(roomTimeout):
 	case <-ctx.Done():
 	}
 	return nil
@@ -92,6 +110,32 @@ func (a *activeSet) add(e *entry) {
 	}
 }
 
+// noteBlank keeps objects that were only read from filling a store with no data directory.
+func (a *activeSet) noteBlank(e *entry) {
+	if e.store.onDisk {
+		return
+	}
+	a.mu.Lock()
+	a.blanks.Add(e, struct{}{})
+	oldest, _, _ := a.blanks.GetOldest()
+	isExcess := a.blanks.Len() > max(1, a.limit/10)
+	if isExcess {
+		a.blanks.Get(oldest) // If it cannot leave, another is tried next.
+		a.recent.Remove(oldest)
+		a.leaving[oldest] = struct{}{}
+	}
+	a.mu.Unlock()
+	if isExcess && !inside.Object(oldest.object).Passivate() {
+		a.cancelEviction(oldest, nil)
+	}
+}
+
+func (a *activeSet) noteStored(e *entry) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.blanks.Remove(e)
+}
+
 func (a *activeSet) evict(tries int) {
 	for range tries {
 		a.mu.Lock()
@@ -102,8 +146,8 @@ func (a *activeSet) evict(tries int) {
 		oldest, _, _ := a.recent.RemoveOldest()
 		a.leaving[oldest] = struct{}{}
 		a.mu.Unlock()
-		if !oldest.object.Passivate() {
-			a.stay(oldest, nil)
+		if !inside.Object(oldest.object).Passivate() {
+			a.cancelEviction(oldest, nil)
 		}
 	}
 }
@@ -114,7 +158,8 @@ func (a *activeSet) takeBack(e *entry) {
 	if !a.stopLeaving(e) {
 		return
 	}
-	if a.recent.Add(e, struct{}{}); a.sweep == nil && !a.closed {
+	a.recent.Add(e, struct{}{})
+	if a.sweep == nil && !a.closed {
 		a.sweep = time.AfterFunc(sweepPause, func() {
 			a.mu.Lock()
 			excess := a.recent.Len() - a.limit
@@ -134,16 +179,17 @@ func (a *activeSet) touch(e *entry) {
 	}
 }
 
-// stay takes back an entry that was asked to leave. If saving it failed, cause
+// cancelEviction takes back an entry that was asked to leave. If saving it failed, cause
 // says why.
-func (a *activeSet) stay(e *entry, cause error) {
+func (a *activeSet) cancelEviction(e *entry, cause error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.takeBack(e); cause != nil {
-		if a.stuck == nil {
+	a.takeBack(e)
+	if cause != nil {
+		if a.saveErr == nil {
 			e.store.exe.Logger().Error("an idle object cannot be saved, and stays in memory", "object", e.object.Name(), "error", cause)
 		}
-		a.stuck = cause
+		a.saveErr = cause
 	}
 }
 
@@ -157,14 +203,17 @@ func (a *activeSet) isLeaving(e *entry) bool {
 func (a *activeSet) remove(e *entry) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.recent.Remove(e); a.stopLeaving(e) {
-		a.stuck = nil
+	a.recent.Remove(e)
+	a.blanks.Remove(e)
+	if a.stopLeaving(e) {
+		a.saveErr = nil
 	}
 }
 
 func (a *activeSet) stopLeaving(e *entry) (was bool) {
 	_, was = a.leaving[e]
-	if delete(a.leaving, e); a.left != nil && len(a.leaving) < maxLeaving/2 {
+	delete(a.leaving, e)
+	if a.left != nil && len(a.leaving) < maxLeaving/2 {
 		close(a.left)
 		a.left = nil
 	}

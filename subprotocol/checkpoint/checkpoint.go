@@ -14,21 +14,26 @@ package checkpoint
 import (
 	"cmp"
 	"errors"
-	"strings"
 	"sync"
+	"time"
 
-	"github.com/bondkqml/bond/internal/store"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/service/inside"
+	"github.com/bondkqml/bond/internal/storage/clusterstore"
+	"github.com/bondkqml/bond/internal/storage/store"
 	"github.com/bondkqml/bond/object"
 )
 
 // The ways in which a store fails. Nothing on disk is changed by any of them.
 const (
-	ErrFull    = store.ErrFull    // the disk is full, or Config.MaxBytes is reached
-	ErrDamaged = store.ErrDamaged // the file or one object's record is damaged
-	ErrNewer   = store.ErrNewer   // a newer program wrote the file or the state
-	ErrInUse   = store.ErrInUse   // another executable has the directory open
+	ErrFull    = store.ErrFull    // The disk is full, or Config.MaxBytes is reached.
+	ErrDamaged = store.ErrDamaged // The file, or one object's record, is damaged.
+	ErrNewer   = store.ErrNewer   // A newer program wrote the file or the state.
+	ErrInUse   = store.ErrInUse   // Another executable has the directory open.
 
-	ErrUnknownKind object.Code = "unknown-kind" // it is not in Config.Kinds
+	ErrUnknownKind object.Code = "unknown-kind" // The kind is not in Config.Kinds.
 )
 
 // Config describes a store.
@@ -37,9 +42,9 @@ type Config struct {
 	// they end with the process and do not speak checkpoint.
 	Dir string
 
-	// Shared, if not nil, holds the data in place of Dir, where other executables can take the
-	// objects over. It comes from cluster.Cluster.Checkpoints.
-	Shared *store.Handle
+	// InCluster keeps the data in JetStream in place of Dir. When the executable dies or closes,
+	// another that has the objects' kinds takes them over. It must have joined a cluster.
+	InCluster bool
 
 	// Kinds are those whose objects the store can hold. [Record] is always one.
 	Kinds []Kind
@@ -54,31 +59,60 @@ type Config struct {
 
 	// MaxBytes, if not 0, bounds the file.
 	MaxBytes int
+
+	// KeyLife is how long a durable object remembers an idempotency key, at the least, from its answer.
+	// The default is a day.
+	KeyLife time.Duration
 }
 
 // A Store holds the stored objects of one executable. Closing the executable
 // saves the active ones and closes the store. Its methods are safe for
 // concurrent use, and wait for the disk.
 type Store struct {
-	exe    *object.Executable
-	db     *store.Store
-	onDisk bool
-	shared store.Shared     // may be nil
-	kinds  map[string]*kind // by folded name
-	lost   *kind            // stands in for the kind of an object that cannot be read
-	unsure *kind            // likewise, where it is not even known that there is one
-	active activeSet
+	exe           *object.Executable
+	db            *store.Store
+	onDisk        bool
+	shared        store.Shared     // shared is nil unless the objects are kept in a cluster.
+	kinds         map[string]*kind // kinds is keyed by folded name.
+	lost          *kind            // lost stands in for the kind of an object that cannot be read.
+	uncertainKind *kind            // uncertainKind does the same where it is not even known that there is an object.
+	active        activeSet
+	names         directoryLink
+
+	// These serve the keys, alarms and posts of durable objects.
+	keyLife       time.Duration
+	waker         waker
+	couriers      couriers
+	overdue       overdueObjects
+	buried        chan struct{}                    // buried is nudged when there are notes to delete.
+	notesInMemory *simplelru.LRU[string, struct{}] // notesInMemory has their keys, if there is no data directory.
+	sharedNotes   store.SharedNotes
+	sharedWakes   store.SharedWakes
 
 	mu       sync.Mutex
-	deleting map[string]int // keys whose deletion is yet to be committed
+	deleting map[string]int // deleting holds the keys whose deletion has yet to be committed.
 }
 
 // Open gives exe a store. It reads no object until one is asked for.
 func Open(exe *object.Executable, config Config) (*Store, error) {
-	if config.Active < 0 || config.MaxBytes < 0 {
+	if config.Active < 0 || config.MaxBytes < 0 || config.KeyLife < 0 {
 		return nil, errors.New("a limit cannot be negative")
 	}
-	s := &Store{exe: exe, onDisk: config.Dir != "" || config.Shared != nil, shared: store.Unwrap(config.Shared), deleting: map[string]int{}}
+	s := &Store{
+		exe:      exe,
+		onDisk:   config.Dir != "" || config.InCluster,
+		deleting: map[string]int{},
+	}
+	s.prepareAgendas(config)
+	if config.InCluster {
+		cluster := clusterstore.Of(exe)
+		if cluster == nil {
+			return nil, errors.New("objects can be kept in JetStream only in a cluster: join one first")
+		}
+		s.shared = cluster.Objects
+		s.sharedNotes, _ = cluster.Objects.(store.SharedNotes)
+		s.sharedWakes, _ = cluster.Objects.(store.SharedWakes)
+	}
 	s.active.init(cmp.Or(config.Active, 10_000))
 	err := s.defineKinds(config)
 	if err != nil {
@@ -90,12 +124,18 @@ func Open(exe *object.Executable, config Config) (*Store, error) {
 	case !s.onDisk:
 		s.db = store.InMemory()
 	default:
-		if s.db, err = store.Open(config.Dir, config.MaxBytes); err != nil {
+		if s.db, err = store.OpenJournaled(config.Dir, config.MaxBytes, notesBucket); err != nil {
 			return nil, err
 		}
 	}
-	if err := exe.SetStorage(storage{s}); err != nil {
+	if err := fault.From(inside.Executable(exe).SetStore(storage{s})); err != nil {
 		return nil, errors.Join(err, s.db.Close())
+	}
+	if (storage{s}).Lasting() {
+		storage{s}.Recall(exe.Name()) // The executable never asks for its own name, so it is recalled here.
+	}
+	if s.shared == nil { // A cluster reports on JetStream itself.
+		exe.AddHealthCheck(s.db.Failure)
 	}
 	if s.shared != nil {
 		s.shared.Serve(holder{s})
@@ -104,13 +144,39 @@ func Open(exe *object.Executable, config Config) (*Store, error) {
 			return nil, err
 		}
 	}
+	s.serveAgendas()
+	s.showInStatus()
 	return s, s.resumeMoves()
 }
 
-// In returns the store of exe, or nil.
-func In(exe *object.Executable) *Store {
-	s, _ := exe.Storage().(storage)
-	return s.Store
+func (s *Store) prepareAgendas(config Config) {
+	s.keyLife = max(time.Second, cmp.Or(config.KeyLife, 24*time.Hour))
+	s.waker.init(s)
+	s.couriers.init(s)
+	s.overdue.byName = map[string]Overdue{}
+	s.buried = make(chan struct{}, 1)
+	s.notesInMemory, _ = simplelru.NewLRU[string, struct{}](maxNotesInMemory, nil) // The size is valid.
 }
 
-func fold(name string) string { return strings.ToLower(name) }
+func (s *Store) serveAgendas() {
+	if s.shared == nil {
+		s.exe.Go(s.waker.run)
+		s.exe.Go(s.sweepNotes)
+	} else if s.sharedWakes != nil {
+		s.sharedWakes.ServeWakes(s.serveSharedWakes)
+	}
+}
+
+func (s *Store) isStopping() bool { return inside.Executable(s.exe).IsClosing() }
+
+// warn logs at most one line a second.
+func (s *Store) warn(message string, args ...any) {
+	inside.Executable(s.exe).Monitor().Warn(message, args...)
+}
+
+// In returns the store that [Open] has given exe, or nil. It is for a handler that makes or removes
+// stored objects.
+func In(exe *object.Executable) *Store {
+	s, _ := inside.Executable(exe).Store().(storage)
+	return s.Store
+}

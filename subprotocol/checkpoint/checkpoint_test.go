@@ -8,7 +8,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/service/inside"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/subprotocol/checkpoint"
@@ -65,7 +66,8 @@ func TestPassivationLosesAndReordersNothing(t *testing.T) {
 				random, sent := rand.New(rand.NewPCG(1, uint64(s))), [each]int{}
 				for n := range messages {
 					i := random.IntN(each)
-					if sent[i]++; n%8 != 0 {
+					sent[i]++
+					if n%8 != 0 {
 						is.OK(t, Append.Send(ctx, shadow(name(i)), Entry{N: sent[i]}))
 					} else if _, err := Append.Call(ctx, shadow(name(i)), Entry{N: sent[i]}); err != nil {
 						t.Error(err)
@@ -97,7 +99,7 @@ func TestStartLoadsNothingAndTheLeastRecentLeaves(t *testing.T) {
 	is.Equal(t, h.active(), 0)
 	for _, name := range []string{"a", "b", "a", "c"} {
 		count(t, h.Local(name))
-		<-h.Object(name).Idle()
+		<-inside.Object(h.Object(name)).Idle()
 	}
 	is.Eventually(t, "b has left", func() bool { return h.active() == 2 })
 	for o := range h.Objects() {
@@ -141,7 +143,7 @@ func TestAStoredNameIsTaken(t *testing.T) {
 	is.Failure(t, is.Err(h.Add("J", journalKind, &Journal{})), object.ErrNameTaken)
 	is.Failure(t, is.Err(h.store.Add(ctx, "j", "journal", nil)), object.ErrNameTaken)
 	is.Failure(t, is.Err(h.store.Ensure(ctx, "j", checkpoint.Record, nil)), object.ErrNameTaken, "stored as a journal")
-	is.Failure(t, is.Must(h.Dial(ctx, bare(t, object.Config{Listen: []string{"tcp://127.0.0.1:0"}}).URLs()[0])).Register("j"), object.ErrNameTaken)
+	is.Failure(t, inside.Link(is.Must(h.Dial(ctx, bare(t, object.Config{Listen: []string{"tcp://127.0.0.1:0"}}).URLs()[0]))).Register("j"), object.ErrNameTaken)
 	is.Equal(t, count(t, is.Must(h.store.Ensure(ctx, "j", "journal", Journal{Count: 9})).Shadow()), 1)
 
 	h.Object("j").Remove()
@@ -180,4 +182,10 @@ func TestARecordIsJustProperties(t *testing.T) {
 func TestASnapshotHasNoSecrets(t *testing.T) {
 	o := is.Must(open(t, journals("", false)).store.Add(t.Context(), "j", "journal", Journal{Count: 3, PIN: "1234"}))
 	is.Equal(t, is.Must(checkpoint.AskSnapshot.Call(t.Context(), o.Shadow(), none)).State.String(), `(:count 3 :text "")`)
+}
+
+func TestAStoreInAClusterNeedsOne(t *testing.T) {
+	exe := is.Must(object.Start(object.Config{}))
+	defer exe.Close()
+	is.Failure(t, is.Err(checkpoint.Open(exe, checkpoint.Config{InCluster: true})), nil, "only in a cluster")
 }

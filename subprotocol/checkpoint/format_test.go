@@ -9,10 +9,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"go.etcd.io/bbolt"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/subprotocol/checkpoint"
@@ -33,6 +34,29 @@ func TestFormat1Opens(t *testing.T) {
 	beta := stored(t, bare(t, object.Config{Name: "beta", Connect: h.URLs()}), journals("", false))
 	is.Eventually(t, "the undecided move is called off", func() bool { return is.Err(Append.Call(ctx, h.Local("moving"), Entry{N: 5})) == nil })
 	is.Equal(t, beta.Local("moving"), nil)
+}
+
+// The first release filled testdata/format-1-full up to its limit. Never rewrite it.
+func TestAFullStoreOfFormat1OpensWholeAndCanDestroy(t *testing.T) {
+	const records = 408
+	ctx, config := t.Context(), journals(is.CopyOf(t, "testdata/format-1-full"), false)
+	config.MaxBytes = 256 << 10
+	for _, remove := range []bool{false, true} {
+		h := open(t, config)
+		for i := range records {
+			repeats := 40
+			if i%100 == 7 {
+				repeats = 2000
+			}
+			name := fmt.Sprint("r", i)
+			is.Equal(t, is.Must(object.Get[string](ctx, h.Local(name), "v")), strings.Repeat(fmt.Sprint(i, " "), repeats))
+			if remove {
+				is.OK(t, h.store.Remove(name))
+			}
+		}
+		is.OK(t, h.Close())
+	}
+	is.Equal(t, count(t, open(t, config).add(t, "fresh")), 0)
 }
 
 // storeOf returns a closed store that holds a journal for each text.
@@ -77,6 +101,7 @@ func TestAStateGainsAndLosesFieldsOrMigrates(t *testing.T) {
 		return kqml.Marshal(changed{strings.Fields(old.Get(":text").Text())})
 	}})
 	is.Equal(t, is.Must(object.Get[[]string](ctx, h.Local("j0"), "text")), []string{"a", "b"})
+	is.OK(t, object.Set(ctx, h.Local("j0"), "text", []string{"c"})) // Only a change stores the new version.
 	is.OK(t, h.Close())
 	is.Failure(t, is.Err(Append.Call(ctx, open(t, journals(dir, true)).Local("j0"), Entry{})), checkpoint.ErrNewer, "version 1")
 }
@@ -90,6 +115,18 @@ func TestADamagedRecordIsLeftAndTheOthersServe(t *testing.T) {
 	is.Failure(t, is.Err(h.store.Add(ctx, "j1", "journal", nil)), object.ErrNameTaken)
 	is.Failure(t, is.Err(Append.Call(ctx, h.Local("j1"), Entry{})), checkpoint.ErrDamaged, "j1", "checksum")
 	is.Equal(t, is.Must(Append.Call(ctx, h.Local("j0"), Entry{})), 2)
+	is.OK(t, h.store.Remove("j1"))
+	is.Equal(t, count(t, h.add(t, "j1")), 0)
+}
+
+func TestAnObjectWithADamagedKeyIsNotMadeAfresh(t *testing.T) {
+	ctx := t.Context()
+	dir, file := storeOf(t, "sound", "fragile")
+	is.OK(t, os.WriteFile(file, bytes.ReplaceAll(is.Must(os.ReadFile(file)), []byte("j1\x02j1"), []byte("k1\x02j1")), 0o600))
+	h := open(t, journals(dir, true))
+	is.Must(h.store.Ensure(ctx, "j1", "journal", nil))
+	is.Failure(t, is.Err(Append.Call(ctx, h.Local("j1"), Entry{})), checkpoint.ErrDamaged, "j1")
+	is.Equal(t, count(t, h.Local("j0")), 1)
 	is.OK(t, h.store.Remove("j1"))
 	is.Equal(t, count(t, h.add(t, "j1")), 0)
 }
@@ -123,6 +160,7 @@ func TestAStoreThatCannotBeUsedIsNotTouched(t *testing.T) {
 			is.OK(t, db.Close())
 		}, checkpoint.ErrNewer, "format 2"},
 		"cut short":   {func(t *testing.T, file string) { is.OK(t, os.Truncate(file, int64(3*os.Getpagesize()))) }, checkpoint.ErrDamaged, "damaged"},
+		"empty":       {func(t *testing.T, file string) { is.OK(t, os.Truncate(file, 0)) }, checkpoint.ErrDamaged, "empty"},
 		"not a store": {func(t *testing.T, file string) { is.OK(t, os.WriteFile(file, []byte("notes\n"), 0o600)) }, checkpoint.ErrDamaged, "not a store"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -176,4 +214,25 @@ func TestAFullStoreKeepsUnsavedObjectsInMemory(t *testing.T) {
 	}
 	is.Equal(t, count(t, j), 1)
 	is.Failure(t, h.Close(), checkpoint.ErrFull, "cannot save")
+}
+
+// The store in testdata/format-2 has records with alarms, an outbox and keys. It must open in every
+// release. Never rewrite it.
+func TestFormat2Opens(t *testing.T) {
+	inBank(t, func(t *testing.T, b *bank) {
+		far := b.vault(t.TempDir())
+		is.Equal(t, is.Must(b.keyed("k", deposit, 5)), 5)
+		const repeated = `(achieve :receiver account/%42ob :reply-with q :idempotency-key "stream/7" :post-after 0 :content (deposit :n 3))`
+		is.Mentions(t, b.say(repeated), ":content 3")
+		time.Sleep(4*time.Hour + time.Minute)
+		is.Equal(t, b.state("ann").Deposits, []int{5, 100, 1000, 1000})
+		is.Equal(t, is.Must(object.Get[int](b.ctx, far.Local("vault"), "balance")), 9)
+	}, func(b *bank) { b.config.Dir = is.CopyOf(t, "testdata/format-2") })
+}
+
+func TestKeysInAJournalOpen(t *testing.T) {
+	inBank(t, func(t *testing.T, b *bank) {
+		is.Equal(t, is.Must(b.keyed("k", deposit, 5)), 5)
+		is.Equal(t, b.state("ann").Deposits, []int{5})
+	}, func(b *bank) { b.config.Dir = is.CopyOf(t, "testdata/format-2-journal") })
 }

@@ -4,12 +4,13 @@ import (
 	"encoding/binary"
 	"errors"
 	"log/slog"
+	"math"
 	"slices"
 	"testing"
 	"testing/synctest"
 
-	"github.com/bondkqml/bond/internal/is"
-	"github.com/bondkqml/bond/internal/store"
+	"github.com/bondkqml/bond/internal/storage/store"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
@@ -23,6 +24,17 @@ func storedRecord(texts ...string) (data []byte) {
 	return append(data, 0, 0)
 }
 
+// recordWithAgenda has format 2, and no notes.
+func recordWithAgenda(agenda string) []byte {
+	data := storedRecord("hall", "record", "(:target 21)", "", "", "")
+	data = data[:len(data)-2]
+	for _, n := range []uint64{math.MaxUint64, 0, 2, 0, 0, uint64(len(agenda))} {
+		data = binary.AppendUvarint(data, n)
+	}
+	data = append(data, agenda...)
+	return append(data, 0)
+}
+
 // Whatever lies beneath a checksum that fits, the object is served under its own name or refused
 // at once, and the store goes on.
 func FuzzRecord(f *testing.F) {
@@ -31,6 +43,8 @@ func FuzzRecord(f *testing.F) {
 	f.Add(storedRecord("hall", "record", "(:target 21)", "", "beta", "m1"), true)
 	f.Add(storedRecord("other", "record", "(:target 21)", "", "", ""), false)
 	f.Add(storedRecord("hall", "record", "", "", "alpha", ""), true)
+	f.Add(recordWithAgenda(`(:life l :notes n :wake 1 :alarms ((:name a :due 1 :number 1 :text "(tell :content (x))" :made 1)))`), false)
+	f.Add(recordWithAgenda(`(:life l :notes n :outboxes ((:receiver far :posts ((:number 1 :text "(achieve :content (x))" :made 1)))))`), false)
 	f.Fuzz(func(t *testing.T, record []byte, departing bool) {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, dir := t.Context(), t.TempDir()

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/bondkqml/bond/directory"
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
 	"github.com/bondkqml/bond/subprotocol/checkpoint"
@@ -32,7 +32,7 @@ func TestShadowsFollowAMoveAndLoseNothing(t *testing.T) {
 		ctx, n := t.Context(), objecttest.NewNetwork(t, 1)
 		n.SetFaults(objecttest.Faults{MaxDelay: 3 * time.Millisecond})
 		alpha := node(t, n, "alpha", journals(t.TempDir(), false))
-		beta := node(t, n, "beta", journals("", false), "alpha:1")
+		beta := node(t, n, "beta", journals(t.TempDir(), false), "alpha:1")
 		local := is.Must(alpha.store.Add(ctx, "j", "journal", Journal{PIN: "1234"})).Shadow()
 		is.Must(checkpoint.Checkpoint.Call(ctx, local, none))
 		remote := is.Must(n.Start(object.Config{Name: "client", Connect: alpha.URLs()}).Find(ctx, "j"))
@@ -68,7 +68,7 @@ func TestTheDirectoryFindsPassiveAndMovedObjects(t *testing.T) {
 		is.OK(t, alpha.Close())
 		is.Must(directory.Host(n.Start(object.Config{Name: "hub", Listen: []string{"hub:1"}}), directory.Config{Central: true}))
 		alpha = node(t, n, "alpha", config)
-		beta, client := node(t, n, "beta", journals("", true)), n.Start(object.Config{Name: "client"})
+		beta, client := node(t, n, "beta", journals(t.TempDir(), true)), n.Start(object.Config{Name: "client"})
 		for _, exe := range []*object.Executable{alpha.Executable, beta.Executable, client} {
 			is.OK(t, is.Must(directory.Host(exe, directory.Config{URL: "hub:1"})).Sync(ctx))
 		}
@@ -88,12 +88,13 @@ func TestARefusedMoveLeavesTheObjectServing(t *testing.T) {
 		alpha := node(t, n, "alpha", journals(t.TempDir(), false))
 		node(t, n, "closed", checkpoint.Config{}, "alpha:1")
 		node(t, n, "choosy", checkpoint.Config{Accept: []string{checkpoint.Record}}, "alpha:1")
-		node(t, n, "occupied", journals("", false), "alpha:1").add(t, "j")
+		node(t, n, "occupied", journals(t.TempDir(), false), "alpha:1").add(t, "j")
+		node(t, n, "forgetful", journals("", false), "alpha:1")
 		j := alpha.add(t, "j")
 		synctest.Wait()
 		for to, code := range map[string]error{
 			"closed": object.ErrDenied, "choosy": object.ErrDenied, "occupied": object.ErrNameTaken,
-			"nowhere": object.ErrUnknownReceiver, "alpha": object.ErrBadArgument,
+			"nowhere": object.ErrUnknownReceiver, "alpha": object.ErrBadArgument, "forgetful": object.ErrDenied,
 		} {
 			before := is.Must(Append.Call(ctx, j, Entry{}))
 			is.Failure(t, alpha.store.Move(ctx, "j", to), code, to)
@@ -116,7 +117,8 @@ func TestAMoveThatFailsMidwayLeavesOneOwner(t *testing.T) {
 			moved := make(chan error)
 			go func() { moved <- alpha.store.Move(ctx, "j", "beta") }()
 			time.Sleep(time.Duration(random.Int64N(int64(25 * time.Millisecond))))
-			if n.Partition("beta"); seed%2 == 0 {
+			n.Partition("beta")
+			if seed%2 == 0 {
 				n.Cut("alpha", "beta")
 			}
 			err := <-moved

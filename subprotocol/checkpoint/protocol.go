@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"context"
 
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -20,68 +21,58 @@ var (
 	copying = object.NewSubprotocol("copying")
 
 	// AskSnapshot asks a stored object for its state, less its secret properties.
+	// Fields that are not properties are shown only if the kind is in [Config].Accept.
 	AskSnapshot = object.Ask[struct{}, Snapshot](copying, "snapshot", object.Doc("Gives the state, less its secrets."))
 )
 
-// A Snapshot is the state of an object at one moment.
-type Snapshot struct {
-	Kind    kqml.Symbol `kqml:",required"`
-	Version uint        `kqml:",omitempty"`
-	State   kqml.Value  `kqml:",required"`
-}
-
-func (s Snapshot) saved() saved { return saved{uint64(s.Version), s.State.Clone().String()} }
-
-// snapshot parses text that this package has written.
-func (s saved) snapshot(kind string) (Snapshot, error) {
-	state, err := kqml.Parse(s.text)
-	return Snapshot{kqml.Symbol(kind), uint(s.version), state}, err
-}
-
 // handlers are those that every stored kind gains.
-func handlers(onDisk bool) []object.Option {
+func handlers(onDisk, isDurable bool) []object.Option {
 	all := []object.Option{object.HandleFunc(AskSnapshot, snapshot)}
 	if onDisk {
 		all = append(all, object.HandleLater(Checkpoint, checkpoint), object.HandleLater(Restore, restore))
 	}
+	if isDurable {
+		all = append(all, object.HandleFunc(AskPending, pending), object.HandleFunc(DropPosts, dropPosts))
+	}
 	return all
 }
 
-func snapshot(ctx context.Context, _ struct{}) (Snapshot, error) {
-	e := entryOf(object.Self(ctx))
-	now, err := e.kind.encode(e.object.State())
-	if err != nil {
-		return Snapshot{}, err
-	}
-	s, err := now.snapshot(e.kind.name())
-	s.State = e.kind.public(s.State)
-	return s, err
-}
-
 func checkpoint(_ any, ctx context.Context, _ struct{}, reply object.Reply[kqml.Symbol]) error {
-	entryOf(object.Self(ctx)).saveAs(func(r *record) { r.checkpoint = r.state }, answer(reply, "saved"))
-	return nil
+	e := entryOf(object.Self(ctx))
+	return e.saveAndAnswer(func(r *record) { r.checkpoint = r.state }, reply, "saved")
 }
 
-func restore(state any, ctx context.Context, _ struct{}, reply object.Reply[kqml.Symbol]) error {
+func restore(_ any, ctx context.Context, _ struct{}, reply object.Reply[kqml.Symbol]) error {
 	e := entryOf(object.Self(ctx))
 	last := e.latestRecord().checkpoint
 	if last.text == "" {
-		return object.ErrSorry.Errorf("%s has no checkpoint to return to", e.object.Name())
+		return fault.Errorf(object.ErrSorry, "%s has no checkpoint to return to", e.object.Name())
 	}
-	if err := e.kind.decode(last, state); err != nil {
+	if err := e.load(last); err != nil {
 		return err
 	}
-	e.save(answer(reply, "restored"))
-	return nil
+	return e.saveAndAnswer(func(*record) {}, reply, "restored")
 }
 
-func answer(reply object.Reply[kqml.Symbol], word kqml.Symbol) func(error) {
-	return func(err error) {
+// saveAndAnswer stores the state, in a record that amend may add to, and answers
+// once that is synced.
+func (e *entry) saveAndAnswer(amend func(*record), reply object.Reply[kqml.Symbol], word kqml.Symbol) error {
+	if err := e.Capture(); err != nil {
+		return err
+	}
+	// The answer of a durable object waits for the disk anyway. If it were given
+	// later, it would share the fate of whichever turn was running then.
+	if e.kind.durable {
+		e.flushAs(amend, func(error) {})
+		_ = reply.Send(word) // The asker may have gone.
+		return nil
+	}
+	e.flushAs(amend, func(err error) {
 		if err != nil {
 			reply.Fail(err)
 		} else {
-			_ = reply.Send(word) // the asker may have gone
+			_ = reply.Send(word)
 		}
-	}
+	})
+	return nil
 }

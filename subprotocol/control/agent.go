@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -28,20 +29,20 @@ var (
 
 // The states of an agent.
 const (
-	Stopped    kqml.Symbol = "stopped" // it has not started, was stopped, or is done
+	Stopped    kqml.Symbol = "stopped" // It has not started, was stopped, or is done.
 	Running    kqml.Symbol = "running"
 	Suspended  kqml.Symbol = "suspended"
-	Restarting kqml.Symbol = "restarting" // it has panicked, and is pausing
-	Stopping   kqml.Symbol = "stopping"   // its loop has yet to return
-	Failed     kqml.Symbol = "failed"     // its loop returned an error, or panicked too often
+	Restarting kqml.Symbol = "restarting" // It has panicked, and is pausing.
+	Stopping   kqml.Symbol = "stopping"   // Its loop has yet to return.
+	Failed     kqml.Symbol = "failed"     // Its loop returned an error, or panicked too often.
 )
 
 // A Status says how an agent is doing.
 type Status struct {
 	State    kqml.Symbol
-	Restarts int    // since it was started
-	Cause    string `kqml:",omitempty"` // the last error or panic
-	Identity string `kqml:",omitempty"` // if it was started as a trusted agent
+	Restarts int    // Restarts are counted since it was started.
+	Cause    string `kqml:",omitempty"` // Cause is the last error or panic.
+	Identity string `kqml:",omitempty"` // Identity is set if it was started as a trusted agent.
 }
 
 // Restart says what follows a panic. A zero field takes the default given here.
@@ -50,18 +51,18 @@ type Restart struct {
 	// A run that lasts for MaxPause starts the count afresh.
 	Limit int
 
-	Pause    time.Duration // before the first, doubling each time: 100 ms
-	MaxPause time.Duration // 30 s
+	Pause    time.Duration // Pause comes before the first restart, and doubles each time. The default is 100 ms.
+	MaxPause time.Duration // MaxPause is the longest pause. The default is 30 s.
 }
 
 // Agent is embedded in the state of a kind that [Runs]. Nothing of it is saved:
 // an agent that comes from storage is stopped.
 type Agent struct {
-	loop     *Loop // nil unless it is running
+	loop     *Loop // loop is nil unless the agent is running.
 	status   Status
 	stoppers []object.Reply[Status]
-	own      *object.Executable // if it has an identity
-	retire   func()             // closes that
+	own      *object.Executable // own is the agent's own executable, if it has an identity.
+	retire   func()             // retire closes that executable.
 }
 
 func (a *Agent) agent() *Agent { return a }
@@ -86,11 +87,16 @@ type embedsAgent interface{ agent() *Agent }
 // The loop has a goroutine of its own, so it touches the state only within
 // [Loop.Do]. It must return soon after its context ends.
 func Runs[S embedsAgent](run func(S, context.Context, *Loop) error, restart Restart) object.Option {
-	restart = Restart{cmp.Or(restart.Limit, 5), cmp.Or(restart.Pause, 100*time.Millisecond), cmp.Or(restart.MaxPause, 30*time.Second)}
+	restart = Restart{
+		Limit:    cmp.Or(restart.Limit, 5),
+		Pause:    cmp.Or(restart.Pause, 100*time.Millisecond),
+		MaxPause: cmp.Or(restart.MaxPause, 30*time.Second),
+	}
 	start := func(state S, ctx context.Context, _ struct{}) (Status, error) {
 		return state.agent().start(object.Self(ctx), restart, func(ctx context.Context, l *Loop) error { return run(state, ctx, l) })
 	}
-	kind, _ := object.NewKind("agent", // it is sound
+	// This declaration is known to be sound.
+	kind, _ := object.NewKind("agent",
 		object.Handle(Start, start), object.HandleLater(Stop, (*Agent).stop),
 		object.Handle(Suspend, (*Agent).suspend), object.Handle(Resume, (*Agent).resume), object.Handle(AskState, (*Agent).state))
 	return object.Extends(kind)
@@ -99,7 +105,8 @@ func Runs[S embedsAgent](run func(S, context.Context, *Loop) error, restart Rest
 func (a *Agent) current() Status {
 	a.forgetOldLoop()
 	s := a.status
-	if s.State = cmp.Or(s.State, Stopped); a.loop != nil && a.loop.resumed != nil && s.State != Stopping {
+	s.State = cmp.Or(s.State, Stopped)
+	if a.loop != nil && a.loop.resumed != nil && s.State != Stopping {
 		s.State = Suspended
 	}
 	if a.own != nil {
@@ -111,14 +118,16 @@ func (a *Agent) current() Status {
 func (a *Agent) state(context.Context, struct{}) (Status, error) { return a.current(), nil }
 
 func (a *Agent) start(o *object.Object, restart Restart, run func(context.Context, *Loop) error) (Status, error) {
-	switch a.forgetOldLoop(); {
+	a.forgetOldLoop()
+	switch {
 	case a.status.State == Stopping:
-		return Status{}, object.ErrBusy.Errorf("%s is still stopping", o.Name())
+		return Status{}, fault.Errorf(object.ErrBusy, "%s is still stopping", o.Name())
 	case a.loop == nil:
 		pinned, unpin := o.Pin()
 		ctx, stop := context.WithCancel(pinned)
 		l := &Loop{agent: a, object: o, pinned: pinned, ctx: ctx, stop: stop, own: a.own}
-		a.loop, a.status = l, Status{State: Running}
+		a.loop = l
+		a.status = Status{State: Running}
 		o.Executable().Go(func(context.Context) {
 			defer unpin()
 			defer stop()
@@ -131,31 +140,37 @@ func (a *Agent) start(o *object.Object, restart Restart, run func(context.Contex
 const maxStoppers = 1024
 
 func (a *Agent) stop(_ context.Context, _ struct{}, reply object.Reply[Status]) error {
-	if a.forgetOldLoop(); a.loop == nil {
+	a.forgetOldLoop()
+	if a.loop == nil {
 		return reply.Send(a.current())
-	} else if len(a.stoppers) == maxStoppers {
-		return object.ErrBusy.Errorf("its loop has not returned, and %d askers are waiting for that already", maxStoppers)
 	}
-	a.status.State, a.stoppers = Stopping, append(a.stoppers, reply)
+	if len(a.stoppers) == maxStoppers {
+		return fault.Errorf(object.ErrBusy, "its loop has not returned, and %d askers are waiting for that already", maxStoppers)
+	}
+	a.status.State = Stopping
+	a.stoppers = append(a.stoppers, reply)
 	a.loop.stop()
 	return nil
 }
 
 // ended notes that the loop has returned for good.
 func (a *Agent) ended(err error) {
-	a.loop, a.status.State = nil, Stopped
+	a.loop = nil
+	a.status.State = Stopped
 	if err != nil {
-		a.status.State, a.status.Cause = Failed, err.Error()
+		a.status.State = Failed
+		a.status.Cause = err.Error()
 	}
 	for _, reply := range a.stoppers {
-		_ = reply.Send(a.current()) // the asker may have gone
+		_ = reply.Send(a.current()) // This fails if the asker has gone.
 	}
 	a.stoppers = nil
 }
 
 func (a *Agent) checkRunning() error {
-	if a.forgetOldLoop(); a.loop == nil || a.status.State == Stopping {
-		return object.ErrSorry.Errorf("the agent is not running: it is %s", a.current().State)
+	a.forgetOldLoop()
+	if a.loop == nil || a.status.State == Stopping {
+		return fault.Errorf(object.ErrSorry, "the agent is not running: it is %s", a.current().State)
 	}
 	return nil
 }

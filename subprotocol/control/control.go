@@ -16,7 +16,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bondkqml/bond/internal/background"
+	"github.com/bondkqml/bond/internal/core/access"
+	"github.com/bondkqml/bond/internal/service/background"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/service/inside"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/subprotocol/checkpoint"
@@ -45,7 +48,7 @@ var (
 type Spec struct {
 	Kind  kqml.Symbol `kqml:",required"`
 	Name  kqml.Symbol `kqml:",required"`
-	State kqml.Value  `kqml:",omitempty"` // such as (:value 5)
+	State kqml.Value  `kqml:",omitempty"` // State is written as in (:value 5).
 }
 
 // Named names an object.
@@ -85,28 +88,30 @@ type resident struct {
 func Resident(config Config) []object.Option {
 	r := &resident{config, make(background.Places, maxPending)}
 	return []object.Option{
-		aside(r, Create, r.create), aside(r, Destroy, r.destroy), aside(r, Copy, r.copy), aside(r, Move, r.move),
-		aside(r, startTrusted, r.startTrusted),
+		handleInBackground(r, Create, r.create), handleInBackground(r, Destroy, r.destroy), handleInBackground(r, Copy, r.copy), handleInBackground(r, Move, r.move),
+		handleInBackground(r, startTrusted, r.startTrusted),
 	}
 }
 
-// An order is one operation under way.
-type order struct {
+// A command is one operation under way.
+type command struct {
 	exe    *object.Executable
 	store  *checkpoint.Store
-	caller object.Principal // nil if it is local, or trust is off
+	caller object.Principal // caller is nil if the call is local, or trust is off.
 }
 
-// aside binds an operation to a function that waits, outside the resident.
-func aside[A, R any](r *resident, op object.Operation[A, R], do func(context.Context, order, A) (R, error)) object.Option {
+// handleInBackground binds an operation to a function that waits, outside the resident.
+func handleInBackground[A, R any](r *resident, op object.Operation[A, R], do func(context.Context, command, A) (R, error)) object.Option {
 	return object.HandleLater(op, func(_ any, ctx context.Context, args A, reply object.Reply[R]) error {
 		exe := object.Self(ctx).Executable()
-		o := order{exe, checkpoint.In(exe), object.PrincipalOf(ctx)}
+		o := command{exe: exe, store: checkpoint.In(exe), caller: object.PrincipalOf(ctx)}
 		if o.store == nil || len(r.Kinds) == 0 {
-			return object.ErrDenied.Errorf("the operator of %s has listed no kind as creatable", exe.Name())
+			return fault.Errorf(object.ErrDenied, "the operator of %s has listed no kind as creatable", exe.Name())
 		}
-		if !background.Answer(exe, r.pending, reply, func(ctx context.Context) (R, error) { return do(ctx, o, args) }) {
-			return object.ErrBusy.Errorf("the resident is busy: its limit is %d operations at once", maxPending)
+		trace := inside.Executable(exe).TraceOf(ctx)
+		work := func(ctx context.Context) (R, error) { return do(inside.Executable(exe).Resume(ctx, trace), o, args) }
+		if !background.Answer(exe, r.pending, reply, work) {
+			return fault.Errorf(object.ErrBusy, "the resident is busy: its limit is %d operations at once", maxPending)
 		}
 		return nil
 	})
@@ -114,39 +119,40 @@ func aside[A, R any](r *resident, op object.Operation[A, R], do func(context.Con
 
 func (r *resident) checkListed(kind string) error {
 	if !slices.ContainsFunc(r.Kinds, func(listed string) bool { return strings.EqualFold(listed, kind) }) {
-		return object.ErrDenied.Errorf("the kind %.80s is not listed as creatable; these are: %s", kind, strings.Join(r.Kinds, ", "))
+		return fault.Errorf(object.ErrDenied, "the kind %.80s is not listed as creatable; these are: %s", kind, strings.Join(r.Kinds, ", "))
 	}
 	return nil
 }
 
 // may keeps a caller from having the resident do to an object what it may not
 // do itself.
-func (o order) may(name kqml.Symbol, subprotocol, operation string) error {
+func (o command) may(name kqml.Symbol, subprotocol, operation string) error {
 	if o.caller != nil && !o.caller.May(string(name), subprotocol, operation) {
-		return object.ErrDenied.Errorf("%s may not use %s (%s) of %.80s", o.caller.Name(), operation, subprotocol, name)
+		access.Report(o.exe.Logger(), o.caller, access.Denial{Object: string(name), Subprotocol: subprotocol, Operation: operation})
+		return fault.Errorf(object.ErrDenied, "%s may not use %s (%s) of %.80s", o.caller.Name(), operation, subprotocol, name)
 	}
 	return nil
 }
 
-func (o order) mayChange(name kqml.Symbol, operation string) error {
+func (o command) mayChange(name kqml.Symbol, operation string) error {
 	return o.may(name, "life-cycle", operation)
 }
 
-func (o order) address(made *object.Object, err error) (kqml.Symbol, error) {
+func (o command) address(made *object.Object, err error) (kqml.Symbol, error) {
 	if err != nil {
 		return "", err
 	}
 	return kqml.Symbol(made.Name() + "@" + o.exe.Name()), nil
 }
 
-func (r *resident) create(ctx context.Context, o order, s Spec) (kqml.Symbol, error) {
+func (r *resident) create(ctx context.Context, o command, s Spec) (kqml.Symbol, error) {
 	if err := cmp.Or(o.mayChange(s.Name, "create"), r.checkListed(string(s.Kind))); err != nil {
 		return "", err
 	}
 	return o.address(o.store.Add(ctx, string(s.Name), string(s.Kind), s.State))
 }
 
-func (r *resident) checkStored(o order, name kqml.Symbol) error {
+func (r *resident) checkStored(o command, name kqml.Symbol) error {
 	kind, err := o.store.KindOf(string(name))
 	if err != nil {
 		return err
@@ -154,16 +160,17 @@ func (r *resident) checkStored(o order, name kqml.Symbol) error {
 	return r.checkListed(kind)
 }
 
-func (r *resident) destroy(_ context.Context, o order, n Named) (none struct{}, err error) {
+func (r *resident) destroy(_ context.Context, o command, n Named) (none struct{}, err error) {
 	if err := o.mayChange(n.Name, "destroy"); err != nil {
 		return none, err
-	} else if err := r.checkStored(o, n.Name); err != nil && !errors.Is(err, checkpoint.ErrDamaged) {
+	}
+	if err := r.checkStored(o, n.Name); err != nil && !errors.Is(err, checkpoint.ErrDamaged) {
 		return none, err
 	}
 	return none, o.store.Remove(string(n.Name))
 }
 
-func (r *resident) copy(ctx context.Context, o order, c CopyArgs) (kqml.Symbol, error) {
+func (r *resident) copy(ctx context.Context, o command, c CopyArgs) (kqml.Symbol, error) {
 	if err := cmp.Or(o.mayChange(c.Name, "realize"), o.may(c.From, "copying", "snapshot")); err != nil {
 		return "", err
 	}
@@ -174,16 +181,18 @@ func (r *resident) copy(ctx context.Context, o order, c CopyArgs) (kqml.Symbol, 
 	s, err := snapshotOf(ctx, original)
 	if err != nil {
 		return "", err
-	} else if err := r.checkListed(string(s.Kind)); err != nil {
+	}
+	if err := r.checkListed(string(s.Kind)); err != nil {
 		return "", err
 	}
 	return o.address(o.store.Add(ctx, string(c.Name), string(s.Kind), s))
 }
 
-func (r *resident) move(ctx context.Context, o order, m MoveArgs) (kqml.Symbol, error) {
+func (r *resident) move(ctx context.Context, o command, m MoveArgs) (kqml.Symbol, error) {
 	if err := o.mayChange(m.Name, "move"); err != nil {
 		return "", err
-	} else if err := r.checkStored(o, m.Name); err != nil {
+	}
+	if err := r.checkStored(o, m.Name); err != nil {
 		return "", err
 	}
 	var before Status
@@ -195,8 +204,9 @@ func (r *resident) move(ctx context.Context, o order, m MoveArgs) (kqml.Symbol, 
 			return nil
 		}); err != nil {
 			return "", err
-		} else if before.Identity != "" {
-			return "", object.ErrDenied.Errorf("%s has a private key, which never travels: start it as a trusted agent there", m.Name)
+		}
+		if before.Identity != "" {
+			return "", fault.Errorf(object.ErrDenied, "%s has a private key, which never travels: start it as a trusted agent there", m.Name)
 		}
 	}
 	if err := o.store.Move(ctx, string(m.Name), string(m.To)); err != nil {
@@ -209,7 +219,7 @@ func (r *resident) move(ctx context.Context, o order, m MoveArgs) (kqml.Symbol, 
 			_, err = Start.Call(ctx, there, struct{}{})
 		}
 		if err != nil {
-			return "", object.ErrFailed.Errorf("%s has moved, but could not be started: %v", address, err)
+			return "", fault.Errorf(object.ErrFailed, "%s has moved, but could not be started: %v", address, err)
 		}
 	}
 	return address, nil

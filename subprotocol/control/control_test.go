@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/bondkqml/bond"
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
@@ -31,7 +31,8 @@ func (k *Ticker) run(ctx context.Context, loop *control.Loop) error {
 	for {
 		var now Ticker
 		if err := loop.Do(func(context.Context) error {
-			if k.Ticks++; k.Fault == "panic-within" {
+			k.Ticks++
+			if k.Fault == "panic-within" {
 				panic("within")
 			}
 			now.Fault, now.Report = k.Fault, k.Report
@@ -72,7 +73,8 @@ func simulate(t *testing.T, test func(context.Context, world)) {
 }
 
 func (w world) serve(name string, config bond.Config) *bond.Server {
-	if config.Name, config.Listen = name, []string{name + ":1"}; config.Trust != nil {
+	config.Name, config.Listen = name, []string{name + ":1"}
+	if config.Trust != nil {
 		config.Listen = []string{"tls://" + name + ":1"}
 	}
 	config.Config, config.Store.Kinds = w.Config(config.Config), []checkpoint.Kind{checkpoint.Of[Ticker]{Kind: tickerKind}}
@@ -186,7 +188,7 @@ func TestARunningAgentMovesAndRunsOn(t *testing.T) {
 		config := oneTicker(nil)
 		config.Store.Dir = w.TempDir()
 		alpha := w.serve("alpha", config)
-		beta := w.serve("beta", bond.Config{Config: object.Config{Connect: alpha.URLs()}, Creatable: []string{"ticker"}})
+		beta := w.serve("beta", bond.Config{Config: object.Config{Connect: alpha.URLs()}, Store: checkpoint.Config{Dir: w.TempDir()}, Creatable: []string{"ticker"}})
 		agent := w.find("ticker", alpha.URLs()...)
 		w.state(control.Start, agent)
 		for i, leg := range [][2]*bond.Server{{alpha, beta}, {beta, alpha}, {alpha, beta}} {

@@ -7,7 +7,8 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/bondkqml/bond/internal/blocking"
+	"github.com/bondkqml/bond/internal/base/blocking"
+	"github.com/bondkqml/bond/internal/base/retry"
 	"github.com/bondkqml/bond/object"
 )
 
@@ -16,11 +17,11 @@ type Loop struct {
 	agent  *Agent
 	object *object.Object
 	own    *object.Executable
-	pinned context.Context // ends when the object goes
-	ctx    context.Context // and also when it is told to stop
+	pinned context.Context // pinned ends when the object goes.
+	ctx    context.Context // ctx ends then too, and also when the agent is told to stop.
 	stop   context.CancelFunc
 
-	resumed chan struct{} // not nil while suspended; only the object's turns touch it
+	resumed chan struct{} // resumed is nil unless the agent is suspended. Only the object's turns touch it.
 }
 
 // Own returns an executable whose links have the agent's own identity, or nil
@@ -34,10 +35,11 @@ func (l *Loop) Do(f func(ctx context.Context) error) error {
 	for {
 		var resumed chan struct{}
 		err := l.turn(l.ctx, func(ctx context.Context) error {
-			if resumed = l.resumed; resumed != nil || l.ctx.Err() != nil {
+			resumed = l.resumed
+			if resumed != nil || l.ctx.Err() != nil {
 				return l.ctx.Err()
 			}
-			return rethrown(ctx, f)
+			return catchPanic(ctx, f)
 		})
 		if cause, ok := errors.AsType[*panicked](err); ok {
 			panic(cause)
@@ -66,7 +68,11 @@ func (l *Loop) turn(ctx context.Context, f func(context.Context) error) error {
 			ran = true
 			return f(ctx)
 		})
-		if ran || !errors.Is(err, object.ErrBusy) && !errors.Is(err, object.ErrTimeout) || blocking.Sleep(ctx, busyPause) != nil {
+		wasTurnedAway := !ran && (errors.Is(err, object.ErrBusy) || errors.Is(err, object.ErrTimeout))
+		if !wasTurnedAway {
+			return err
+		}
+		if blocking.Sleep(ctx, busyPause) != nil {
 			return err
 		}
 	}
@@ -79,8 +85,8 @@ type panicked struct {
 
 func (p *panicked) Error() string { return fmt.Sprint("panic: ", p.cause) }
 
-// rethrown calls f, and returns its panic as an error that keeps the first stack.
-func rethrown(ctx context.Context, f func(context.Context) error) (err error) {
+// catchPanic calls f, and returns its panic as an error that keeps the first stack.
+func catchPanic(ctx context.Context, f func(context.Context) error) (err error) {
 	defer func() {
 		switch cause := recover().(type) {
 		case nil:
@@ -96,26 +102,29 @@ func rethrown(ctx context.Context, f func(context.Context) error) (err error) {
 // supervise runs the loop until it returns, or has panicked too often.
 func (l *Loop) supervise(run func(context.Context, *Loop) error, restart Restart) error {
 	log := l.object.Executable().Logger().With("object", l.object.Name())
-	for inRow, pause := 0, restart.Pause; ; inRow, pause = inRow+1, min(2*pause, restart.MaxPause) {
+	pauses := retry.Backoff{First: restart.Pause, Longest: restart.MaxPause}
+	for inRow := 0; ; inRow++ {
 		began := time.Now()
-		err := rethrown(l.ctx, func(ctx context.Context) error { return run(ctx, l) })
+		err := catchPanic(l.ctx, func(ctx context.Context) error { return run(ctx, l) })
 		crash, crashed := errors.AsType[*panicked](err)
 		if crashed {
 			log.Error("an agent panicked", "cause", crash.cause, "stack", string(crash.stack))
 		}
 		if time.Since(began) >= restart.MaxPause {
-			inRow, pause = 0, restart.Pause
+			inRow = 0
+			pauses.Reset()
 		}
 		if l.ctx.Err() != nil {
 			return nil
-		} else if !crashed || inRow >= restart.Limit {
+		}
+		if !crashed || inRow >= restart.Limit {
 			if err != nil {
 				log.Error("an agent has failed", "cause", err)
 			}
 			return err
 		}
 		l.note(func(s *Status) { s.State, s.Cause = Restarting, err.Error() })
-		if l.Sleep(pause) != nil {
+		if l.Sleep(pauses.Next()) != nil {
 			return nil //nolint:nilerr // it was told to stop
 		}
 		l.note(func(s *Status) { s.State, s.Restarts = Running, s.Restarts+1 })
@@ -124,7 +133,8 @@ func (l *Loop) supervise(run func(context.Context, *Loop) error, restart Restart
 
 // note changes the status, unless the agent has been told to stop.
 func (l *Loop) note(change func(*Status)) {
-	_ = l.turn(l.ctx, func(context.Context) error { // if it fails, the loop learns why
+	// If this turn fails, the loop learns why.
+	_ = l.turn(l.ctx, func(context.Context) error {
 		if l.ctx.Err() == nil {
 			change(&l.agent.status)
 		}
@@ -133,7 +143,8 @@ func (l *Loop) note(change func(*Status)) {
 }
 
 func (l *Loop) end(err error) {
-	_ = l.turn(l.pinned, func(context.Context) error { // fails only if the object has gone
+	// This turn fails only if the object has gone.
+	_ = l.turn(l.pinned, func(context.Context) error {
 		if l.agent.loop == l {
 			l.agent.ended(err)
 		}

@@ -12,7 +12,8 @@ import (
 // Realize makes a local copy of the object behind a shadow, which from then on
 // has a life of its own. A stored object is copied as its kind, which the store
 // must have; of any other, the properties become a [checkpoint.Record]. Secret
-// properties are left out.
+// properties are left out. If the original withholds any other part of its state,
+// as [checkpoint.Snapshot] describes, the error is [object.ErrDenied].
 func Realize(ctx context.Context, store *checkpoint.Store, original *object.Shadow, name string) (*object.Object, error) {
 	s, err := snapshotOf(ctx, original)
 	if err != nil {

@@ -3,8 +3,10 @@ package control
 import (
 	"cmp"
 	"context"
-	"strings"
 
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/service/inside"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/subprotocol/security"
@@ -24,7 +26,7 @@ type trustedSpec struct {
 // Starting a stopped agent this way again keeps its state and replaces its key.
 func StartTrusted(ctx context.Context, starter *security.Trust, host *object.Link, agent Spec) (string, error) {
 	if p := host.Principal(); p == nil || !p.Proven() {
-		return "", object.ErrDenied.Errorf("%s has not proved who it is, and gets no token", host.Address())
+		return "", fault.Errorf(object.ErrDenied, "%s has not proved who it is, and gets no token", inside.Link(host).Address())
 	}
 	token, err := starter.Invite(ctx, string(agent.Name))
 	if err != nil {
@@ -34,14 +36,19 @@ func StartTrusted(ctx context.Context, starter *security.Trust, host *object.Lin
 	return string(address), err
 }
 
-func (r *resident) startTrusted(ctx context.Context, o order, s trustedSpec) (_ kqml.Symbol, err error) {
+func (r *resident) startTrusted(ctx context.Context, o command, s trustedSpec) (_ kqml.Symbol, err error) {
 	if r.Trust == nil || o.caller == nil || !o.caller.Proven() {
-		return "", object.ErrDenied.Errorf("only a starter that has proved its key on this link can start a trusted agent")
-	} else if err := cmp.Or(o.mayChange(s.Name, "start-trusted"), r.checkListed(string(s.Kind))); err != nil {
+		return "", fault.Errorf(object.ErrDenied, "only a starter that has proved its key on this link can start a trusted agent")
+	}
+	if err := cmp.Or(o.mayChange(s.Name, "start-trusted"), r.checkListed(string(s.Kind))); err != nil {
 		return "", err
 	}
 	isNew := o.exe.Object(string(s.Name)) == nil
-	made, err := o.store.Ensure(ctx, string(s.Name), string(s.Kind), s.State)
+	obtain := o.store.Ensure
+	if isNew {
+		obtain = o.store.Add // Add refuses a name that another executable has.
+	}
+	made, err := obtain(ctx, string(s.Name), string(s.Kind), s.State)
 	if err != nil {
 		return "", err
 	}
@@ -50,19 +57,20 @@ func (r *resident) startTrusted(ctx context.Context, o order, s trustedSpec) (_ 
 			made.Remove()
 		}
 	}()
-	if err := whileStopped(ctx, made, func(*Agent) {}); err != nil { // before the token is spent
+	// Check that the agent is stopped before the token is spent.
+	if err := whileStopped(ctx, made, func(*Agent) {}); err != nil {
 		return "", err
 	}
-	own, err := r.establish(ctx, o.exe, strings.ToLower(made.Name()), s.Token)
+	own, err := r.establish(ctx, o.exe, fold.Case(made.Name()), s.Token)
 	if err != nil {
 		return "", err
 	}
 	pinned, unpin := made.Pin()
 	o.exe.Go(func(context.Context) {
 		<-pinned.Done()
-		_ = own.Close() // it has no handlers to be stuck
+		_ = own.Close() // Closing cannot fail, as there are no handlers to be stuck.
 	})
-	if err := whileStopped(ctx, made, func(a *Agent) { a.assume(own, unpin) }); err != nil {
+	if err := whileStopped(ctx, made, func(a *Agent) { a.setIdentity(own, unpin) }); err != nil {
 		unpin()
 		return "", err
 	}
@@ -74,9 +82,11 @@ func whileStopped(ctx context.Context, o *object.Object, f func(*Agent)) error {
 	return o.Do(ctx, func(context.Context) error {
 		state, isAgent := o.State().(embedsAgent)
 		if !isAgent || !o.Speaks("agent-control") {
-			return object.ErrBadArgument.Errorf("%s is no agent", o.Name())
-		} else if state.agent().forgetOldLoop(); state.agent().loop != nil {
-			return object.ErrNameTaken.Errorf("an agent named %s is running; stop it first", o.Name())
+			return fault.Errorf(object.ErrBadArgument, "%s is no agent", o.Name())
+		}
+		state.agent().forgetOldLoop()
+		if state.agent().loop != nil {
+			return fault.Errorf(object.ErrNameTaken, "an agent named %s is running; stop it first", o.Name())
 		}
 		f(state.agent())
 		return nil
@@ -94,13 +104,14 @@ func (r *resident) establish(ctx context.Context, host *object.Executable, name,
 	if err != nil {
 		return nil, err
 	}
-	return object.Start(object.Config{Name: name, Guard: trust, Network: host.Network(), Limits: host.Limits(), Logger: host.Logger()})
+	return object.Start(object.Config{Name: name, Guard: trust, Network: inside.Executable(host).Connector().Network(), Limits: host.Limits(), Logger: host.Logger()})
 }
 
-// assume gives the agent an identity, which lasts until retire is called.
-func (a *Agent) assume(own *object.Executable, retire func()) {
+// setIdentity gives the agent an identity, which lasts until retire is called.
+func (a *Agent) setIdentity(own *object.Executable, retire func()) {
 	if a.retire != nil {
 		a.retire()
 	}
-	a.own, a.retire = own, retire
+	a.own = own
+	a.retire = retire
 }

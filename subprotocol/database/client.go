@@ -5,6 +5,8 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/bondkqml/bond/internal/service/compare"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -28,7 +30,7 @@ type Condition struct {
 
 // Where compares a column with a value, by one of = != < <= > >=. Nil is NULL.
 func Where(column, comparison string, value any) Condition {
-	return Condition{column, comparison, value}
+	return Condition{column: column, comparison: comparison, value: value}
 }
 
 func (t Table[T]) query(conditions []Condition) (kqml.Value, error) {
@@ -36,9 +38,10 @@ func (t Table[T]) query(conditions []Condition) (kqml.Value, error) {
 	for _, c := range conditions {
 		value, err := kqml.Marshal(c.value)
 		if err != nil {
-			return value, object.ErrBadArgument.Errorf("%s: %v", c.column, err)
-		} else if comparisons[c.comparison] == nil {
-			return value, object.ErrBadArgument.Errorf("%s: %q is none of = != < <= > >=", c.column, c.comparison)
+			return value, fault.Errorf(object.ErrBadArgument, "%s: %v", c.column, err)
+		}
+		if compare.OperatorOf(c.comparison) == 0 {
+			return value, fault.Errorf(object.ErrBadArgument, "%s: %q is none of = != < <= > >=", c.column, c.comparison)
 		}
 		items = append(items, kqml.Word(":"+c.column), kqml.List(kqml.Word(c.comparison), value))
 	}
@@ -49,11 +52,11 @@ func (t Table[T]) query(conditions []Condition) (kqml.Value, error) {
 func columns(v any) ([]kqml.Value, error) {
 	written, err := kqml.Marshal(v)
 	if err != nil {
-		return nil, object.ErrBadArgument.Errorf("%v", err)
+		return nil, fault.Errorf(object.ErrBadArgument, "%v", err)
 	}
 	items := slices.Collect(written.Items())
 	if len(items) == 0 || items[0].Kind() != kqml.KindList {
-		return items[len(items)%2:], nil // without a name in front
+		return items[len(items)%2:], nil // This leaves out any name in front.
 	}
 	var flat []kqml.Value
 	for _, pair := range items {
@@ -158,5 +161,5 @@ func (t Table[T]) update(ctx context.Context, version kqml.Value, set any, where
 	if err != nil {
 		return updated{}, err
 	}
-	return update.Call(ctx, t.db, updateArgs{query, kqml.List(values...), version})
+	return update.Call(ctx, t.db, updateArgs{Where: query, Set: kqml.List(values...), Version: version})
 }

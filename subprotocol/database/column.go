@@ -5,13 +5,18 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/bondkqml/bond/internal/sqldb"
+	"github.com/bondkqml/bond/internal/storage/sqldb"
 	"github.com/bondkqml/bond/kqml"
 )
 
 // This file carries single values from KQML to SQL.
 
-type column struct{ sqldb.Column } // its name is canonical
+type column struct {
+	sqldb.Column // The column's name is canonical.
+
+	operand string // operand is the expression that a query tests.
+	mixed   bool   // mixed says that the column is a view's, and may hold both text and bytes.
+}
 
 var expectations = map[sqldb.Form]string{
 	sqldb.Integer: "a whole number of up to 64 bits", sqldb.Decimal: "a decimal number", sqldb.Number: "a number", sqldb.Boolean: "true or false", sqldb.Text: "a string",
@@ -21,7 +26,8 @@ var expectations = map[sqldb.Form]string{
 // parse returns v as nil, an int64, a float64, a bool, a string, a []byte, a time.Time or
 // a numeral.
 func (c *column) parse(v kqml.Value) (parsed any, err error) {
-	s, ok := v.Text(), v.Kind() == kqml.KindWord || v.Kind() == kqml.KindString
+	s := v.Text()
+	ok := v.Kind() == kqml.KindWord || v.Kind() == kqml.KindString
 	switch {
 	case isNull(v):
 		return nil, nil
@@ -29,7 +35,8 @@ func (c *column) parse(v kqml.Value) (parsed any, err error) {
 	case c.Form == sqldb.Integer:
 		parsed, err = strconv.ParseInt(s, 10, 64)
 	case c.Form == sqldb.Decimal:
-		parsed, ok = numeral(s), sqldb.Exactly(s) != nil
+		parsed = numeral(s)
+		ok = sqldb.Exactly(s) != nil
 	case c.Form == sqldb.Number:
 		parsed, err = strconv.ParseFloat(s, 64)
 	case c.Form == sqldb.Boolean:

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/bondkqml/bond/internal/fields"
-	"github.com/bondkqml/bond/internal/sqldb"
+	"github.com/bondkqml/bond/internal/storage/sqldb"
+	"github.com/bondkqml/bond/internal/syntax/fields"
 	"github.com/bondkqml/bond/object"
 )
 
@@ -20,8 +20,9 @@ type Config struct {
 	// Name is that of the object.
 	Name string
 
-	// URL is postgres://user@host/database, or the path of a SQLite file, which is made
-	// if need be. If it is empty, the data lasts only as long as the object.
+	// URL is postgres://user@host/database, the same in libpq's form "host=… dbname=…", or
+	// the path of a SQLite file, which is made if need be. If it is empty, the data lasts
+	// only as long as the object.
 	URL string
 
 	// Tables lists the existing tables and views to serve.
@@ -55,7 +56,8 @@ func host(exe *object.Executable, config Config) (*object.Object, error) {
 	kind, err := serviceKind()
 	if err != nil {
 		return nil, err
-	} else if config.Timeout < 0 || config.Idle < 0 {
+	}
+	if config.Timeout < 0 || config.Idle < 0 {
 		return nil, errors.New("a time limit cannot be negative")
 	}
 	p, release, err := open(config)
@@ -63,7 +65,7 @@ func host(exe *object.Executable, config Config) (*object.Object, error) {
 		return nil, err
 	}
 	s := &service{
-		pool: p, tables: map[string]*table{}, streams: make(chan struct{}, maxStreams),
+		pool: p, tables: map[string]*table{}, streams: make(chan struct{}, maxStreams), queue: newQueue(),
 		idle: cmp.Or(config.Idle, 5*time.Minute), maxAnswer: exe.Limits().MessageSize - envelopeRoom,
 	}
 	var o *object.Object
@@ -84,11 +86,14 @@ func host(exe *object.Executable, config Config) (*object.Object, error) {
 }
 
 func open(config Config) (p pool, release func(), err error) {
-	p.timeout, p.dialect = cmp.Or(config.Timeout, 20*time.Second), sqlite
-	address, temporary := config.URL, ""
+	p.timeout = cmp.Or(config.Timeout, 20*time.Second)
+	p.dialect = sqlite
+	address := config.URL
+	temporary := ""
 	if sqldb.IsPostgres(address) {
 		p.dialect = postgres
-	} else if address == "" { // a file all the same, as connections share no memory
+	} else if address == "" {
+		// It needs a file all the same, because connections share no memory.
 		temporary, err = os.MkdirTemp("", "bond-database-")
 		address = filepath.Join(temporary, "database")
 	}
@@ -98,8 +103,14 @@ func open(config Config) (p pool, release func(), err error) {
 	if err != nil {
 		return p, nil, errors.Join(err, os.RemoveAll(temporary))
 	}
-	p.SetMaxOpenConns(maxStreams + 1)
-	return p, func() { _, _ = p.Close(), os.RemoveAll(temporary) }, nil // nobody is left to tell
+	p.SetMaxOpenConns(maxStreams + maxReads + 2) // The two are for a change, and for reading a schema.
+	p.SetMaxIdleConns(maxReads)
+	p.SetConnMaxIdleTime(time.Minute)
+	// By then there is nobody to tell of a failure.
+	return p, func() {
+		_ = p.Close()
+		_ = os.RemoveAll(temporary)
+	}, nil
 }
 
 func (s *service) prepare(config Config) error {
@@ -113,7 +124,8 @@ func (s *service) prepare(config Config) error {
 	for _, name := range config.Tables {
 		if !fields.IsName(sqldb.Canonical(name)) || s.tables[sqldb.Canonical(name)] != nil {
 			return fmt.Errorf("the table %q is listed twice, or needs a name that starts with an ASCII letter", name)
-		} else if err := s.learn(ctx, name, config.Versions[name]); err != nil {
+		}
+		if err := s.learn(ctx, name, config.Versions[name]); err != nil {
 			return err
 		}
 	}
@@ -123,7 +135,8 @@ func (s *service) prepare(config Config) error {
 	for _, kind := range config.Objects {
 		if kind != anyKind && !fields.IsName(kind) {
 			return fmt.Errorf("%q cannot name a kind of object: %s", kind, fields.NameRule)
-		} else if s.tables[sqldb.Canonical(kind)] != nil {
+		}
+		if s.tables[sqldb.Canonical(kind)] != nil {
 			return fmt.Errorf("%s is listed both as a table and as a kind of object", kind)
 		}
 		s.Objects = append(s.Objects, sqldb.Canonical(kind))
@@ -131,5 +144,7 @@ func (s *service) prepare(config Config) error {
 	if s.Objects == nil {
 		return nil
 	}
-	return prepareObjects(ctx, s.pool)
+	var err error
+	s.objectsAsBytes, err = prepareObjects(ctx, s.pool)
+	return err
 }

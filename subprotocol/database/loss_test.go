@@ -10,15 +10,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/subprotocol/database"
 )
 
 // A cut breaks the connection that next sends PostgreSQL a certain text.
 type cut struct {
 	at      string
-	arrives bool // the server still gets it
-	forGood bool // no other connection is made
+	arrives bool   // the server still gets it
+	forGood bool   // no other connection is made
+	before  func() // if set, it runs first
 }
 
 // A proxy stands on loopback between the database's object and PostgreSQL.
@@ -32,6 +33,10 @@ type proxy struct {
 
 func behindProxy(t *testing.T) (*site, *proxy) {
 	t.Parallel()
+	return throughProxy(t)
+}
+
+func throughProxy(t *testing.T) (*site, *proxy) {
 	s, p := onPostgres(t), &proxy{listener: is.Must(net.Listen("tcp", "127.0.0.1:0"))}
 	address := is.Must(url.Parse(s.config.URL))
 	server, query := address.Host, address.Query()
@@ -72,10 +77,14 @@ func (p *proxy) carry(client, server net.Conn) {
 		}
 		c := p.next.Load()
 		if c != nil && bytes.Contains(data[:n], []byte(c.at)) && p.next.CompareAndSwap(c, nil) {
+			if c.before != nil {
+				c.before()
+			}
 			if c.forGood { // first, or the client could dial again in between
 				p.close()
 			}
-			if _ = client.Close(); !c.arrives {
+			_ = client.Close()
+			if !c.arrives {
 				return
 			}
 		}
@@ -106,6 +115,19 @@ func TestACommitThatNobodyCanBeAskedAboutIsUndecided(t *testing.T) {
 	p.next.Store(&cut{at: "commit", arrives: true, forGood: true})
 	is.Failure(t, is.Err(suppliers.Insert(t.Context(), supplier{1, "first"})), database.ErrUndecided)
 	is.Failure(t, is.Err(suppliers.All(t.Context())), database.ErrDisconnected)
+}
+
+// Recovery from a crash resets the statistics, which is how Bond knows of it. A real crash
+// would end the other tests' connections too. This does not run beside those that settle a doubt.
+func TestACommitIsUndecidedIfTheServerHasRecoveredSince(t *testing.T) {
+	s, p := throughProxy(t)
+	suppliers := database.NewTable[supplier](s.serve().db, "supplier")
+	reset := make(chan error, 1)
+	p.next.Store(&cut{at: "commit", arrives: true, before: func() {
+		reset <- is.Err(s.sql.Exec("SELECT pg_stat_reset_shared('bgwriter')"))
+	}})
+	is.Failure(t, is.Err(suppliers.Insert(t.Context(), supplier{1, "first"})), database.ErrUndecided, "restarted")
+	is.OK(t, <-reset)
 }
 
 func TestAStreamThatLosesItsConnectionEndsWithAnError(t *testing.T) {

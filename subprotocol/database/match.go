@@ -1,11 +1,10 @@
 package database
 
 import (
-	"cmp"
-	"slices"
 	"time"
 
-	"github.com/bondkqml/bond/internal/sqldb"
+	"github.com/bondkqml/bond/internal/service/compare"
+	"github.com/bondkqml/bond/internal/storage/sqldb"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -13,26 +12,38 @@ import (
 func (p pattern) matcher() func(stored) bool {
 	ties := p.ties()
 	return func(o stored) bool {
-		return !slices.ContainsFunc(p.terms, func(t term) bool { return !t.holds(o.get(t.key)) }) &&
-			!slices.ContainsFunc(ties, func(keys [2]string) bool { return !term{comparison: "=", value: o.get(keys[0])}.holds(o.get(keys[1])) })
+		for _, t := range p.terms {
+			if !t.holds(o.get(t.key)) {
+				return false
+			}
+		}
+		for _, keys := range ties {
+			equality := term{comparison: "=", value: o.get(keys[0])}
+			if !equality.holds(o.get(keys[1])) {
+				return false
+			}
+		}
+		return true
 	}
 }
 
+// holds tests a value against the term. Values that cannot be compared are unequal.
 func (t term) holds(v kqml.Value) bool {
 	if t.isVariable() {
 		return true
 	}
-	order, comparable := compare(v, t.value)
-	if !comparable {
+	order, ok := orderValues(v, t.value)
+	if !ok {
 		return t.comparison == "!="
 	}
-	return slices.Contains(comparisons[t.comparison], order)
+	return compare.OperatorOf(t.comparison).Holds(order)
 }
 
-// compare orders numbers by value, times by instant, and other words and strings by
-// their text. A number is equal to a string only if it is spelled so, and a list only to its like.
-func compare(a, b kqml.Value) (order int, comparable bool) {
-	x, y := a.Text(), b.Text()
+// orderValues orders numbers by value, times by instant, and other words and strings by their text.
+// A number is equal to a string only if it is spelled so, and a list only to its like.
+func orderValues(a, b kqml.Value) (order int, ok bool) {
+	x := a.Text()
+	y := b.Text()
 	switch {
 	case isNull(a) || isNull(b):
 		return 0, isNull(a) && isNull(b)
@@ -42,17 +53,22 @@ func compare(a, b kqml.Value) (order int, comparable bool) {
 		return 0, true
 	}
 	if isNumber(a) || isNumber(b) {
-		if m, n := sqldb.Exactly(a.String()), sqldb.Exactly(b.String()); m != nil && n != nil {
-			return m.Cmp(n), true
-		}
-		return 0, false
+		return compare.Order(comparand(a), comparand(b))
 	}
 	if s, err := time.Parse(time.RFC3339, x); err == nil {
 		if t, err := time.Parse(time.RFC3339, y); err == nil {
 			return s.Compare(t), true
 		}
 	}
-	return cmp.Compare(x, y), true
+	return compare.Order(compare.String(x), compare.String(y))
+}
+
+// comparand reads a word or a string as a number if it spells one, and otherwise as text.
+func comparand(v kqml.Value) compare.Value {
+	if isNumber(v) {
+		return compare.Decimal(v.String())
+	}
+	return compare.String(v.Text())
 }
 
 func isNumber(v kqml.Value) bool { return sqldb.IsNumber(v.String()) }

@@ -8,7 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bondkqml/bond/internal/sqldb"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/storage/sqldb"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -16,33 +17,20 @@ import (
 // This file keeps objects: rows with any properties. Each is stored as its KQML text, so
 // it comes back as it was spelled, and all tests but that of :id are made here.
 
-// objectsFormat is the version of bond_objects and of what it holds.
-const objectsFormat = 1
-
-func prepareObjects(ctx context.Context, p pool) error {
-	return p.write(ctx, func(ctx context.Context, db session) error {
-		var format int
-		if _, err := db.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS bond_format (objects INTEGER NOT NULL)"); err != nil {
-			return err
-		} else if found, err := scanLast(ctx, db, "SELECT objects FROM bond_format", nil, &format); err != nil {
-			return err
-		} else if found && format != objectsFormat {
-			return object.ErrFailed.Errorf("its objects have format %d, from a newer Bond; this one reads %d", format, objectsFormat)
-		} else if found {
-			return nil
-		}
-		_, err := db.ExecContext(ctx, fmt.Sprintf(`INSERT INTO bond_format VALUES (%d);
-			CREATE TABLE bond_objects (kind TEXT NOT NULL, id TEXT%s NOT NULL, version BIGINT NOT NULL, properties TEXT NOT NULL, PRIMARY KEY (kind, id))`,
-			objectsFormat, p.byteOrder))
-		return err
-	})
-}
-
 // objects is those of one kind.
 type objects struct {
 	*dialect
-	kind    string // canonical
+	kind    string // kind is in canonical form.
 	maxSize int
+	asBytes bool // asBytes says that the columns that hold text are bytea.
+}
+
+// parameter returns text as the columns take it.
+func (k objects) parameter(text string) any {
+	if k.asBytes {
+		return []byte(text)
+	}
+	return text
 }
 
 // A stored is one object. Its properties start with :id.
@@ -62,7 +50,8 @@ func indexOf(terms []term, key string) int {
 func (o stored) get(key string) kqml.Value {
 	if strings.EqualFold(key, "version") {
 		return kqml.Int(o.version)
-	} else if i := indexOf(o.properties, key); i >= 0 {
+	}
+	if i := indexOf(o.properties, key); i >= 0 {
 		return o.properties[i].value
 	}
 	return kqml.Value{}
@@ -79,7 +68,7 @@ func appendTerms(items []kqml.Value, terms []term) []kqml.Value {
 func (k objects) text(o stored) (string, error) {
 	text := kqml.List(appendTerms(nil, o.properties)...).String()
 	if _, err := parseProperties(text); err != nil || len(text) > k.maxSize {
-		return "", object.ErrLimit.Errorf("the object %.80s would be too large: the limits are %d properties, %d levels and %d bytes",
+		return "", fault.Errorf(object.ErrLimit, "the object %.80s would be too large: the limits are %d properties, %d levels and %d bytes",
 			o.get("id"), maxTerms, kqml.DefaultMaxDepth, k.maxSize)
 	}
 	return text, nil
@@ -100,10 +89,10 @@ func (o stored) answer(name string, keys []string) kqml.Value {
 // each yields, in order of id, the objects that the query might match. More is SQL
 // to follow its condition, and to order them.
 func (k objects) each(ctx context.Context, db session, p pattern, more string, args ...any) iter.Seq2[stored, error] {
-	args = append(args, k.kind)
+	args = append(args, k.parameter(k.kind))
 	query := fmt.Sprintf("SELECT version, properties FROM bond_objects WHERE kind = $%d", len(args))
 	if i := slices.IndexFunc(p.terms, func(t term) bool { return strings.EqualFold(t.key, "id") && t.comparison == "=" }); i >= 0 {
-		args = append(args, p.terms[i].value.Text())
+		args = append(args, k.parameter(p.terms[i].value.Text()))
 		query += fmt.Sprintf(" AND id = $%d", len(args))
 	}
 	return func(yield func(stored, error) bool) {
@@ -121,16 +110,17 @@ func (k objects) each(ctx context.Context, db session, p pattern, more string, a
 }
 
 func parseProperties(text string) ([]term, error) {
-	list, _ := kqml.Parse(text) // a failure leaves no terms
+	list, _ := kqml.Parse(text) // A failure leaves no terms.
 	if terms, err := parseTerms(slices.Collect(list.Items())); err == nil && indexOf(terms, "id") == 0 {
 		return terms, nil
 	}
-	return nil, object.ErrFailed.Errorf("bond_objects has a row whose properties are not (:id ...): %.80q", text)
+	return nil, fault.Errorf(object.ErrFailed, "bond_objects has a row whose properties are not (:id ...): %.80q", text)
 }
 
 func (k objects) find(ctx context.Context, db session, p pattern, _ int) iter.Seq2[kqml.Value, error] {
 	return func(yield func(kqml.Value, error) bool) {
-		keys, matches := p.shown(), p.matcher()
+		keys := p.shown()
+		matches := p.matcher()
 		for o, err := range k.each(ctx, db, p, " ORDER BY id") {
 			if err != nil {
 				yield(kqml.Value{}, err)
@@ -149,11 +139,14 @@ func (k objects) locked(ctx context.Context, db session, p pattern) iter.Seq2[st
 		for after, read := "", pageSize; read == pageSize; {
 			var page []stored
 			read = 0
-			for o, err := range k.each(ctx, db, p, fmt.Sprintf(" AND id > $1 ORDER BY id LIMIT %d%s", pageSize, k.lock), after) {
+			for o, err := range k.each(ctx, db, p, fmt.Sprintf(" AND id > $1 ORDER BY id LIMIT %d%s", pageSize, k.lock), k.parameter(after)) {
 				if err != nil {
 					yield(o, err)
 					return
-				} else if after, read = o.id(), read+1; matches(o) {
+				}
+				after = o.id()
+				read++
+				if matches(o) {
 					page = append(page, o)
 				}
 			}
@@ -167,10 +160,13 @@ func (k objects) locked(ctx context.Context, db session, p pattern) iter.Seq2[st
 }
 
 func (k objects) insert(ctx context.Context, db session, p pattern) (kqml.Value, error) {
-	o := stored{1, []term{{key: "id", value: kqml.String(strings.ToLower(rand.Text()))}}}
+	randomID := term{key: "id", value: kqml.String(strings.ToLower(rand.Text()))}
+	o := stored{1, []term{randomID}}
 	for _, t := range p.terms {
-		switch n, whole := t.value.Int(); {
-		case strings.EqualFold(t.key, "version") && (whole && n < 1<<62 || isNull(t.value)):
+		n, whole := t.value.Int()
+		isValidVersion := whole && n < 1<<62 || isNull(t.value)
+		switch {
+		case strings.EqualFold(t.key, "version") && isValidVersion:
 			o.version = max(n, 1)
 		case strings.EqualFold(t.key, "version"):
 			return kqml.Value{}, bad("an object's :version is a whole number below 2^62, not %.80s", t.value)
@@ -186,9 +182,10 @@ func (k objects) insert(ctx context.Context, db session, p pattern) (kqml.Value,
 	if err != nil {
 		return kqml.Value{}, err
 	}
-	n, err := affected(db.ExecContext(ctx, "INSERT INTO bond_objects VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING", k.kind, o.id(), o.version, text))
+	n, err := affected(db.ExecContext(ctx, "INSERT INTO bond_objects VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+		k.parameter(k.kind), k.parameter(o.id()), o.version, k.parameter(text)))
 	if err == nil && n == 0 {
-		err = ErrConstraint.Errorf("there is already a %s with :id %.80s", p.name, o.get("id"))
+		err = fault.Errorf(ErrConstraint, "there is already a %s with :id %.80s", p.name, o.get("id"))
 	}
 	return o.answer(p.name, nil), err
 }
@@ -196,9 +193,10 @@ func (k objects) insert(ctx context.Context, db session, p pattern) (kqml.Value,
 func (k objects) remove(ctx context.Context, db session, p pattern, justOne bool) (n int64, _ error) {
 	for o, err := range k.locked(ctx, db, p) {
 		if err == nil {
-			_, err = db.ExecContext(ctx, "DELETE FROM bond_objects WHERE kind = $1 AND id = $2", k.kind, o.id())
+			_, err = db.ExecContext(ctx, "DELETE FROM bond_objects WHERE kind = $1 AND id = $2", k.parameter(k.kind), k.parameter(o.id()))
 		}
-		if n++; err != nil || justOne {
+		n++
+		if err != nil || justOne {
 			return n, err
 		}
 	}
@@ -207,7 +205,8 @@ func (k objects) remove(ctx context.Context, db session, p pattern, justOne bool
 
 func (k objects) versions(ctx context.Context, db session, p pattern) (versions []int64, _ error) {
 	for o, err := range k.locked(ctx, db, p) {
-		if versions = append(versions, o.version); err != nil || len(versions) == 2 {
+		versions = append(versions, o.version)
+		if err != nil || len(versions) == 2 {
 			return versions, err
 		}
 	}
@@ -222,7 +221,8 @@ func (k objects) update(ctx context.Context, db session, p pattern, changes []te
 		if err == nil {
 			err = k.change(ctx, db, o, changes)
 		}
-		if n++; err != nil {
+		n++
+		if err != nil {
 			return 0, err
 		}
 	}
@@ -241,6 +241,7 @@ func (k objects) change(ctx context.Context, db session, o stored, changes []ter
 	if err != nil {
 		return err
 	}
-	_, err = db.ExecContext(ctx, "UPDATE bond_objects SET version = version + 1, properties = $1 WHERE kind = $2 AND id = $3", text, k.kind, o.id())
+	_, err = db.ExecContext(ctx, "UPDATE bond_objects SET version = version + 1, properties = $1 WHERE kind = $2 AND id = $3",
+		k.parameter(text), k.parameter(k.kind), k.parameter(o.id()))
 	return err
 }

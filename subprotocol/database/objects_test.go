@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/subprotocol/database"
 )
@@ -79,7 +79,7 @@ func TestFormat1OpensAndANewerOneDoesNot(t *testing.T) {
 	onBoth(t, func(s *site) {
 		s.exec(string(is.Must(os.ReadFile(filepath.Join("testdata", "format-1.sql")))))
 		s.serve().play(`ask-all (person :id ann) => ((person :id ann :version 2 :age 31 :pets (cat "Tom")))`)
-		s.exec("UPDATE bond_format SET objects = 2")
-		is.Failure(s, is.Err(database.Host(start(s.T, object.Config{}), s.config)), nil, "format 2", "newer")
+		s.exec("UPDATE bond_format SET objects = 3")
+		is.Failure(s, is.Err(database.Host(start(s.T, object.Config{}), s.config)), nil, "format 3", "newer")
 	})
 }

@@ -5,35 +5,37 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bondkqml/bond/internal/sqldb"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/service/compare"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/storage/sqldb"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
 
 // A pattern is (NAME :key value ...): a query, or a row to store.
 type pattern struct {
-	name  string // as it was spelled
+	name  string // name is as the client spelled it.
 	terms []term
 }
 
 // A term is one keyword and what follows it.
 type term struct {
-	key        string // as it was spelled, without its colon
-	comparison string // empty for a variable
+	key        string // key is as the client spelled it, without its colon.
+	comparison string // comparison is empty for a variable.
 	value      kqml.Value
 }
 
 const maxTerms = 2000
-
-// comparisons gives, for each, the results of a three-way comparison that satisfy it.
-var comparisons = map[string][]int{"=": {0}, "!=": {-1, 1}, "<": {-1}, "<=": {-1, 0}, ">": {1}, ">=": {0, 1}}
 
 func (t term) isVariable() bool { return t.comparison == "" }
 func (t term) isOrdering() bool { return strings.ContainsAny(t.comparison, "<>") }
 
 func isNull(v kqml.Value) bool { return v.IsZero() || v.Is("nil") }
 
-func bad(format string, args ...any) error { return object.ErrBadArgument.Errorf(format, args...) }
+func bad(format string, args ...any) error {
+	return fault.Errorf(object.ErrBadArgument, format, args...)
+}
 
 func parsePattern(content kqml.Value) (p pattern, err error) {
 	items := slices.Collect(content.Items())
@@ -53,16 +55,17 @@ func parseRow(content kqml.Value) (pattern, error) {
 
 func parseTerms(items []kqml.Value) (terms []term, err error) {
 	if len(items) > 2*maxTerms {
-		return nil, object.ErrLimit.Errorf("too many keywords: the limit is %d", maxTerms)
+		return nil, fault.Errorf(object.ErrLimit, "too many keywords: the limit is %d", maxTerms)
 	}
 	for pair := range slices.Chunk(items, 2) {
 		key, isKeyword := strings.CutPrefix(pair[0].String(), ":")
 		if !isKeyword || key == "" {
 			return nil, bad("expected a :keyword, found %.80s", pair[0])
-		} else if len(pair) == 1 {
+		}
+		if len(pair) == 1 {
 			return nil, bad(":%.80s has no value", key)
 		}
-		terms = append(terms, term{key, "=", pair[1]})
+		terms = append(terms, term{key: key, comparison: "=", value: pair[1]})
 	}
 	return terms, nil
 }
@@ -74,7 +77,8 @@ func checkStorable(terms []term) error {
 	for _, t := range terms {
 		if seen[sqldb.Canonical(t.key)] {
 			return bad(":%.80s is given twice", t.key)
-		} else if looksLikeVariable(t.value) {
+		}
+		if looksLikeVariable(t.value) {
 			return bad(":%.80s: the variable %.80s cannot be stored; text goes in double quotes", t.key, t.value)
 		}
 		seen[sqldb.Canonical(t.key)] = true
@@ -96,8 +100,9 @@ func parseQuery(content kqml.Value) (p pattern, err error) {
 	}
 	for i := range p.terms {
 		t := &p.terms[i]
-		if head := t.value.At(0).String(); comparisons[head] != nil && t.value.Len() == 2 {
-			t.comparison, t.value = head, t.value.At(1)
+		if head := t.value.At(0).String(); compare.OperatorOf(head) != 0 && t.value.Len() == 2 {
+			t.comparison = head
+			t.value = t.value.At(1)
 		} else if head != "" && strings.Trim(head, "<>=!") == "" {
 			return p, bad(":%.80s: %.80s is no test: write one of = != < <= > >=, and one value", t.key, t.value)
 		} else if looksLikeVariable(t.value) {
@@ -122,7 +127,8 @@ func (p pattern) shown() (keys []string) {
 	seen := map[string]bool{}
 	for _, t := range p.terms {
 		if name := sqldb.Canonical(t.key); !seen[name] {
-			keys, seen[name] = append(keys, t.key), true
+			keys = append(keys, t.key)
+			seen[name] = true
 		}
 	}
 	return keys
@@ -133,7 +139,7 @@ func (p pattern) shown() (keys []string) {
 func (p pattern) ties() (pairs [][2]string) {
 	first := map[string]string{}
 	for _, t := range p.terms {
-		name := strings.ToLower(t.value.String())
+		name := fold.Case(t.value.String())
 		if earlier, ok := first[name]; ok && t.isVariable() {
 			pairs = append(pairs, [2]string{earlier, t.key})
 		} else if t.isVariable() && name != "?" {

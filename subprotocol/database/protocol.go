@@ -9,11 +9,11 @@ import (
 // The ways in which a database fails. Only after ErrUndecided may anything have changed, and after the
 // asker's own [object.ErrTimeout] or [object.ErrUnreachable].
 const (
-	ErrConstraint   object.Code = "constraint"   // the change would break a key or a check
-	ErrConflict     object.Code = "conflict"     // the row has another version by now
-	ErrOverdue      object.Code = "overdue"      // the work passed Config.Timeout or Config.Idle, and was given up
-	ErrDisconnected object.Code = "disconnected" // the database server is out of reach
-	ErrUndecided    object.Code = "undecided"    // it was lost during a commit, and cannot be asked how that ended
+	ErrConstraint   object.Code = "constraint"   // The change would break a key or a check.
+	ErrConflict     object.Code = "conflict"     // The row has another version by now.
+	ErrOverdue      object.Code = "overdue"      // The work passed Config.Timeout or Config.Idle, and was given up.
+	ErrDisconnected object.Code = "disconnected" // The database server is out of reach.
+	ErrUndecided    object.Code = "undecided"    // The server was lost during a commit, and cannot say how that ended.
 )
 
 var subprotocol = object.NewSubprotocol("database", object.Doc(
@@ -45,5 +45,5 @@ type updateArgs struct {
 
 type updated struct {
 	Count   int64
-	Version int64 `kqml:",omitempty"` // the new one, if the update named the old
+	Version int64 `kqml:",omitempty"` // Version is the row's new version, if the update named the old one.
 }

@@ -9,19 +9,20 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bondkqml/bond/internal/sqldb"
+	"github.com/bondkqml/bond/internal/storage/sqldb"
 	"github.com/bondkqml/bond/kqml"
 )
 
 // A table is one that the operator listed, as the database declares it. It is only read.
 type table struct {
 	*dialect
-	listed, versionName string // as the operator wrote them
+	listed, versionName string // These are as the operator wrote them.
 	quoted              string
 	columns             []*column
 	byName              map[string]*column
-	key                 []string // quoted; empty if there is no primary key
+	key                 []string // key holds quoted names. It is empty if there is no primary key.
 	rowID               string
+	sqliteView          bool
 	version             *column
 	readAt              time.Time
 }
@@ -30,31 +31,43 @@ func readTable(ctx context.Context, p pool, listed, version string) (*table, err
 	t := &table{dialect: p.dialect, listed: listed, versionName: version, readAt: time.Now(), byName: map[string]*column{}}
 	var name, declared string
 	var place int
-	key, types := map[int]string{}, crc32.NewIEEE()
-	for err := range scan(ctx, p, p.columns, []any{listed}, &t.quoted, &t.rowID, &name, &declared, &place) {
+	var isView, ofDomain bool
+	key := map[int]string{}
+	types := crc32.NewIEEE()
+	for err := range scan(ctx, p, p.columns, []any{listed}, &t.quoted, &t.rowID, &isView, &name, &declared, &ofDomain, &place) {
 		if err != nil {
 			return nil, err
 		}
-		c := &column{sqldb.Column{Name: sqldb.Canonical(name), Quoted: t.quote(name)}}
+		c := &column{Column: sqldb.Column{Name: sqldb.Canonical(name), Quoted: t.quote(name)}}
 		if twin := t.byName[c.Name]; twin != nil {
 			return nil, bad("the columns %s and %s of %s are both :%s in KQML; list a view that renames one", twin.Quoted, c.Quoted, listed, c.Name)
-		} else if kqml.Word(":"+c.Name).Kind() != kqml.KindWord || c.Name == "" {
+		}
+		if kqml.Word(":"+c.Name).Kind() != kqml.KindWord || c.Name == "" {
 			return nil, bad("the column %s of %s cannot be a keyword; list a view that renames it", c.Quoted, listed)
 		}
-		t.settle(&c.Column, strings.ToLower(declared))
+		t.settle(c, declared, ofDomain)
 		types.Write([]byte(declared))
-		if t.columns, t.byName[c.Name] = append(t.columns, c), c; place > 0 {
+		t.columns = append(t.columns, c)
+		t.byName[c.Name] = c
+		if place > 0 {
 			key[place] = c.Quoted
 		}
 	}
-	t.quoted += fmt.Sprintf(" /* %x */", types.Sum32()) // so that no statement prepared for other types is used again
+	// This keeps a statement that was prepared for other types from being used again.
+	t.quoted += fmt.Sprintf(" /* %x */", types.Sum32())
 	for _, place := range slices.Sorted(maps.Keys(key)) {
 		t.key = append(t.key, key[place])
 	}
 	if t.columns == nil {
 		return nil, bad("the database has no table %s", listed)
-	} else if t.version = t.byName[sqldb.Canonical(version)]; version != "" && (t.version == nil || t.version.Form != sqldb.Integer) {
+	}
+	t.version = t.byName[sqldb.Canonical(version)]
+	if version != "" && (t.version == nil || t.version.Form != sqldb.Integer) {
 		return nil, bad("%s has no integer column %s to hold its versions", listed, version)
+	}
+	t.sqliteView = isView && p.dialect == sqlite
+	if t.sqliteView {
+		return t, t.settleMixed(ctx, p)
 	}
 	return t, nil
 }
@@ -90,7 +103,7 @@ func (t *table) outline() kqml.Value {
 // A rowReader turns each row of a result into (NAME :key value ...).
 type rowReader struct {
 	name     string
-	selected string // the expressions to select
+	selected string // selected lists the expressions to select.
 	cells    []any
 	text     []byte
 }
@@ -119,7 +132,11 @@ func (t *table) reader(name string, keys []string) (*rowReader, error) {
 		if err != nil {
 			return nil, err
 		}
-		selected, r.cells = append(selected, c.Read), append(r.cells, &cell{c, " :" + key + " ", r})
+		if c.mixed {
+			c = c.untyped()
+		}
+		selected = append(selected, c.Read)
+		r.cells = append(r.cells, &cell{column: c, keyword: " :" + key + " ", row: r})
 	}
 	r.selected = strings.Join(selected, ", ")
 	return r, nil
@@ -128,7 +145,8 @@ func (t *table) reader(name string, keys []string) (*rowReader, error) {
 // take returns the row that has just been scanned.
 func (r *rowReader) take() (kqml.Value, error) {
 	row, err := kqml.Parse(string(append(r.text, ')')))
-	if r.text = r.text[:len("(")+len(r.name)]; err != nil {
+	r.text = r.text[:len("(")+len(r.name)]
+	if err != nil {
 		return row, bad("a row of %s cannot be sent: %v", r.name, err)
 	}
 	return row, nil

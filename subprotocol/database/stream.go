@@ -6,7 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/bondkqml/bond/internal/blocking"
+	"github.com/bondkqml/bond/internal/base/blocking"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -17,11 +18,20 @@ func (s *service) streamAll(ctx context.Context, content kqml.Value) iter.Seq2[k
 	if err != nil {
 		return failing(err)
 	}
+	earlier := s.queue.changesOf(clientOf(ctx))
 	return func(yield func(kqml.Value, error) bool) {
+		for _, over := range earlier {
+			select {
+			case <-over:
+			case <-ctx.Done():
+				yield(kqml.Value{}, context.Cause(ctx))
+				return
+			}
+		}
 		select {
 		case s.streams <- struct{}{}:
 		default:
-			yield(kqml.Value{}, object.ErrBusy.Errorf("too many streams are open: the limit is %d", maxStreams))
+			yield(kqml.Value{}, fault.Errorf(object.ErrBusy, "too many streams are open: the limit is %d", maxStreams))
 			return
 		}
 		ctx, cancel := context.WithCancelCause(ctx)
@@ -30,14 +40,15 @@ func (s *service) streamAll(ctx context.Context, content kqml.Value) iter.Seq2[k
 		defer watching.Wait()
 		defer cancel(nil)
 		watching.Go(func() {
-			defer func() { <-s.streams }() // the end of ctx frees the connection, even while yield blocks
+			defer func() { <-s.streams }() // The end of ctx frees the connection, even while yield blocks.
 			s.watch(ctx, &taken, cancel)
 		})
 		for row, err := range from.find(ctx, s.pool, p, 0) {
 			if err != nil {
 				err = s.explain(ctx, err)
 			}
-			if taken.Add(1); !yield(row, err) {
+			taken.Add(1)
+			if !yield(row, err) {
 				return
 			}
 		}
@@ -50,7 +61,7 @@ func (s *service) watch(ctx context.Context, taken *atomic.Int64, cancel context
 		if now := taken.Load(); now != before {
 			before = now
 		} else {
-			cancel(ErrOverdue.Errorf("the stream stood still for %v", s.idle))
+			cancel(fault.Errorf(ErrOverdue, "the stream stood still for %v", s.idle))
 		}
 	}
 }

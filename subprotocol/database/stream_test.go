@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/subprotocol/database"
 )
@@ -41,7 +41,8 @@ func TestManyRowsStreamInConstantMemory(t *testing.T) {
 			}
 			suppliers, before, n := s.addSuppliers(streamedRows), liveHeap(), 0
 			for row, err := range suppliers.Stream(t.Context()) {
-				if n++; err != nil || row.ID != n {
+				n++
+				if err != nil || row.ID != n {
 					t.Fatalf("row %d is %v, %v", n, row, err)
 				} else if n%(streamedRows/10) != 0 {
 					continue

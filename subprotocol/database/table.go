@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -35,6 +36,10 @@ func (s *statement) parameter(c *column, v kqml.Value) string {
 		value, err = s.bind(c, value)
 	}
 	s.fail(err)
+	return s.placeholder(value)
+}
+
+func (s *statement) placeholder(value any) string {
 	s.args = append(s.args, value)
 	return "$" + strconv.Itoa(len(s.args))
 }
@@ -48,8 +53,12 @@ func (s *statement) where(p pattern) string {
 			tests = append(tests, c.Quoted+" IS NULL")
 		case isNull(t.value):
 			tests = append(tests, c.Quoted+" IS NOT NULL")
+		case c.mixed && t.comparison == "=":
+			tests = append(tests, s.spelledAs(c, t.value))
+		case c.mixed && t.comparison == "!=":
+			tests = append(tests, "NOT "+s.spelledAs(c, t.value)+" OR "+c.Quoted+" IS NULL")
 		default:
-			test := s.compared(c, c.Quoted, t.isOrdering()) + " " + t.comparison + " " + s.compared(c, s.parameter(c, t.value), t.isOrdering())
+			test := s.compared(c, c.operand, t.isOrdering()) + " " + t.comparison + " " + s.compared(c, s.parameter(c, t.value), t.isOrdering())
 			if t.comparison == "!=" {
 				test += " OR " + c.Quoted + " IS NULL"
 			}
@@ -57,8 +66,9 @@ func (s *statement) where(p pattern) string {
 		}
 	}
 	for _, tie := range p.ties() {
-		a, b := s.columnOf(tie[0]), s.columnOf(tie[1])
-		tests = append(tests, s.compared(a, a.Quoted, false)+" = "+s.compared(a, b.Quoted, false)+" OR "+a.Quoted+" IS NULL AND "+b.Quoted+" IS NULL")
+		a := s.columnOf(tie[0])
+		b := s.columnOf(tie[1])
+		tests = append(tests, s.compared(a, a.operand, false)+" = "+s.compared(a, b.operand, false)+" OR "+a.Quoted+" IS NULL AND "+b.Quoted+" IS NULL")
 	}
 	if tests == nil {
 		return ""
@@ -81,6 +91,9 @@ func (s *statement) selection(what string, p pattern, limit int) string {
 func (s *statement) exec(ctx context.Context, db session, query string) (int64, error) {
 	if s.err != nil {
 		return 0, s.err
+	}
+	if s.sqliteView {
+		return s.countThroughTriggers(ctx, db, query, s.args)
 	}
 	return affected(db.ExecContext(ctx, query, s.args...))
 }
@@ -112,21 +125,25 @@ func (t *table) find(ctx context.Context, db session, p pattern, limit int) iter
 }
 
 func (t *table) insert(ctx context.Context, db session, p pattern) (stored kqml.Value, err error) {
-	s, given := &statement{table: t}, " DEFAULT VALUES"
+	s := &statement{table: t}
+	given := " DEFAULT VALUES"
 	var names, values []string
 	for _, x := range p.terms {
 		c := s.columnOf(x.key)
-		names, values = append(names, c.Quoted), append(values, s.parameter(c, x.value))
+		names = append(names, c.Quoted)
+		values = append(values, s.parameter(c, x.value))
 	}
 	if t.version != nil && !slices.Contains(names, t.version.Quoted) {
-		names, values = append(names, t.version.Quoted), append(values, "1")
+		names = append(names, t.version.Quoted)
+		values = append(values, "1")
 	}
 	if names != nil {
 		given = " (" + strings.Join(names, ", ") + ") VALUES (" + strings.Join(values, ", ") + ")"
 	}
-	r, _ := t.reader(p.name, nil) // its own columns are there
-	err = ErrConstraint.Errorf("a rule of %s left the row out", p.name)
-	for stored, err = range s.rows(ctx, db, "INSERT INTO "+t.quoted+given+" RETURNING "+r.selected, r) { // to the end, where it may yet fail
+	r, _ := t.reader(p.name, nil) // This cannot fail, as the table has its own columns.
+	err = fault.Errorf(ErrConstraint, "a rule of %s left the row out", p.name)
+	// Read to the end, because the statement may yet fail there.
+	for stored, err = range s.rows(ctx, db, "INSERT INTO "+t.quoted+given+" RETURNING "+r.selected, r) {
 	}
 	return stored, err
 }
@@ -147,7 +164,8 @@ func (t *table) versions(ctx context.Context, db session, p pattern) (versions [
 	if t.version == nil {
 		return nil, bad("%s has no versions: the operator has named no column for them", p.name)
 	}
-	s, version := &statement{table: t}, int64(0)
+	s := &statement{table: t}
+	version := int64(0)
 	query := s.selection("coalesce("+t.version.Quoted+", 0)", p, 2) + t.lock
 	if s.err != nil {
 		return nil, s.err

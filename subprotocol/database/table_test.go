@@ -13,7 +13,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/subprotocol/database"
@@ -224,7 +224,7 @@ func TestWhatOnlySQLiteHolds(t *testing.T) {
 		CREATE TABLE tight (code text PRIMARY KEY) WITHOUT ROWID; INSERT INTO tight VALUES ('b'), ('a')`)
 	s.config.Tables = append(s.config.Tables, "loose", "tight")
 	s.serve().play(`
-	ask-all (sample :id ? :at "2026-03-01T12:00:00Z") => ((sample :id 1 :at 1772366400))
+	ask-all (sample :id ? :at "2026-03-01T12:00:00Z") => ((sample :id 1 :at "2026-03-01T12:00:00Z"))
 	delete-all (sample :at (!= "2026-03-01T12:00:00Z")) => 0
 	ask-one (sample :words ?w) => failed: a value of words is not UTF-8
 	insert (sample :id 3 :ratio "NaN") => bad-argument: ratio: SQLite would store NaN as NULL

@@ -8,6 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/core/tracing"
+	"github.com/bondkqml/bond/internal/service/inside"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -19,7 +22,8 @@ const (
 	defaultAttempts = 3
 
 	// A task that finds no provider looks again at growing intervals.
-	firstPause, longestPause = 10 * time.Millisecond, 500 * time.Millisecond
+	firstPause   = 10 * time.Millisecond
+	longestPause = 500 * time.Millisecond
 )
 
 var errCanceled = errors.New("the contract was cancelled")
@@ -28,22 +32,43 @@ type contract struct {
 	graph
 	scheduler *scheduler
 	market    *market
-	principal object.Principal // whose rights its tasks have; nil for the executable's own
+	submitter *submitter
+	trace     *tracing.Context // trace is that of the submission, or nil.
 	stop      context.CancelCauseFunc
-	ended     chan struct{} // closed when status is final
-	unsaved   error         // why that is not on disk
+	ended     chan struct{} // ended is closed when status is final.
+	unsaved   error         // unsaved says why the final status is not on disk.
 
 	// The scheduler's handlers own these, apart from the status's Ref and times.
-	status Status // without its tasks
+	status Status // status leaves out the tasks.
 	size   int
 }
 
 func (s *scheduler) newContract(id kqml.Symbol, a agreement) (*contract, error) {
 	g, err := newGraph(a.Contract)
 	return &contract{
-		graph: g, scheduler: s, market: newMarket(s.exe), stop: func(error) {}, ended: make(chan struct{}),
-		status: Status{Ref: Ref{id}, State: Running, Accepted: a.Accepted, Deadline: a.Accepted.Add(cmp.Or(a.Contract.Deadline, defaultDeadline)), Total: len(g.tasks)},
+		graph:     g,
+		submitter: newSubmitter(s.exe, a),
+		trace:     a.Trace,
+		scheduler: s,
+		market:    newMarket(s.exe),
+		stop:      func(error) {},
+		ended:     make(chan struct{}),
+		status: Status{
+			Ref:      Ref{id},
+			State:    Running,
+			Accepted: a.Accepted,
+			Deadline: a.Accepted.Add(cmp.Or(a.Contract.Deadline, defaultDeadline)),
+			Total:    len(g.tasks),
+		},
 	}, err
+}
+
+// inTrace makes what is done with ctx part of the request that submitted the contract.
+func (c *contract) inTrace(ctx context.Context) context.Context {
+	if c.trace == nil {
+		return ctx
+	}
+	return inside.Executable(c.scheduler.exe).Resume(ctx, *c.trace)
 }
 
 func (c *contract) fullStatus() Status {
@@ -57,14 +82,18 @@ func (c *contract) fullStatus() Status {
 // start must be called with the scheduler to itself.
 func (c *contract) start() {
 	s := c.scheduler
-	ctx, stop := context.WithCancelCause(s.life)
+	ctx, stop := context.WithCancelCause(c.inTrace(s.life))
 	c.stop = stop
 	s.exe.Go(func(context.Context) {
 		defer stop(nil)
 		ctx, cancel := context.WithDeadlineCause(ctx, c.status.Deadline, errors.New("the deadline has passed"))
 		defer cancel()
-		if err := c.execute(ctx); s.life.Err() == nil { // otherwise it is left for the next start
+		err := c.execute(ctx)
+		if s.life.Err() == nil { // Otherwise it is left for the next start.
 			c.end(err)
+		}
+		for _, t := range c.tasks {
+			t.allowClose()
 		}
 	})
 }
@@ -75,7 +104,9 @@ func (c *contract) execute(ctx context.Context) error {
 		task *task
 		err  error
 	}
-	outcomes, busy, left := make(chan outcome), 0, c.status.Total-c.status.Done
+	outcomes := make(chan outcome)
+	busy := 0
+	left := c.status.Total - c.status.Done
 	var working sync.WaitGroup
 	defer working.Wait()
 	for blockers, free := c.frontier(); left > 0; busy-- {
@@ -88,85 +119,14 @@ func (c *contract) execute(ctx context.Context) error {
 			return context.Cause(ctx)
 		}
 		if o := <-outcomes; o.err == nil {
-			left, free = left-1, o.task.release(blockers, free)
+			left--
+			free = o.task.release(blockers, free)
 		}
 	}
 	return nil
 }
 
-// perform stops the contract if the task fails.
-func (c *contract) perform(ctx context.Context, t *task) error {
-	result, by, err := c.obtain(ctx, t)
-	if err == nil {
-		err = c.accept(t, completion{by, result})
-	}
-	switch {
-	case err == nil:
-	case ctx.Err() != nil:
-		c.report(t, TaskStatus{State: Canceled, Provider: by})
-	default:
-		c.report(t, TaskStatus{State: Failed, Provider: by, Reason: brief(err)})
-		c.stop(fmt.Errorf("the task %s failed: %w", t.Name, err))
-	}
-	return err
-}
-
 func brief(err error) string { return fmt.Sprintf("%.1000s", kqml.String(err.Error()).Text()) }
-
-// obtain gives the task to one provider after another, until one has answered.
-func (c *contract) obtain(ctx context.Context, t *task) (result kqml.Value, by kqml.Symbol, err error) {
-	content, err := c.content(t, c.scheduler.exe.Limits().MessageSize)
-	if err != nil {
-		return result, by, err
-	}
-	var lost []*provider
-	turnedAway := false
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		released := c.market.nextRelease()
-		p, err := c.market.award(ctx, t, content, lost)
-		if p != nil {
-			by = kqml.Symbol(p.address)
-			result, err = c.give(ctx, t, content, p, turnedAway)
-			turnedAway = errors.Is(err, object.ErrBusy)
-		}
-		switch {
-		case err == nil, ctx.Err() != nil:
-			return result, by, err
-		case p != nil && isLoss(err):
-			if c.market.shun(p, err); !errors.Is(err, object.ErrUnknownReceiver) { // which says that it never had the task
-				lost = append(lost, p)
-			}
-			if err = fmt.Errorf("%s was lost: %w", by, err); len(lost) == cmp.Or(t.Attempts, defaultAttempts) {
-				return result, by, fmt.Errorf("at its last attempt, of %d, %w", len(lost), err)
-			}
-		case p != nil && !errors.Is(err, object.ErrBusy), errors.Is(err, object.ErrBadArgument):
-			return result, by, err
-		}
-		c.report(t, TaskStatus{State: Waiting, Provider: by, Reason: brief(err)})
-		select {
-		case <-released:
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return result, by, context.Cause(ctx)
-		}
-	}
-}
-
-// give calls a task that has been turned away running only if that does not happen again at once.
-func (c *contract) give(ctx context.Context, t *task, content kqml.Value, p *provider, turnedAway bool) (result kqml.Value, err error) {
-	defer func() { c.market.release(p, err) }()
-	running := sync.OnceFunc(func() { c.report(t, TaskStatus{State: Running, Provider: kqml.Symbol(p.address)}) })
-	if !turnedAway {
-		running()
-	}
-	doubt := time.AfterFunc(longestPause, running)
-	defer func() {
-		if !doubt.Stop() {
-			running() // waits for the timer's call, which must not come after later news
-		}
-	}()
-	return p.do(c.scheduler.exe.OnBehalf(ctx, c.principal), t.Task, content)
-}
 
 // report is for a task that is not done. It does nothing once the scheduler has closed.
 func (c *contract) report(t *task, status TaskStatus) {
@@ -175,7 +135,9 @@ func (c *contract) report(t *task, status TaskStatus) {
 
 func (c *contract) change(ctx context.Context, t *task, status TaskStatus) error {
 	was := t.status.State
-	if status.Task = t.Name; status.State == Waiting && was == Waiting { // news that would come with every look
+	status.Task = t.Name
+	// This would otherwise be reported at every look for a provider.
+	if status.State == Waiting && was == Waiting {
 		t.status = status
 		return nil
 	}
@@ -185,15 +147,29 @@ func (c *contract) change(ctx context.Context, t *task, status TaskStatus) error
 
 func (c *contract) announce(ctx context.Context, status TaskStatus) error {
 	c.status.Serial++
-	return Progressed.Emit(ctx, Progress{c.status.Ref, status, c.status.Done, c.status.Total, c.status.Serial})
+	progress := Progress{
+		Ref:        c.status.Ref,
+		TaskStatus: status,
+		Done:       c.status.Done,
+		Total:      c.status.Total,
+		Serial:     c.status.Serial,
+	}
+	return Progressed.EmitTo(c.inTrace(ctx), progress, func(p object.Principal) bool { return c.allows(p, "progress") })
+}
+
+// allows reports whether p may use an operation on this contract.
+func (c *contract) allows(p object.Principal, operation string) bool {
+	return c.submitter.owner.Allows(p, c.scheduler.config.Name, scheduling.Name(), operation)
 }
 
 // accept stores a task's answer before anyone learns that it is done.
 func (c *contract) accept(t *task, done completion) error {
 	s := c.scheduler
-	if err := s.do(func(context.Context) error { return s.reserve(c, len(done.Result.String())) }); err != nil {
+	reserve := func(context.Context) error { return s.reserve(c, len(done.Result.String())) }
+	if err := s.do(reserve); err != nil {
 		return err
-	} else if err := s.journal.complete(c.status.ID, t.index, done); err != nil {
+	}
+	if err := s.journal.complete(c.status.ID, t.index, done); err != nil {
 		return fmt.Errorf("its result cannot be stored: %w", err)
 	}
 	return s.do(func(ctx context.Context) error {
@@ -203,27 +179,32 @@ func (c *contract) accept(t *task, done completion) error {
 }
 
 func (c *contract) complete(t *task, done completion) {
-	t.result, t.status = done.Result, TaskStatus{Task: t.Name, State: Done, Provider: done.Provider}
+	t.result = done.Result
+	t.status = TaskStatus{Task: t.Name, State: Done, Provider: done.Provider}
 	c.status.Done++
 }
 
 // end is called once no task is being worked on, so their statuses are only read.
 func (c *contract) end(cause error) {
-	s, final := c.scheduler, ending{State: Done, At: time.Now()}
+	s := c.scheduler
+	final := ending{State: Done, At: time.Now()}
 	if errors.Is(cause, errCanceled) {
 		final.State = Canceled
 	} else if cause != nil {
-		final.State, final.Reason = Failed, brief(cause)
+		final.State = Failed
+		final.Reason = brief(cause)
 	}
 	for _, t := range c.tasks {
 		if t.status.State == Failed {
 			final.Failures = append(final.Failures, t.status)
 		}
 	}
-	if c.unsaved = s.journal.end(c.status.ID, final); c.unsaved != nil && s.life.Err() == nil {
+	c.unsaved = s.journal.end(c.status.ID, final)
+	if c.unsaved != nil && s.life.Err() == nil {
 		s.exe.Logger().Error("cannot store the end of a contract, so a restart would take it up again", "contract", c.status.ID, "error", c.unsaved)
 	}
-	_ = s.do(func(ctx context.Context) error { // it fails once the scheduler has closed
+	// This fails only once the scheduler has closed.
+	_ = s.do(func(ctx context.Context) error {
 		c.conclude(final)
 		s.retire(c)
 		return c.announce(ctx, TaskStatus{State: final.State, Reason: final.Reason})
@@ -237,10 +218,12 @@ func (c *contract) conclude(final ending) {
 		}
 	}
 	for _, failure := range final.Failures {
-		if t := c.byName[fold(failure.Task)]; t != nil {
+		if t := c.byName[fold.Case(failure.Task)]; t != nil {
 			t.status = failure
 		}
 	}
-	c.status.State, c.status.Reason, c.market = final.State, final.Reason, nil
+	c.status.State = final.State
+	c.status.Reason = final.Reason
+	c.market = nil
 	close(c.ended)
 }

@@ -49,7 +49,8 @@ func (f *follower) run(ctx context.Context, scheduler *object.Shadow) error {
 		case errors.Is(err, object.ErrGap):
 			if status, err = AskStatus.Call(ctx, scheduler, f.ref); err == nil {
 				more = f.catchUp(status)
-			} else if !errors.Is(err, object.ErrUnreachable) { // after which comes another gap
+			} else if !errors.Is(err, object.ErrUnreachable) {
+				// That error is left out, because another gap comes after it.
 				return err
 			}
 		case err != nil:
@@ -66,11 +67,23 @@ func (f *follower) catchUp(s Status) bool {
 	f.serial = s.Serial
 	for _, t := range s.Tasks {
 		neverBegun := t.State == Pending || t.State == Canceled && f.told[t.Task].State == ""
-		if !neverBegun && f.told[t.Task] != t && !f.tell(Progress{s.Ref, t, s.Done, s.Total, s.Serial}) {
+		if !neverBegun && f.told[t.Task] != t && !f.tell(Progress{
+			Ref:        s.Ref,
+			TaskStatus: t,
+			Done:       s.Done,
+			Total:      s.Total,
+			Serial:     s.Serial,
+		}) {
 			return false
 		}
 	}
-	return s.State == Running || f.tell(Progress{s.Ref, TaskStatus{State: s.State, Reason: s.Reason}, s.Done, s.Total, s.Serial})
+	return s.State == Running || f.tell(Progress{
+		Ref:        s.Ref,
+		TaskStatus: TaskStatus{State: s.State, Reason: s.Reason},
+		Done:       s.Done,
+		Total:      s.Total,
+		Serial:     s.Serial,
+	})
 }
 
 func (f *follower) tell(p Progress) bool {

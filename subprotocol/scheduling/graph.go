@@ -5,7 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bondkqml/bond/internal/fields"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/syntax/fields"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -17,23 +19,28 @@ const maxTasks = 50_000
 type task struct {
 	Task
 	index       int
-	needs       []*task // each once
+	needs       []*task // needs has each task only once.
 	dependents  []*task
 	usesResults bool
 
 	// The scheduler's handlers own these. Once the task is done they are only read.
 	status TaskStatus
 	result kqml.Value
+
+	closeDelayed func() // This is set while a provider may be working on it.
+
+	// failedRounds counts the keys under which each provider has failed. The task's goroutine owns it.
+	failedRounds map[*provider]int
 }
 
 type graph struct {
 	tasks  []*task
-	byName map[string]*task // folded
+	byName map[string]*task // byName is keyed by folded name.
 }
 
-func fold[S ~string](name S) string { return strings.ToLower(string(name)) }
-
-func bad(format string, args ...any) error { return object.ErrBadArgument.Errorf(format, args...) }
+func bad(format string, args ...any) error {
+	return fault.Errorf(object.ErrBadArgument, format, args...)
+}
 
 func isPlainName(name kqml.Symbol) bool {
 	return fields.IsName(string(name)) && !strings.Contains(string(name), ".") && len(name) <= 100
@@ -48,7 +55,7 @@ func newGraph(c Contract) (g graph, err error) {
 	case len(c.Tasks) == 0:
 		return g, bad("the contract %s has no tasks", c.Name)
 	case len(c.Tasks) > maxTasks:
-		return g, object.ErrLimit.Errorf("the contract %s has too many tasks: the limit is %d", c.Name, maxTasks)
+		return g, fault.Errorf(object.ErrLimit, "the contract %s has too many tasks: the limit is %d", c.Name, maxTasks)
 	case c.Deadline < 0:
 		return g, bad("the deadline of %s is negative", c.Name)
 	}
@@ -56,11 +63,13 @@ func newGraph(c Contract) (g graph, err error) {
 	for i, given := range c.Tasks {
 		if err := given.check(); err != nil {
 			return g, err
-		} else if g.byName[fold(given.Name)] != nil {
+		}
+		if g.byName[fold.Case(given.Name)] != nil {
 			return g, bad("two tasks are named %s", given.Name)
 		}
 		t := &task{Task: given, index: i, status: TaskStatus{Task: given.Name, State: Pending}}
-		g.tasks, g.byName[fold(t.Name)] = append(g.tasks, t), t
+		g.tasks = append(g.tasks, t)
+		g.byName[fold.Case(t.Name)] = t
 	}
 	for _, t := range g.tasks {
 		if err := g.link(t); err != nil {
@@ -71,14 +80,14 @@ func newGraph(c Contract) (g graph, err error) {
 }
 
 func (t Task) check() error {
-	switch verb := fold(t.Verb); {
+	switch verb := fold.Case(t.Verb); {
 	case !isPlainName(t.Name):
 		return bad("%.120q cannot name a task: %s", t.Name, nameRule)
 	case t.Provider == "" && len(t.Needs) == 0:
 		return bad("the task %s needs a :provider, or :needs that find one", t.Name)
 	case t.Timeout < 0 || t.Attempts < 0:
 		return bad("the :timeout and :attempts of the task %s cannot be negative", t.Name)
-	case verb != "" && !fields.IsName(verb), slices.Contains([]string{kqml.Subscribe, kqml.StreamAll, kqml.Standby, kqml.Register, kqml.Unregister}, verb):
+	case verb != "" && !fields.IsName(verb), slices.Contains(verbsWithoutOneAnswer, verb):
 		return bad("the task %s needs a :verb that has one answer, not %.40s", t.Name, t.Verb)
 	}
 	return nil
@@ -87,11 +96,14 @@ func (t Task) check() error {
 func (g graph) link(t *task) error {
 	linked := map[*task]bool{}
 	wait := func(name string) error {
-		other := g.byName[fold(name)]
+		other := g.byName[fold.Case(name)]
 		if other == nil {
 			return bad("the task %s waits for %.100s, but there is no such task", t.Name, name)
-		} else if !linked[other] {
-			linked[other], t.needs, other.dependents = true, append(t.needs, other), append(other.dependents, t)
+		}
+		if !linked[other] {
+			linked[other] = true
+			t.needs = append(t.needs, other)
+			other.dependents = append(other.dependents, t)
 		}
 		return nil
 	}
@@ -122,7 +134,7 @@ func (g graph) checkAcyclic() error {
 	for t, seen := g.tasks[first], map[*task]int{}; ; t = t.needs[slices.IndexFunc(t.needs, stuck)] {
 		path = append(path, string(t.Name))
 		if start, ok := seen[t]; ok {
-			return object.ErrCycle.Errorf("the tasks form a cycle: %s", strings.Join(path[start:], " waits for "))
+			return fault.Errorf(object.ErrCycle, "the tasks form a cycle: %s", strings.Join(path[start:], " waits for "))
 		}
 		seen[t] = len(path) - 1
 	}
@@ -148,7 +160,8 @@ func (g graph) frontier() (blockers []int, free []*task) {
 // release appends to free the tasks that waited only for t.
 func (t *task) release(blockers []int, free []*task) []*task {
 	for _, other := range t.dependents {
-		if blockers[other.index]--; blockers[other.index] == 0 && other.status.State != Done {
+		blockers[other.index]--
+		if blockers[other.index] == 0 && other.status.State != Done {
 			free = append(free, other)
 		}
 	}
@@ -179,7 +192,7 @@ func substitute(v kqml.Value, lookup func(path []string) (kqml.Value, error)) (k
 // content is what to send for a task whose turn has come.
 func (g graph) content(t *task, room int) (kqml.Value, error) {
 	return substitute(t.Do, func(path []string) (kqml.Value, error) {
-		v := g.byName[fold(path[0])].result
+		v := g.byName[fold.Case(path[0])].result
 		for _, key := range path[1:] {
 			part := v.Get(key)
 			if part.IsZero() {
@@ -187,9 +200,13 @@ func (g graph) content(t *task, room int) (kqml.Value, error) {
 			}
 			v = part
 		}
-		if room -= len(v.String()); room < 0 {
-			return v, object.ErrLimit.Errorf("with the results that it uses, it would not fit in a message")
+		room -= len(v.String())
+		if room < 0 {
+			return v, fault.Errorf(object.ErrLimit, "with the results that it uses, it would not fit in a message")
 		}
 		return v, nil
 	})
 }
+
+// verbsWithoutOneAnswer cannot be used for a task, which needs exactly one answer.
+var verbsWithoutOneAnswer = []string{kqml.Subscribe, kqml.StreamAll, kqml.Standby, kqml.Register, kqml.Unregister}

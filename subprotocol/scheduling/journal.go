@@ -5,7 +5,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/bondkqml/bond/internal/store"
+	"github.com/bondkqml/bond/internal/core/tracing"
+	"github.com/bondkqml/bond/internal/storage/store"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -13,17 +14,28 @@ import (
 // cost for a task is one record.
 
 const (
-	agreements  = "contracts" // by id
-	completions = "results"   // by id/index
-	endings     = "endings"   // by id
+	agreements  = "contracts" // The key is the contract's id.
+	completions = "results"   // The key is id/index.
+	endings     = "endings"   // The key is the contract's id.
+)
+
+// These are the versions of an agreement. Each is written in the lowest that holds it. Version 1 has no
+// number, and is for a contract that has neither an owner nor a trace.
+const (
+	keyedFormat  = 2 // It says which key its owner had.
+	tracedFormat = 3 // It has the trace context of its submission.
 )
 
 type (
 	agreement struct {
+		Format   int `kqml:",omitempty"`
 		Contract Contract
 		Accepted time.Time
-		Owner    string `kqml:",omitempty"` // the identity that submitted it, under trust
+		Owner    string `kqml:",omitempty"` // Owner is the identity that submitted the contract, if trust is on.
 		Proven   bool   `kqml:",omitempty"`
+		Key      []byte `kqml:",omitempty"` // Key is the owner's public key, if it has one.
+
+		Trace *tracing.Context `kqml:",omitempty"`
 	}
 	completion struct {
 		Provider kqml.Symbol
@@ -53,8 +65,10 @@ func (j journal) put(bucket, key string, record any) error {
 	return j.store.Write(store.Change{Bucket: bucket, Key: key, Value: text})
 }
 
-func (j journal) agree(id kqml.Symbol, a agreement) error { return j.put(agreements, string(id), a) }
-func (j journal) end(id kqml.Symbol, e ending) error      { return j.put(endings, string(id), e) }
+func (j journal) putAgreement(id kqml.Symbol, a agreement) error {
+	return j.put(agreements, string(id), a)
+}
+func (j journal) end(id kqml.Symbol, e ending) error { return j.put(endings, string(id), e) }
 
 func (j journal) complete(id kqml.Symbol, index int, c completion) error {
 	return j.put(completions, taskKey(id, index), c)

@@ -13,7 +13,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/bondkqml/bond/internal/blocking"
+	"github.com/bondkqml/bond/internal/base/blocking"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -21,9 +22,9 @@ import (
 // This file chooses a provider for each task.
 
 const (
-	bidPatience = 2 * time.Second
-	shunning    = 2 * time.Second // for which a lost provider is not asked
-	defaultCost = 1
+	bidTimeout      = 2 * time.Second
+	exclusionPeriod = 2 * time.Second // exclusionPeriod is how long a lost provider is not asked.
+	defaultCost     = 1
 )
 
 // A market is what one contract knows of its providers. It is safe for concurrent use.
@@ -31,9 +32,9 @@ type market struct {
 	exe *object.Executable
 
 	mu        sync.Mutex
-	searches  map[string]*search   // by a task's requirements
-	providers map[string]*provider // by folded address
-	freed     blocking.Signal      // a provider has finished a task
+	searches  map[string]*search   // searches is keyed by a task's requirements.
+	providers map[string]*provider // providers is keyed by folded address.
+	freed     blocking.Signal      // freed says that a provider has finished a task.
 }
 
 func newMarket(exe *object.Executable) *market {
@@ -49,7 +50,10 @@ type bid struct {
 
 // isLoss reports whether a provider has gone, rather than refused.
 func isLoss(err error) bool {
-	return errors.Is(err, object.ErrUnreachable) || errors.Is(err, object.ErrUnknownReceiver) || errors.Is(err, object.ErrClosed) || errors.Is(err, object.ErrTimeout)
+	return errors.Is(err, object.ErrUnreachable) ||
+		errors.Is(err, object.ErrUnknownReceiver) ||
+		errors.Is(err, object.ErrClosed) ||
+		errors.Is(err, object.ErrTimeout)
 }
 
 // bids asks all the providers at once. With no content, it asks nobody, and says only who has
@@ -64,7 +68,7 @@ func (m *market) bids(ctx context.Context, t *task, content kqml.Value) ([]bid, 
 	defer asking.Wait()
 	for i, p := range providers {
 		m.mu.Lock()
-		bids[i] = bid{p, defaultCost, p.shunned()}
+		bids[i] = bid{provider: p, cost: defaultCost, err: p.checkExcluded()}
 		m.mu.Unlock()
 		if b := &bids[i]; b.err == nil {
 			if b.err = p.lacks(t.Task); b.err == nil && p.bids && !content.IsZero() {
@@ -76,23 +80,27 @@ func (m *market) bids(ctx context.Context, t *task, content kqml.Value) ([]bid, 
 }
 
 func (m *market) ask(ctx context.Context, b *bid, content kqml.Value) {
-	ctx, cancel := context.WithTimeout(ctx, bidPatience)
+	ctx, cancel := context.WithTimeout(ctx, bidTimeout)
 	defer cancel()
 	offer, err := Bid.Call(ctx, b.shadow, Call{content})
-	if b.cost, b.err = offer.Cost, err; isLoss(err) {
-		m.shun(b.provider, err)
+	b.cost = offer.Cost
+	b.err = err
+	if isLoss(err) {
+		m.exclude(b.provider, err)
 	}
 }
 
-func (m *market) shun(p *provider, why error) {
+func (m *market) exclude(p *provider, why error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	p.lostAt, p.loss = time.Now(), why
+	p.lostAt = time.Now()
+	p.loss = why
 }
 
 // refusals joins the reasons why nobody takes a task. It is [object.ErrBadArgument] only if each is.
 func refusals(bids []bid) error {
-	code, reasons := object.ErrBadArgument, []string(nil)
+	code := object.ErrBadArgument
+	reasons := []string(nil)
 	for i, b := range bids {
 		if !errors.Is(b.err, object.ErrBadArgument) {
 			code = ErrNoProvider
@@ -101,7 +109,7 @@ func refusals(bids []bid) error {
 			reasons = append(reasons, fmt.Sprintf("%s: %.200v", b.address, b.err))
 		}
 	}
-	return code.Errorf("%s", strings.Join(reasons, "; "))
+	return fault.Errorf(code, "%s", strings.Join(reasons, "; "))
 }
 
 // check refuses the first task that nobody can do. A provider that is busy can.
@@ -122,12 +130,12 @@ func (m *market) check(ctx context.Context, tasks []*task) error {
 				err = refusals(bids)
 			}
 			if err != nil {
-				failures[i] = ErrNoProvider.Errorf("nobody can do the task %s: %v", t.Name, err)
+				failures[i] = fault.Errorf(ErrNoProvider, "nobody can do the task %s: %v", t.Name, err)
 			}
 			return nil
 		})
 	}
-	_ = checking.Wait() // the failures are in order
+	_ = checking.Wait() // The errors are in failures, in order.
 	return cmp.Or(context.Cause(ctx), cmp.Or(failures...))
 }
 
@@ -159,7 +167,8 @@ func (m *market) award(ctx context.Context, t *task, content kqml.Value, lost []
 func (m *market) release(p *provider, outcome error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if p.tasks--; !errors.Is(outcome, object.ErrBusy) {
+	p.tasks--
+	if !errors.Is(outcome, object.ErrBusy) {
 		m.freed.Raise()
 	}
 }

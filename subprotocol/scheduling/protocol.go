@@ -59,7 +59,7 @@ type Task struct {
 	// Do is the content. In it the word $NAME stands for the answer to that task, $NAME.KEY
 	// for what follows a keyword there, and $$ for a $ at the start of a word.
 	Do       kqml.Value  `kqml:",required"`
-	Verb     kqml.Symbol `kqml:",omitempty"` // request, by default
+	Verb     kqml.Symbol `kqml:",omitempty"` // Verb is request by default.
 	Ontology kqml.Symbol `kqml:",omitempty"`
 
 	// After names the tasks that must be done first, besides those whose answers it uses.
@@ -89,8 +89,8 @@ type TaskRef struct {
 
 // The states of a task. A contract is Running from the start, and then one of the last three.
 const (
-	Pending  kqml.Symbol = "pending" // its turn has not come
-	Waiting  kqml.Symbol = "waiting" // for a provider
+	Pending  kqml.Symbol = "pending" // Its turn has not come.
+	Waiting  kqml.Symbol = "waiting" // It is waiting for a provider.
 	Running  kqml.Symbol = "running"
 	Done     kqml.Symbol = "done"
 	Failed   kqml.Symbol = "failed"
@@ -101,10 +101,10 @@ const (
 type Status struct {
 	Ref
 	State              kqml.Symbol
-	Reason             string `kqml:",omitempty"` // why it failed
+	Reason             string `kqml:",omitempty"` // Reason says why the contract failed.
 	Accepted, Deadline time.Time
 	Done, Total        int
-	Serial             int64        // that of the last Progress that it takes into account
+	Serial             int64        // Serial is that of the last Progress that this status takes into account.
 	Tasks              []TaskStatus `kqml:",omitempty"`
 }
 
@@ -112,8 +112,8 @@ type Status struct {
 type TaskStatus struct {
 	Task     kqml.Symbol `kqml:",omitempty"`
 	State    kqml.Symbol
-	Provider kqml.Symbol `kqml:",omitempty"` // the one that has it, or had it last
-	Reason   string      `kqml:",omitempty"` // why it waits, or failed
+	Provider kqml.Symbol `kqml:",omitempty"` // Provider is the one that has the task, or had it last.
+	Reason   string      `kqml:",omitempty"` // Reason says why the task waits, or failed.
 }
 
 // Progress is a task's new status or, if it names no task, the end of the contract.
@@ -121,5 +121,5 @@ type Progress struct {
 	Ref
 	TaskStatus
 	Done, Total int
-	Serial      int64 // counts the contract's changes since the scheduler started
+	Serial      int64 // Serial counts the contract's changes since the scheduler started.
 }

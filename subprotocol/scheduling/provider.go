@@ -11,6 +11,11 @@ import (
 	"time"
 
 	"github.com/bondkqml/bond/directory"
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/core/envelope"
+	"github.com/bondkqml/bond/internal/core/slots"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/service/inside"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/subprotocol"
@@ -19,24 +24,24 @@ import (
 // This file finds providers, and talks to them.
 
 const (
-	searchLife   = time.Second // for which the tasks with the same requirements share one search
-	maxProviders = 100         // of one task
+	searchLife   = time.Second // searchLife is how long the tasks with the same requirements share one search.
+	maxProviders = 100         // maxProviders is how many providers are considered for one task.
 )
 
 type provider struct {
 	address string
 	shadow  *object.Shadow
-	speaks  []subprotocol.Description // nil if it would not say
+	speaks  []subprotocol.Description // speaks is nil if the provider would not say.
 	bids    bool
 
 	// market.mu guards these.
-	tasks  int // of the contract's, that it has now
+	tasks  int // tasks is how many of the contract's tasks the provider has now.
 	lostAt time.Time
 	loss   error
 }
 
-func (p *provider) shunned() error {
-	if time.Since(p.lostAt) < shunning {
+func (p *provider) checkExcluded() error {
+	if time.Since(p.lostAt) < exclusionPeriod {
 		return p.loss
 	}
 	return nil
@@ -52,36 +57,32 @@ func (p *provider) lacks(t Task) error {
 	}) {
 		return nil
 	}
-	return object.ErrUnknownOperation.Errorf("it has no operation %.80s", cmp.Or(name, t.Do.String()))
+	return fault.Errorf(object.ErrUnknownOperation, "it has no operation %.80s", cmp.Or(name, t.Do.String()))
 }
 
-// do sends the task and waits for its answer.
-func (p *provider) do(ctx context.Context, t Task, content kqml.Value) (kqml.Value, error) {
-	if t.Timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, t.Timeout)
-		defer cancel()
-	}
-	m := kqml.NewMessage(string(cmp.Or(t.Verb, kqml.Request)), content)
+// do sends the task and waits for its answer. A failure that came as a message comes with that.
+func (p *provider) do(ctx context.Context, t Task, content kqml.Value, key string) (kqml.Message, error) {
+	m := kqml.NewMessage(string(cmp.Or(t.Verb, kqml.Request)), content).With(envelope.KeyParam, kqml.String(key))
 	if t.Ontology != "" {
 		m = m.With(kqml.Ontology, kqml.Word(string(t.Ontology)))
 	}
-	open := p.shadow.Start
-	if p.bids { // which knows what to make of a discard
-		open = p.shadow.Open
+	replies := slots.OneReply
+	// A provider that bids knows what to make of a discard.
+	if p.bids {
+		replies = slots.ManyReplies
 	}
-	slot, err := open(ctx, m)
+	slot, err := inside.Shadow(p.shadow).Open(ctx, m, replies)
 	if err != nil {
-		return kqml.Value{}, err
+		return kqml.Message{}, fault.From(err)
 	}
 	defer slot.Close()
-	reply, err := slot.Next(ctx)
-	return cmp.Or(reply.Content().Clone(), kqml.Word("nil")), err
+	answer, _ := slot.Next(ctx)
+	return answer.Message, fault.From(answer.Err)
 }
 
 // A search is for those that meet some requirements.
 type search struct {
-	done  chan struct{} // closed when the rest is set
+	done  chan struct{} // done is closed when the other fields are set.
 	at    time.Time
 	found []*provider
 	err   error
@@ -89,7 +90,7 @@ type search struct {
 
 // find returns at least one provider, or an error.
 func (m *market) find(ctx context.Context, t Task) ([]*provider, error) {
-	key := fold(t.Provider) + kqml.List(t.Needs...).String()
+	key := fold.Case(t.Provider) + kqml.List(t.Needs...).String()
 	m.mu.Lock()
 	s := m.searches[key]
 	stale := s == nil || !s.at.IsZero() && time.Since(s.at) > searchLife
@@ -105,7 +106,7 @@ func (m *market) find(ctx context.Context, t Task) ([]*provider, error) {
 		m.mu.Unlock()
 		close(s.done)
 	}
-	<-s.done // the contract's tasks share ctx
+	<-s.done // This ends with ctx, which the contract's tasks share.
 	return s.found, s.err
 }
 
@@ -116,13 +117,15 @@ func (m *market) search(ctx context.Context, t Task) ([]*provider, error) {
 	if err != nil {
 		return nil, err
 	}
-	found, failures := make([]*provider, len(addresses)), make([]error, len(addresses))
+	found := make([]*provider, len(addresses))
+	failures := make([]error, len(addresses))
 	var meeting sync.WaitGroup
 	for i, address := range addresses {
-		meeting.Go(func() { found[i], failures[i] = m.meet(ctx, address) })
+		meeting.Go(func() { found[i], failures[i] = m.lookUpProvider(ctx, address) })
 	}
 	meeting.Wait()
-	if found = slices.DeleteFunc(found, func(p *provider) bool { return p == nil }); len(found) == 0 {
+	found = slices.DeleteFunc(found, func(p *provider) bool { return p == nil })
+	if len(found) == 0 {
 		return nil, cmp.Or(cmp.Or(failures...), fmt.Errorf("no provider meets %.200s", kqml.List(t.Needs...)))
 	}
 	return found, nil
@@ -139,17 +142,19 @@ func (m *market) addresses(ctx context.Context, t Task) (addresses []string, _ e
 	}
 	entries, err := directory.List.Call(ctx, broker, directory.Listing{Constraints: t.Needs})
 	for _, e := range entries {
-		if t.Provider == "" || strings.EqualFold(string(t.Provider), string(e.Name)) || strings.EqualFold(string(t.Provider), e.Address()) {
+		wanted := string(t.Provider)
+		isWanted := strings.EqualFold(wanted, string(e.Name)) || strings.EqualFold(wanted, e.Address())
+		if wanted == "" || isWanted {
 			addresses = append(addresses, e.Address())
 		}
 	}
 	return addresses[:min(len(addresses), maxProviders)], err
 }
 
-// meet finds a provider, and asks what it speaks, once for a contract.
-func (m *market) meet(ctx context.Context, address string) (*provider, error) {
+// lookUpProvider finds a provider, and asks what it speaks, once for a contract.
+func (m *market) lookUpProvider(ctx context.Context, address string) (*provider, error) {
 	m.mu.Lock()
-	known := m.providers[fold(address)]
+	known := m.providers[fold.Case(address)]
 	m.mu.Unlock()
 	if known != nil {
 		return known, nil
@@ -158,17 +163,18 @@ func (m *market) meet(ctx context.Context, address string) (*provider, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, bidPatience)
+	ctx, cancel := context.WithTimeout(ctx, bidTimeout)
 	defer cancel()
 	p := &provider{address: address, shadow: shadow}
 	if p.speaks, err = subprotocol.DescribeAll(ctx, shadow); isLoss(err) && !errors.Is(err, object.ErrTimeout) {
 		return nil, err
-	} else if err != nil || len(p.speaks) == 0 {
+	}
+	if err != nil || len(p.speaks) == 0 {
 		p.speaks = nil
 	}
-	p.bids = slices.ContainsFunc(p.speaks, func(d subprotocol.Description) bool { return fold(d.Name) == bidding.Name() })
+	p.bids = slices.ContainsFunc(p.speaks, func(d subprotocol.Description) bool { return fold.Case(d.Name) == bidding.Name() })
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.providers[fold(address)] = cmp.Or(m.providers[fold(address)], p)
-	return m.providers[fold(address)], nil
+	m.providers[fold.Case(address)] = cmp.Or(m.providers[fold.Case(address)], p)
+	return m.providers[fold.Case(address)], nil
 }

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/bondkqml/bond/internal/is"
-	"github.com/bondkqml/bond/internal/store"
+	"github.com/bondkqml/bond/internal/storage/store"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/subprotocol/scheduling"
 )
@@ -27,6 +27,18 @@ func TestARestartedSchedulerCarriesOn(t *testing.T) {
 		is.Equal(w, w.result(ref, "b"), `(:by "ann" :with "kept")`)
 		is.Equal(w, []int{len(w.noted("starts a")), len(w.noted("starts b")), len(w.noted("starts c"))}, []int{1, 2, 1})
 		is.Equal(w, w.follow(late)[""], "failed the deadline has passed;")
+	})
+}
+
+func TestACleanRestartLetsRunningTasksFinish(t *testing.T) {
+	inWorld(t, scheduling.Config{Dir: t.TempDir()}, func(w *world) {
+		w.hire("ann", worker{})
+		ref := w.submit(`:tasks ((:name a ANY :do (work :tag a :for "3s" :with "kept")) (:name b ANY :do (work :tag b :for "1s" :with $a.with)))`)
+		time.Sleep(time.Second)
+		w.restartScheduler(time.Minute)
+		is.Equal(w, w.follow(ref)[""], "done;")
+		is.Equal(w, w.result(ref, "b"), `(:by "ann" :with "kept")`)
+		is.Equal(w, []int{len(w.noted("starts a")), len(w.noted("starts b"))}, []int{1, 1})
 	})
 }
 

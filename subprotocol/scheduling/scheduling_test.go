@@ -8,7 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/service/inside"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
@@ -129,7 +130,8 @@ func TestAContractEndsEarly(t *testing.T) {
 			inWorld(t, scheduling.Config{Dir: t.TempDir()}, func(w *world) {
 				w.hire("ann", worker{cost: 1})
 				ref := w.submit(`:deadline "10m" :tasks ((:name a ANY :do ` + c.first + `) (:name b ANY :do (work :tag b :for "1h")) (:name c ANY :do (work :with $a.lost)))`)
-				if time.Sleep(time.Second); name == "cancel" {
+				time.Sleep(time.Second)
+				if name == "cancel" {
 					is.Equal(w, is.Must(scheduling.Cancel.Call(w.Context(), w.scheduler, ref)).State, scheduling.Canceled)
 				}
 				is.Equal(w, w.follow(ref)[""], c.news)
@@ -150,7 +152,7 @@ func TestAnAgentThatIsNotBondCanProvide(t *testing.T) {
 	inWorld(t, scheduling.Config{}, func(w *world) {
 		agent := w.Dial("elsewhere", w.host.URLs()[0])
 		time.Sleep(time.Second)
-		for _, l := range w.host.Links() {
+		for _, l := range inside.Executable(w.host).Links() {
 			if l.Peer() == "" {
 				is.OK(w, l.Register("parser"))
 			}
@@ -213,7 +215,8 @@ func TestEveryTaskGetsTheResultsBeforeIt(t *testing.T) {
 			ref, ended := w.submit(":tasks ("+tasks+")"), make(chan map[string]string)
 			go func() { ended <- w.follow(ref) }()
 			for range 6 {
-				if time.Sleep(time.Duration(5+random.IntN(10)) * time.Second); random.IntN(2) == 0 {
+				time.Sleep(time.Duration(5+random.IntN(10)) * time.Second)
+				if random.IntN(2) == 0 {
 					w.Cut("host", names[random.IntN(3)]+"-host")
 				} else {
 					w.restartScheduler(3 * time.Second)

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/bondkqml/bond/directory"
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
@@ -58,6 +58,9 @@ func (w *worker) work(ctx context.Context, j job, reply object.Reply[product]) e
 	self := object.Self(ctx)
 	w.busy++
 	w.world.note("%s starts %s", self.Name(), j.Tag)
+	if parent, state := object.TraceOf(ctx); parent != "" {
+		w.world.note("%s is traced by %s %s", j.Tag, parent, state)
+	}
 	self.Executable().Go(func(closing context.Context) {
 		select {
 		case <-time.After(j.For):
@@ -66,7 +69,8 @@ func (w *worker) work(ctx context.Context, j job, reply object.Reply[product]) e
 			return
 		}
 		_ = self.Do(closing, func(context.Context) error { w.busy--; return nil })
-		if w.world.note("%s ends %s", self.Name(), j.Tag); j.Fail != "" {
+		w.world.note("%s ends %s", self.Name(), j.Tag)
+		if j.Fail != "" {
 			reply.Fail(object.Code(j.Fail).Errorf("it went wrong"))
 		} else {
 			_ = reply.Send(product{self.Name(), j.With})
@@ -98,7 +102,11 @@ func inWorld(t *testing.T, config scheduling.Config, test func(*world)) {
 }
 
 func (w *world) start(name string, d directory.Config) *object.Executable {
-	exe := w.Start(object.Config{Name: name, Logger: slog.New(slog.DiscardHandler), Limits: object.Limits{Drain: time.Millisecond}})
+	limits := object.Limits{Drain: time.Millisecond} // A provider that closes is as good as killed.
+	if name == "host" {
+		limits = object.Limits{}
+	}
+	exe := w.Start(object.Config{Name: name, Logger: slog.New(slog.DiscardHandler), Limits: limits})
 	is.OK(w, is.Must(directory.Host(exe, d)).Sync(w.Context()))
 	return exe
 }
@@ -117,7 +125,8 @@ func (w *world) restartScheduler(after time.Duration) {
 // hire gives a worker the executable NAME-host.
 func (w *world) hire(name string, state worker) *object.Executable {
 	exe, kind := w.start(name+"-host", directory.Config{URL: w.hub.URLs()[0]}), workerKind
-	if state.world = w; state.cost > 0 {
+	state.world = w
+	if state.cost > 0 {
 		kind = bidderKind
 	}
 	is.Must(exe.Add(name, kind, &state))

@@ -9,7 +9,8 @@ import (
 
 	"github.com/bondkqml/bond"
 	"github.com/bondkqml/bond/directory"
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/service/inside"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/subprotocol/security"
@@ -77,7 +78,7 @@ func TestARuleIsExact(t *testing.T) {
 	is.Equal(t, ann.next().Content().String(), "(value 1)")
 	bob.denied(question("subscribe", "counter", "(ask-one :content (get value))"))
 	is.Equal(t, bob.allowed(question("ask-one", "inbox", "(hello)")).Content().String(), "bob")
-	<-alpha.Object("inbox").Idle()
+	<-inside.Object(alpha.Object("inbox")).Idle()
 	is.Equal(t, heard, 1)
 }
 

@@ -3,9 +3,13 @@ package security
 import (
 	"bytes"
 	"context"
+	"errors"
+	"os"
 	"time"
 
+	"github.com/bondkqml/bond/internal/core/access"
 	"github.com/bondkqml/bond/internal/keys"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/object"
 )
 
@@ -54,22 +58,33 @@ func (a *Authority) verify(_ context.Context, p keys.Proof) (keys.Verdict, error
 	r, err := a.current(p.Prover)
 	if err != nil {
 		return keys.Verdict{}, err
-	} else if !p.Statement().SignedBy(r.Key, p.Signature) {
+	}
+	if !p.Statement().SignedBy(r.Key, p.Signature) {
 		return keys.Verdict{}, errNoProof(p.Prover)
 	}
 	return a.approve(r, p.Statement()), nil
 }
 
 func errNoProof(name string) error {
-	return object.ErrDenied.Errorf("the signature does not prove that %.80s is on this connection", name)
+	return fault.Errorf(object.ErrDenied, "the signature does not prove that %.80s is on this connection", name)
 }
 
+// inquire answers an inquiry that has no key with the name's present one, or with none if
+// the name has never had one.
 func (a *Authority) inquire(_ context.Context, i keys.Inquiry) (keys.Verdict, error) {
+	anyKey := len(i.Key) == 0
+	if anyKey {
+		if _, err := a.lookUp(i.Name); errors.Is(err, os.ErrNotExist) {
+			return a.approve(registration{}, i.Statement()), nil
+		}
+	}
 	r, err := a.current(i.Name)
 	if err != nil {
 		return keys.Verdict{}, err
-	} else if !bytes.Equal(r.Key, i.Key) {
-		return keys.Verdict{}, object.ErrDenied.Errorf("the key of %s has been replaced", r.Name)
+	}
+	accepted := anyKey || bytes.Equal(r.Key, i.Key) || i.OrRenewed && r.renews(i.Key)
+	if !accepted {
+		return keys.Verdict{}, fault.Errorf(object.ErrDenied, "the key of %s has been replaced", r.Name)
 	}
 	return a.approve(r, i.Statement()), nil
 }
@@ -83,21 +98,28 @@ func (a *Authority) approve(r registration, question keys.Statement) keys.Verdic
 func (a *Authority) inviteForCaller(ctx context.Context, who invitee) (invited, error) {
 	starter := object.PrincipalOf(ctx)
 	if starter == nil || !starter.Proven() {
-		return invited{}, object.ErrDenied.Errorf("a token goes only to a starter that has proved its key on this link")
-	} else if !starter.MayName(who.Name) {
-		return invited{}, object.ErrDenied.Errorf("%s may not take the name %.80s", starter.Name(), who.Name)
+		return invited{}, fault.Errorf(object.ErrDenied, "a token goes only to a starter that has proved its key on this link")
+	}
+	if !starter.MayName(who.Name) {
+		access.Report(object.Self(ctx).Executable().Logger(), starter, access.Denial{Name: who.Name})
+		return invited{}, fault.Errorf(object.ErrDenied, "%s may not take the name %.80s", starter.Name(), who.Name)
 	}
 	return a.inviteFor(starter.Name(), who)
 }
 
 func (a *Authority) inviteFor(starter string, who invitee) (invited, error) {
-	token, err := a.invite(invitation{Name: who.Name, Starter: starter, Expires: time.Now().Add(tokenLife), Lifetime: startedLifetime})
+	token, err := a.invite(invitation{
+		Name:     who.Name,
+		Starter:  starter,
+		Expires:  time.Now().Add(tokenLife),
+		Lifetime: startedLifetime,
+	})
 	return invited{token}, err
 }
 
 func (a *Authority) publish(_ context.Context, p keys.Publication) (none struct{}, err error) {
 	if !p.Statement().SignedBy(p.Key, p.Signature) {
-		return none, object.ErrDenied.Errorf("the new key has not signed its publication")
+		return none, fault.Errorf(object.ErrDenied, "the new key has not signed its publication")
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -105,17 +127,20 @@ func (a *Authority) publish(_ context.Context, p keys.Publication) (none struct{
 		old, err := a.current(p.Name)
 		if err != nil {
 			return none, err
-		} else if !p.Succession().SignedBy(old.Key, p.OldSignature) {
-			return none, object.ErrDenied.Errorf("replacing the key of %s needs the old key, or a token", old.Name)
 		}
-		return none, a.register(old.Name, old.Starter, p.Key, old.Expires.Sub(old.Issued))
+		if !p.Succession().SignedBy(old.Key, p.OldSignature) {
+			return none, fault.Errorf(object.ErrDenied, "replacing the key of %s needs the old key, or a token", old.Name)
+		}
+		return none, a.renew(old, p.Key)
 	}
-	i, err := a.spend(p.Token)
+	i, err := a.redeemToken(p.Token)
 	if err != nil {
 		return none, err
-	} else if i.Name != p.Name {
-		return none, object.ErrDenied.Errorf("the token is for another name")
-	} else if _, err := a.checkVacant(i.Name, i.Starter); err != nil {
+	}
+	if i.Name != p.Name {
+		return none, fault.Errorf(object.ErrDenied, "the token is for another name")
+	}
+	if _, err := a.checkVacant(i.Name, i.Starter); err != nil {
 		return none, err
 	}
 	if i.Starter != "" && i.Starter != keys.Authority {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/bondkqml/bond"
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/patterns/agvent"
@@ -48,7 +48,7 @@ func TestAgventsAreSigned(t *testing.T) {
 	copied := is.Must(eve.Client.Next(ctx)).String()
 	is.OK(t, eve.Unsubscribe(ctx, "(news . *)"))
 	for _, forged := range []string{strings.Replace(copied, ":n 1", ":n 2", 1), strings.Replace(copied, ":id", ":goals (:x 1) :id", 1), "(news :n 2 :bond-agvent (:id x))", "(news :n 3)"} {
-		is.OK(t, eve.Client.Publish(ctx, kqml.MustParse(forged)))
+		is.OK(t, ann.Client.Publish(ctx, kqml.MustParse(forged))) // The dispatcher would not take them from eve.
 	}
 	is.Equal(t, <-arrivals, "(news :n 3) by ")
 

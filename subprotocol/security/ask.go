@@ -5,13 +5,14 @@ import (
 	"errors"
 	"time"
 
+	"github.com/bondkqml/bond/internal/core/transport"
 	"github.com/bondkqml/bond/internal/keys"
-	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
 
-const askPatience = 3 * time.Second
+const askTimeout = 3 * time.Second
 
 // ask puts one question to the authority: directly if it is here, and otherwise
 // on a connection of its own, on which the authority must prove its pinned key.
@@ -26,7 +27,7 @@ func ask[A, R any](
 	if err != nil {
 		return result, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, askPatience)
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	conn, err := t.dialAuthority(ctx, as)
 	if err != nil {
@@ -50,7 +51,7 @@ func (t *Trust) unanswered(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		err = errors.New("no answer came in time")
 	}
-	return object.ErrUnreachable.Errorf("cannot ask the authority at %s: %v", t.config.Key.file.Authority, err)
+	return fault.Errorf(object.ErrUnreachable, "cannot ask the authority at %s: %v", t.config.Key.file.Authority, err)
 }
 
 func (t *Trust) dialAuthority(ctx context.Context, as *Key) (transport.Conn, error) {
@@ -69,7 +70,11 @@ func (t *Trust) dialAuthority(ctx context.Context, as *Key) (transport.Conn, err
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	h := handshake{trust: t, own: as, channel: object.Channel{Conn: conn, Dialed: true, TLS: true, Binding: conn.Binding, Name: keys.Authority}}
+	h := handshake{
+		trust:   t,
+		own:     as,
+		channel: object.Channel{Conn: conn, Dialed: true, TLS: true, Binding: conn.Binding, Name: keys.Authority},
+	}
 	if conn.Binding == nil {
 		err = errors.New("the server there does not have trust on")
 	} else {
@@ -82,14 +87,14 @@ func (t *Trust) dialAuthority(ctx context.Context, as *Key) (transport.Conn, err
 	return conn.Conn, nil
 }
 
-// judge returns the authority's verdict, if that bears its signature and is on
+// askVerdict returns the authority's verdict, if that bears its signature and is on
 // this very question.
-func judge[Q interface{ Statement() keys.Statement }](
+func askVerdict[Q interface{ Statement() keys.Statement }](
 	ctx context.Context, t *Trust, op object.Operation[Q, keys.Verdict], question Q, direct func(*Authority, context.Context, Q) (keys.Verdict, error),
 ) (keys.Verdict, error) {
 	v, err := ask(ctx, t, t.config.Key.public(), op, question, direct)
 	if err == nil && !v.On(question.Statement()).SignedBy(t.config.Key.file.AuthorityKey, v.Signature) {
-		err = object.ErrDenied.Errorf("the verdict is not signed by the authority")
+		err = fault.Errorf(object.ErrDenied, "the verdict is not signed by the authority")
 	}
 	return v, err
 }

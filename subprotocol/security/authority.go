@@ -1,20 +1,21 @@
 package security
 
 import (
-	"crypto/rand"
+	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/bondkqml/bond/internal/fsync"
 	"github.com/bondkqml/bond/internal/keys"
-	"github.com/bondkqml/bond/internal/tomlfile"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/syntax/tomlfile"
 	"github.com/bondkqml/bond/object"
 )
 
@@ -24,15 +25,17 @@ import (
 const (
 	privateFile = "authority.key"
 	publicFile  = "authority.pub"
-	keysDir     = "keys"    // by name
-	revokedDir  = "revoked" // by the hash of the key
-	tokensDir   = "tokens"  // by the hash of the token
+	keysDir     = "keys"    // Each file is named for its identity.
+	revokedDir  = "revoked" // Each file is named for the hash of its key.
+	tokensDir   = "tokens"  // Each file is named for the hash of its token.
 )
 
 const (
 	// invitationLife gives a person time to carry an invitation to a machine.
 	invitationLife = time.Hour
 	maxTokens      = 1000
+	// maxRenewals is how many of its earlier keys a registration remembers.
+	maxRenewals = 16
 )
 
 // An Authority is the authentication agent's register of public keys, kept in a
@@ -40,7 +43,7 @@ const (
 type Authority struct {
 	dir string
 	key atomic.Pointer[Key]
-	mu  sync.Mutex // held while a name's key changes
+	mu  sync.Mutex // mu is held while a name's key changes.
 }
 
 // A Registration is what an authority knows of an identity.
@@ -48,20 +51,23 @@ type Registration struct {
 	Name    string    `json:"name"              toml:"name"`
 	Issued  time.Time `json:"issued"            toml:"issued"`
 	Expires time.Time `json:"expires"           toml:"expires"`
-	Starter string    `json:"starter,omitempty" toml:"starter,omitempty"` // empty if the operator issued it
-	Revoked bool      `json:"revoked"           toml:"-"`
+
+	// Starter is empty if the operator issued the key.
+	Starter string `json:"starter,omitempty" toml:"starter,omitempty"`
+
+	Revoked bool `json:"revoked"           toml:"-"`
 }
 
 type registration struct {
 	Registration
 	Key keys.Bytes `toml:"public-key"`
+
+	// RenewedFrom lists the keys that led to this one by renewal, oldest first. Format 1 lacks it.
+	RenewedFrom []keys.Bytes `toml:"renewed-from,omitempty"`
 }
 
-type invitation struct {
-	Name     string        `toml:"name"`
-	Starter  string        `toml:"starter"`
-	Expires  time.Time     `toml:"expires"`
-	Lifetime time.Duration `toml:"key-lifetime-ns"`
+func (r registration) renews(key keys.Bytes) bool {
+	return slices.ContainsFunc(r.RenewedFrom, func(earlier keys.Bytes) bool { return bytes.Equal(earlier, key) })
 }
 
 // CreateAuthority makes an authority in dir, to be served at url.
@@ -74,7 +80,8 @@ func CreateAuthority(dir, url string) (*Authority, error) {
 			return nil, err
 		}
 	}
-	a, file := &Authority{dir: dir}, keys.File{Name: keys.Authority, Authority: url, Seed: keys.Random()}
+	a := &Authority{dir: dir}
+	file := keys.File{Name: keys.Authority, Authority: url, Seed: keys.Random()}
 	file.AuthorityKey = file.Public()
 	return a, a.keep(&Key{&file}, false)
 }
@@ -135,75 +142,48 @@ func (a *Authority) Issue(name string, lifetime time.Duration) (*Key, error) {
 	return key, a.register(name, "", key.file.Public(), lifetime)
 }
 
-// Invite is [Authority.Issue] for a key that is made elsewhere. It returns a
-// token that [Trust.Join] can spend, once, within an hour.
-func (a *Authority) Invite(name string, lifetime time.Duration) (token string, err error) {
-	return a.invite(invitation{Name: name, Expires: time.Now().Add(invitationLife), Lifetime: lifetime})
-}
-
-func (a *Authority) invite(i invitation) (token string, err error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if i.Name, err = a.checkVacant(i.Name, i.Starter); err != nil {
-		return "", err
-	}
-	open, err := os.ReadDir(a.path(tokensDir))
-	count := len(open)
-	for _, file := range open {
-		var other invitation
-		if path := a.path(tokensDir, file.Name()); tomlfile.Read(path, &other) == nil && time.Now().After(other.Expires) && os.Remove(path) == nil {
-			count--
-		}
-	}
-	if err != nil {
-		return "", err
-	} else if count >= maxTokens {
-		return "", object.ErrLimit.Errorf("too many unspent tokens: the limit is %d", maxTokens)
-	}
-	token = rand.Text()
-	return token, keys.Write(a.path(tokensDir, hashed([]byte(token))), i, 0o600, false)
-}
-
-// spend returns what a token was given for, once.
-func (a *Authority) spend(token string) (i invitation, err error) {
-	path := a.path(tokensDir, hashed([]byte(token)))
-	if tomlfile.Read(path, &i) != nil || os.Remove(path) != nil || time.Now().After(i.Expires) {
-		return i, object.ErrDenied.Errorf("the token is unknown, spent or expired")
-	}
-	fsync.Directories(a.path(tokensDir))
-	return i, nil
-}
-
 // checkVacant returns a name in its usual form, if a starter may give it a key.
 // The operator, whose name is empty, may once the old one is no good; any other
 // may replace only what it started itself.
 func (a *Authority) checkVacant(name, starter string) (string, error) {
 	name, err := keys.CheckName(name)
 	if err != nil {
-		return "", object.ErrBadArgument.Errorf("%v", err)
+		return "", fault.Errorf(object.ErrBadArgument, "%v", err)
 	}
 	switch r, err := a.lookUp(name); {
 	case errors.Is(err, os.ErrNotExist):
 	case err != nil:
 		return "", err
 	case starter == "" && r.problem() == nil:
-		return "", object.ErrNameTaken.Errorf("%s has a key already; revoke that first", name)
+		return "", fault.Errorf(object.ErrNameTaken, "%s has a key already; revoke that first", name)
 	case starter != "" && starter != r.Starter:
-		return "", object.ErrDenied.Errorf("the name %s has a key that %s did not start", name, starter)
+		return "", fault.Errorf(object.ErrDenied, "the name %s has a key that %s did not start", name, starter)
 	}
 	return name, nil
 }
 
-func (a *Authority) register(name, starter string, key keys.Bytes, lifetime time.Duration) error {
+func (a *Authority) register(name, starter string, key keys.Bytes, lifetime time.Duration, renewedFrom ...keys.Bytes) error {
 	now := time.Now().UTC().Truncate(time.Second)
-	r := registration{Registration{Name: name, Issued: now, Expires: now.Add(lifetime), Starter: starter}, key}
+	r := registration{
+		Registration: Registration{Name: name, Issued: now, Expires: now.Add(lifetime), Starter: starter},
+		Key:          key,
+		RenewedFrom:  renewedFrom,
+	}
 	return keys.Write(a.path(keysDir, name), r, 0o600, true)
+}
+
+// renew replaces a key that is still good, for the same lifetime.
+func (a *Authority) renew(old registration, key keys.Bytes) error {
+	earlier := append(slices.Clone(old.RenewedFrom), old.Key)
+	earlier = earlier[max(0, len(earlier)-maxRenewals):]
+	return a.register(old.Name, old.Starter, key, old.Expires.Sub(old.Issued), earlier...)
 }
 
 func (a *Authority) lookUp(name string) (r registration, err error) {
 	if name, err = keys.CheckName(name); err != nil {
 		return r, os.ErrNotExist
-	} else if err := tomlfile.Read(a.path(keysDir, name), &r); err != nil {
+	}
+	if err := tomlfile.Read(a.path(keysDir, name), &r); err != nil {
 		return r, err
 	}
 	_, err = os.Stat(a.path(revokedDir, hashed(r.Key)))
@@ -213,9 +193,10 @@ func (a *Authority) lookUp(name string) (r registration, err error) {
 
 func (r Registration) problem() error {
 	if r.Revoked {
-		return object.ErrDenied.Errorf("the key of %s has been revoked", r.Name)
-	} else if !time.Now().Before(r.Expires) {
-		return object.ErrDenied.Errorf("the key of %s expired at %s", r.Name, r.Expires.Format(time.RFC3339))
+		return fault.Errorf(object.ErrDenied, "the key of %s has been revoked", r.Name)
+	}
+	if !time.Now().Before(r.Expires) {
+		return fault.Errorf(object.ErrDenied, "the key of %s expired at %s", r.Name, r.Expires.Format(time.RFC3339))
 	}
 	return nil
 }
@@ -224,8 +205,9 @@ func (r Registration) problem() error {
 func (a *Authority) current(name string) (registration, error) {
 	r, err := a.lookUp(name)
 	if errors.Is(err, os.ErrNotExist) {
-		return r, object.ErrDenied.Errorf("the authority has no key for %.80s", name)
-	} else if err != nil {
+		return r, fault.Errorf(object.ErrDenied, "the authority has no key for %.80s", name)
+	}
+	if err != nil {
 		return r, err
 	}
 	return r, r.problem()
@@ -238,8 +220,9 @@ func (a *Authority) Revoke(name string) error {
 	defer a.mu.Unlock()
 	r, err := a.lookUp(name)
 	if errors.Is(err, os.ErrNotExist) {
-		return fmt.Errorf("the authority has no key for %s", name)
-	} else if err != nil {
+		return fmt.Errorf("%w for %s", keys.ErrNoKey, name)
+	}
+	if err != nil {
 		return err
 	}
 	return keys.Write(a.path(revokedDir, hashed(r.Key)), r, 0o600, true)

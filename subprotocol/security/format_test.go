@@ -9,8 +9,8 @@ import (
 	"testing/synctest"
 
 	"github.com/bondkqml/bond"
-	"github.com/bondkqml/bond/internal/is"
 	"github.com/bondkqml/bond/internal/keys"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
 	"github.com/bondkqml/bond/subprotocol/security"
@@ -41,6 +41,22 @@ func TestKeysOfFormat1Work(t *testing.T) {
 
 		signature := is.Must(os.ReadFile(filepath.Join(dir, "ann.signature")))
 		is.Equal(t, is.Must(r.trust(load("authority/authority.pub")).Verify(t.Context(), []byte("a text"), signature)), "ann")
+	})
+}
+
+// testdata/format-2 has ann's registration after two renewals, the first from her key of format 1.
+func TestARegistrationOfFormat2RemembersRenewals(t *testing.T) {
+	dir := is.CopyOf(t, "testdata/format-1")
+	for _, secret := range []string{"authority/authority.key", "ann.key"} {
+		is.OK(t, os.Chmod(filepath.Join(dir, secret), 0o600))
+	}
+	is.OK(t, os.WriteFile(filepath.Join(dir, "authority/keys/ann"), is.Must(os.ReadFile("testdata/format-2/ann")), 0o600))
+	synctest.Test(t, func(t *testing.T) {
+		authority := is.Must(security.OpenAuthority(filepath.Join(dir, "authority")))
+		trust := is.Must(security.New(security.Config{Authority: authority}))
+		first := is.Must(keys.Load(filepath.Join(dir, "ann.key"))).Public()
+		is.OK(t, trust.CheckKey(t.Context(), "ann", first))
+		is.Failure(t, trust.CheckKey(t.Context(), "ann", keys.Random()), object.ErrDenied, "replaced")
 	})
 }
 

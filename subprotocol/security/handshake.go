@@ -7,9 +7,10 @@ import (
 	"io"
 	"strings"
 
-	"github.com/bondkqml/bond/internal/frame"
+	"github.com/bondkqml/bond/internal/core/transport"
 	"github.com/bondkqml/bond/internal/keys"
-	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/internal/service/fault"
+	"github.com/bondkqml/bond/internal/syntax/frame"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -34,7 +35,7 @@ type handshake struct {
 
 type step struct {
 	Name      string     `kqml:",omitempty"`
-	Wants     string     `kqml:",omitempty"` // the identity that the dialler expects
+	Wants     string     `kqml:",omitempty"` // Wants is the identity that the dialler expects.
 	Challenge keys.Bytes `kqml:",omitempty"`
 	Signature keys.Bytes `kqml:",omitempty"`
 }
@@ -55,7 +56,7 @@ func (h *handshake) asDialler(ctx context.Context) error {
 		return err
 	}
 	if want := h.channel.Name; want != "" && !strings.EqualFold(theirs.Name, want) {
-		return h.refuse(object.ErrDenied.Errorf("the server says that it is %.80s, not %s", cmp.Or(theirs.Name, Anonymous), want))
+		return h.refuse(fault.Errorf(object.ErrDenied, "the server says that it is %.80s, not %s", cmp.Or(theirs.Name, Anonymous), want))
 	}
 	// The server is checked first, so that a stranger gets no signature.
 	if err := h.check(ctx, theirs.Name, challenge, theirs.Signature); err != nil {
@@ -84,7 +85,8 @@ func (h *handshake) asListener(ctx context.Context) error {
 	answer, err := h.exchange(step{Name: h.name(), Challenge: challenge, Signature: signature})
 	if err != nil {
 		return err
-	} else if err := h.check(ctx, hello.Name, challenge, answer.Signature); err != nil {
+	}
+	if err := h.check(ctx, hello.Name, challenge, answer.Signature); err != nil {
 		return h.refuse(err)
 	}
 	return h.write(step{})
@@ -100,8 +102,9 @@ func (h *handshake) name() string {
 // prove answers the other end's challenge, for this connection alone.
 func (h *handshake) prove(theirs step) (keys.Bytes, error) {
 	if len(theirs.Challenge) != keys.RandomSize {
-		return nil, object.ErrDenied.Errorf("a challenge has %d bytes", keys.RandomSize)
-	} else if h.name() == "" {
+		return nil, fault.Errorf(object.ErrDenied, "a challenge has %d bytes", keys.RandomSize)
+	}
+	if h.name() == "" {
 		return nil, nil
 	}
 	p := keys.Proof{Prover: h.name(), Verifier: theirs.Name, Dialled: h.channel.Dialed, Challenge: theirs.Challenge, Binding: h.channel.Binding}
@@ -111,7 +114,14 @@ func (h *handshake) prove(theirs step) (keys.Bytes, error) {
 // check learns whether the other end is who it claims to be.
 func (h *handshake) check(ctx context.Context, claimed string, challenge, signature keys.Bytes) (err error) {
 	t := h.trust
-	p := keys.Proof{Prover: claimed, Verifier: h.name(), Dialled: !h.channel.Dialed, Challenge: challenge, Binding: h.channel.Binding, Signature: signature}
+	p := keys.Proof{
+		Prover:    claimed,
+		Verifier:  h.name(),
+		Dialled:   !h.channel.Dialed,
+		Challenge: challenge,
+		Binding:   h.channel.Binding,
+		Signature: signature,
+	}
 	switch claimed {
 	case "":
 		h.other, err = t.withoutProof(h.channel)
@@ -122,12 +132,14 @@ func (h *handshake) check(ctx context.Context, claimed string, challenge, signat
 		}
 	default:
 		if name, _ := keys.CheckName(claimed); name != claimed {
-			return object.ErrDenied.Errorf("%.80q is no identity", claimed)
-		} else if h.verdict, err = judge(ctx, t, verify, p, (*Authority).verify); err != nil {
+			return fault.Errorf(object.ErrDenied, "%.80q is no identity", claimed)
+		}
+		if h.verdict, err = askVerdict(ctx, t, verify, p, (*Authority).verify); err != nil {
 			return err
 		}
 	}
-	h.other, h.proven = claimed, true
+	h.other = claimed
+	h.proven = true
 	return nil
 }
 
@@ -137,7 +149,7 @@ func (h *handshake) refuse(reason error) error {
 	if errors.Is(reason, object.ErrDenied) {
 		failure.Code = object.ErrDenied
 	}
-	_ = writeMessage(h.channel.Conn, failure.Message()) // reason says more
+	_ = writeMessage(h.channel.Conn, failure.Message()) // The reason is the error to report.
 	return reason
 }
 
@@ -160,8 +172,9 @@ func (h *handshake) read() (s step, err error) {
 	m, err := readMessage(h.channel.Conn)
 	if err != nil {
 		return s, err
-	} else if !m.Is(authenticate) || kqml.Unmarshal(m.Content(), &s) != nil {
-		return s, h.refuse(object.ErrDenied.Errorf("expected a step of authentication, and found another %.40s", m.Verb()))
+	}
+	if !m.Is(authenticate) || kqml.Unmarshal(m.Content(), &s) != nil {
+		return s, h.refuse(fault.Errorf(object.ErrDenied, "expected a step of authentication, and found another %.40s", m.Verb()))
 	}
 	return s, nil
 }
@@ -177,13 +190,16 @@ const maxStep = 8 << 10
 // error, sorry or deny becomes an error.
 func readMessage(r io.Reader) (kqml.Message, error) {
 	var scanner frame.Scanner
-	text, b := make([]byte, 0, 512), make([]byte, 1)
+	text := make([]byte, 0, 512)
+	b := make([]byte, 1)
 	for ended := false; !ended; {
 		n, err := r.Read(b)
 		if n == 0 && err != nil && !errors.Is(err, transport.ErrFrameEnd) {
-			return kqml.Message{}, object.ErrUnreachable.Errorf("the connection ended during authentication: %v", transport.Plain(err))
-		} else if text = append(text, b[:n]...); len(text) > maxStep {
-			return kqml.Message{}, object.ErrLimit.Errorf("a message of authentication is too large: the limit is %d bytes", maxStep)
+			return kqml.Message{}, fault.Errorf(object.ErrUnreachable, "the connection ended during authentication: %v", transport.Plain(err))
+		}
+		text = append(text, b[:n]...)
+		if len(text) > maxStep {
+			return kqml.Message{}, fault.Errorf(object.ErrLimit, "a message of authentication is too large: the limit is %d bytes", maxStep)
 		}
 		_, ended = scanner.Scan(b[:n])
 	}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -15,10 +16,10 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/bondkqml/bond"
-	"github.com/bondkqml/bond/internal/demo"
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/core/transport"
 	"github.com/bondkqml/bond/internal/keys"
-	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/internal/sample/demo"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/subprotocol/security"
@@ -54,7 +55,8 @@ func newRealmOn(t *testing.T, config security.Config, network func(string) objec
 func (r *realm) key(name string) *security.Key {
 	if name == security.Anonymous {
 		return r.Public()
-	} else if r.keys[name] == nil {
+	}
+	if r.keys[name] == nil {
 		r.keys[name] = is.Must(r.Issue(name, time.Hour))
 	}
 	return r.keys[name]
@@ -89,6 +91,18 @@ func (r *realm) serve(name string, trust security.Config, config bond.Config) *b
 	is.OK(r, err)
 	r.Cleanup(func() { _ = s.Close() })
 	return s
+}
+
+// bondmonStatus returns what the real command prints. It fails the test unless every executable answers.
+func (r *realm) bondmonStatus(identity, url string) string {
+	r.Helper()
+	key := filepath.Join(r.TempDir(), "key")
+	is.OK(r, r.key(identity).Save(key))
+	output, err := exec.CommandContext(r.Context(), "go", "run", "../../cmd/bondmon", "status", "--connect", url, "--identity", key).CombinedOutput()
+	if err != nil {
+		r.Fatalf("bondmon status: %v\n%s", err, output)
+	}
+	return string(output)
 }
 
 func (r *realm) trust(key *security.Key) *security.Trust {

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/bondkqml/bond"
-	"github.com/bondkqml/bond/internal/is"
 	"github.com/bondkqml/bond/internal/keys"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/object/objecttest"
@@ -85,7 +85,8 @@ func TestAForgedVerdictIsRefused(t *testing.T) {
 			file.Authority = r.impostor(func(w *wire) {
 				p := keys.Proof{Prover: "authority", Challenge: stepIn(w.next()).Challenge, Binding: w.Binding}
 				w.ask(step{Name: "authority", Challenge: keys.Random(), Signature: p.Statement().Sign(c.greetsWith)}.String())
-				if kqml.Unmarshal(w.ask(step{}.String()).Content(), &p); c.otherQuestion { //nolint:errcheck // if the dialler has gone
+				kqml.Unmarshal(w.ask(step{}.String()).Content(), &p) //nolint:errcheck // This fails if the dialler has gone.
+				if c.otherQuestion {
 					p.Challenge = keys.Random()
 				}
 				v := keys.Verdict{Key: keys.Random(), GoodMS: 60_000}

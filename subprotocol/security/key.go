@@ -43,6 +43,7 @@ func (k *Key) public() *Key {
 // generate makes a key pair that has the same authority, and is not yet published.
 func (k *Key) generate(name string) *Key {
 	fresh := k.public()
-	fresh.file.Name, fresh.file.Seed = name, keys.Random()
+	fresh.file.Name = name
+	fresh.file.Seed = keys.Random()
 	return fresh
 }

@@ -5,101 +5,85 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bondkqml/bond/internal/base/fold"
 	"github.com/bondkqml/bond/internal/keys"
 	"github.com/bondkqml/bond/object"
 )
 
-// A Rule allows an identity to use operations of objects. Each field is a name,
-// or a pattern that ends in *. Case is ignored.
-type Rule struct {
-	// Identity must be given. A pattern covers only identities that have a key.
-	Identity string
-
-	// Object must be given. A message that is relayed to another executable is
-	// matched by its :receiver as written, such as counter@beta.
-	Object string
-
-	// Subprotocol and Operation may be left empty, for any. Getting, watching and
-	// setting properties are get and set of property-access.
-	Subprotocol, Operation string
-}
-
-func matches(pattern, name string) bool {
-	if prefix, open := strings.CutSuffix(pattern, "*"); open {
-		return len(name) >= len(prefix) && strings.EqualFold(name[:len(prefix)], prefix)
-	}
-	return pattern == "" || strings.EqualFold(pattern, name)
-}
-
-func checkPatterns(what string, patterns ...string) error {
-	for _, p := range patterns {
-		if strings.Contains(strings.TrimSuffix(p, "*"), "*") || strings.ContainsAny(p, " \t,") {
-			return fmt.Errorf("%s: %q must be one name, or end in its only *", what, p)
-		}
-	}
-	return nil
-}
-
-// A policy is a copy of what a Config allows. It is only read.
+// A policy is a copy of what a Config allows. Only its history of denials changes.
 type policy struct {
-	rules   []Rule
-	names   map[string][]string
+	grants  []grant
+	names   map[string]patterns
 	relays  []string
 	mutual  bool
-	answers bool // it has the authority
+	answers bool // answers says that this executable has the authority.
+	denials *denialHistory
 }
 
 func (p *policy) init(c Config) error {
-	*p = policy{slices.Clone(c.Allow), map[string][]string{}, slices.Clone(c.Relays), c.Mutual, c.Authority != nil}
-	for i, r := range p.rules {
-		what := fmt.Sprintf("rule %d of the access list", i+1)
-		if r.Identity == "" || r.Object == "" {
-			return fmt.Errorf("%s needs an identity and an object; * is any", what)
-		} else if err := checkPatterns(what, r.Identity, r.Object, r.Subprotocol, r.Operation); err != nil {
-			return err
-		}
+	*p = policy{
+		names:   map[string]patterns{},
+		relays:  slices.Clone(c.Relays),
+		mutual:  c.Mutual,
+		answers: c.Authority != nil,
+		denials: newDenialHistory(),
 	}
-	for identity, patterns := range c.Names {
-		if err := checkPatterns("the names of "+identity, append([]string{identity}, patterns...)...); err != nil {
-			return err
-		} else if identity == "" || slices.Contains(patterns, "") {
-			return fmt.Errorf("the names of %q: a name cannot be empty", identity)
+	for i, r := range c.Allow {
+		grants, err := r.grants()
+		if err != nil {
+			return fmt.Errorf("rule %d of the access list: %w", i+1, err)
 		}
-		p.names[identity] = slices.Clone(patterns)
+		p.grants = append(p.grants, grants...)
+	}
+	for identity, names := range c.Names {
+		if err := append(patterns{identity}, names...).check(); err != nil {
+			return fmt.Errorf("the names of %q: %w", identity, err)
+		}
+		p.names[identity] = slices.Clone(names)
 	}
 	for _, relay := range p.relays {
-		if _, err := keys.CheckName(relay); err != nil && relay != keys.Authority {
+		if err := checkRelay(relay); err != nil {
 			return fmt.Errorf("relays: %w", err)
 		}
 	}
 	return nil
 }
 
-// A standing says how an identity is known.
-type standing uint8
+func checkRelay(name string) error {
+	if name == keys.Authority {
+		return nil
+	}
+	_, err := keys.CheckName(name)
+	return err
+}
+
+// An assurance says how an identity is known.
+type assurance uint8
 
 const (
-	unproven standing = iota // taken for granted
-	vouched                  // named by a relay
+	unproven assurance = iota // The identity is taken for granted.
+	vouched                   // A relay has named the identity.
 	proven
 )
 
 type principal struct {
-	policy   *policy
-	name     string
-	standing standing
+	policy    *policy
+	name      string
+	assurance assurance
 }
 
-func (p *policy) principal(name string, s standing) object.Principal { return &principal{p, name, s} }
+func (p *policy) principal(name string, s assurance) object.Principal {
+	return &principal{policy: p, name: name, assurance: s}
+}
 
 func (p *principal) Name() string { return p.name }
-func (p *principal) Proven() bool { return p.standing == proven }
+func (p *principal) Proven() bool { return p.assurance == proven }
 
 func (p *principal) is(pattern string) bool {
 	switch {
 	case p.name == Anonymous && p.policy.mutual:
 		return false
-	case p.standing == unproven || p.name == Anonymous || p.name == Attached:
+	case p.assurance == unproven || p.name == Anonymous || p.name == Attached:
 		return strings.EqualFold(pattern, p.name)
 	}
 	return matches(pattern, p.name)
@@ -109,19 +93,49 @@ func (p *principal) isAuthority(object string) bool {
 	return p.policy.answers && strings.EqualFold(object, keys.Authority)
 }
 
+func (p *principal) holds(g *grant) bool { return slices.ContainsFunc(g.identities, p.is) }
+
 func (p *principal) May(object, subprotocol, operation string) bool {
-	return p.isAuthority(object) && subprotocol == authenticationName || slices.ContainsFunc(p.policy.rules, func(r Rule) bool {
-		return p.is(r.Identity) && matches(r.Object, object) && matches(r.Subprotocol, subprotocol) && matches(r.Operation, operation)
-	})
+	if p.isAuthority(object) && subprotocol == authenticationName {
+		return true
+	}
+	for i := range p.policy.grants {
+		if g := &p.policy.grants[i]; p.holds(g) && g.covers(object, subprotocol, operation) {
+			return true
+		}
+	}
+	return false
+}
+
+// MayInFamily reports whether May holds for any object of a family. Gateways list its operations by that.
+func (p *principal) MayInFamily(family, subprotocol, operation string) bool {
+	for i := range p.policy.grants {
+		g := &p.policy.grants[i]
+		for _, pattern := range g.objects {
+			member := family + "/"
+			if matches(member+"*", pattern) { // The pattern is for some of them, and so matches its own text.
+				member = pattern
+			}
+			if p.holds(g) && g.covers(member, subprotocol, operation) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (p *principal) MayReach(object string) bool {
-	return p.isAuthority(object) || slices.ContainsFunc(p.policy.rules, func(r Rule) bool { return p.is(r.Identity) && matches(r.Object, object) })
+	for i := range p.policy.grants {
+		if g := &p.policy.grants[i]; p.holds(g) && g.objects.match(object) {
+			return true
+		}
+	}
+	return p.isAuthority(object)
 }
 
 func (p *principal) MayName(name string) bool {
-	for identity, patterns := range p.policy.names {
-		if p.is(identity) && slices.ContainsFunc(patterns, func(pattern string) bool { return matches(pattern, name) }) {
+	for identity, names := range p.policy.names {
+		if p.is(identity) && names.match(name) {
 			return true
 		}
 	}
@@ -132,5 +146,5 @@ func (p *principal) For(name string) object.Principal {
 	if name == "" || !slices.ContainsFunc(p.policy.relays, func(relay string) bool { return strings.EqualFold(relay, p.name) }) {
 		return nil
 	}
-	return p.policy.principal(strings.ToLower(name), vouched)
+	return p.policy.principal(fold.Case(name), vouched)
 }

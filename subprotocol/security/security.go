@@ -11,7 +11,8 @@
 //		Name: "alpha", Listen: []string{"tls://0.0.0.0:6200"}, Guard: trust,
 //	})
 //
-// Whatever no rule allows is denied.
+// Whatever no rule allows is denied. The executable logs each distinct denial once, with
+// the rule that would allow it. [Rights] names what Bond's own parts need.
 package security
 
 import (
@@ -20,18 +21,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
+	"github.com/bondkqml/bond/internal/base/fold"
+	"github.com/bondkqml/bond/internal/core/transport"
 	"github.com/bondkqml/bond/internal/keys"
-	"github.com/bondkqml/bond/internal/transport"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/object"
 )
 
 // Two identities that need no key. A rule covers them only if it names them.
 const (
-	Anonymous = keys.Anonymous // a link that has proved nothing
-	Attached  = keys.Attached  // a program that the executable started
+	Anonymous = keys.Anonymous // Anonymous is a link that has proved nothing.
+	Attached  = keys.Attached  // Attached is a program that the executable started.
 )
 
 // Config says who an executable is and whom it trusts.
@@ -43,6 +45,7 @@ type Config struct {
 	// Authority, if not nil, is hosted by this executable: see [Authority.Host].
 	Authority *Authority
 
+	// Allow is the access list.
 	Allow []Rule
 
 	// Names gives, for an identity, the patterns of the names that it may register
@@ -74,9 +77,10 @@ type Config struct {
 type Trust struct {
 	config  Config
 	policy  policy
-	asking  chan struct{} // a place for each connection to the authority
+	asking  chan struct{} // asking holds one value for each connection to the authority.
 	watches watches
 	signers signers
+	bearers signers // These are the tokens whose signatures have lately been checked.
 }
 
 const maxAsking = 64
@@ -91,7 +95,8 @@ func New(config Config) (*Trust, error) {
 	case a != nil && !bytes.Equal(a.Public().file.AuthorityKey, config.Key.file.AuthorityKey):
 		return nil, fmt.Errorf("the key of %s is from another authority than the one in %s", config.Key, a.dir)
 	}
-	config.Recheck, config.Grace = cmp.Or(config.Recheck, 30*time.Second), cmp.Or(config.Grace, 5*time.Minute)
+	config.Recheck = cmp.Or(config.Recheck, 30*time.Second)
+	config.Grace = cmp.Or(config.Grace, 5*time.Minute)
 	if config.Recheck < 0 || config.Grace <= config.Recheck {
 		return nil, fmt.Errorf("recheck (%v) must be above zero, and grace (%v) longer", config.Recheck, config.Grace)
 	}
@@ -120,7 +125,7 @@ func (t *Trust) As(key *Key) (*Trust, error) {
 
 // Admit learns who is at the other end of a channel.
 func (t *Trust) Admit(ctx context.Context, c object.Channel) (object.Principal, error) {
-	c.Name = strings.ToLower(c.Name)
+	c.Name = fold.Case(c.Name)
 	switch {
 	case c.Conn == nil:
 		return t.policy.principal(Attached, unproven), nil
@@ -136,20 +141,23 @@ func (t *Trust) Admit(ctx context.Context, c object.Channel) (object.Principal, 
 		t.watch(ctx, c, h.other, h.verdict)
 	}
 	if h.proven {
-		return t.policy.principal(h.other, proven), nil
+		return t.keyHolder(h.other, h.verdict.Key), nil
 	}
 	return t.policy.principal(h.other, unproven), nil
 }
 
 // withoutProof returns the identity of an end that has proved none.
 func (t *Trust) withoutProof(c object.Channel) (string, error) {
+	serverMustProve := c.Name != "" || !t.config.DialAnonymous
+	// Those who come to the authority to verify others need no key.
+	mayBeVerifier := t.config.Authority != nil && c.Binding != nil
 	switch {
-	case c.Dialed && c.TLS && (c.Name != "" || !t.config.DialAnonymous):
-		return "", object.ErrDenied.Errorf("the server did not prove who it is")
+	case c.Dialed && c.TLS && serverMustProve:
+		return "", fault.Errorf(object.ErrDenied, "the server did not prove who it is")
 	case c.Name != "":
 		return c.Name, nil
-	case !c.Dialed && t.config.Mutual && (t.config.Authority == nil || c.Binding == nil): // verifiers need no key
-		return "", object.ErrDenied.Errorf("%s takes only clients that prove who they are", t.Name())
+	case !c.Dialed && t.config.Mutual && !mayBeVerifier:
+		return "", fault.Errorf(object.ErrDenied, "%s takes only clients that prove who they are", t.Name())
 	}
 	return Anonymous, nil
 }
@@ -167,9 +175,9 @@ func (t *Trust) Invite(ctx context.Context, name string) (token string, err erro
 // Join makes a key pair for a name, and spends a token to publish its public half.
 func (t *Trust) Join(ctx context.Context, name, token string) (*Key, error) {
 	if token == "" {
-		return nil, object.ErrBadArgument.Errorf("joining needs a token")
+		return nil, fault.Errorf(object.ErrBadArgument, "joining needs a token")
 	}
-	return t.publish(ctx, strings.ToLower(name), func(p *keys.Publication) { p.Token = token })
+	return t.publish(ctx, fold.Case(name), func(p *keys.Publication) { p.Token = token })
 }
 
 // Renew makes and publishes a new key for this identity, good for as long as the

@@ -8,8 +8,8 @@ import (
 	_ "modernc.org/sqlite"
 
 	"github.com/bondkqml/bond"
-	"github.com/bondkqml/bond/internal/demo"
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/sample/demo"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/subprotocol/checkpoint"

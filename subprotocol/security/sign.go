@@ -2,12 +2,12 @@ package security
 
 import (
 	"context"
-	"crypto/ed25519"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/bondkqml/bond/internal/keys"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/object"
 )
 
@@ -16,7 +16,7 @@ import (
 func (t *Trust) Sign(text []byte) (signature []byte, err error) {
 	file := t.config.Key.file
 	if file.Private() == nil {
-		return nil, object.ErrDenied.Errorf("an anonymous identity cannot sign")
+		return nil, fault.Errorf(object.ErrDenied, "an anonymous identity cannot sign")
 	}
 	return slices.Concat(keys.Document(file.Name, text).Sign(file.Private()), file.Public(), []byte(file.Name)), nil
 }
@@ -25,26 +25,34 @@ func (t *Trust) Sign(text []byte) (signature []byte, err error) {
 // if the key has since expired, been revoked or been replaced. It asks the authority
 // about each key once in [Config].Recheck.
 func (t *Trust) Verify(ctx context.Context, text, signature []byte) (signer string, err error) {
-	const nameAt = ed25519.SignatureSize + ed25519.PublicKeySize
-	if len(signature) <= nameAt {
-		return "", object.ErrDenied.Errorf("the signature is missing or cut short")
+	signer, key, proof := keys.SplitSignature(signature)
+	if signer == "" {
+		return "", fault.Errorf(object.ErrDenied, "the signature is missing or cut short")
 	}
-	signer, key := string(signature[nameAt:]), signature[ed25519.SignatureSize:nameAt]
-	if !keys.Document(signer, text).SignedBy(key, signature[:ed25519.SignatureSize]) {
-		return "", object.ErrDenied.Errorf("the signature does not fit what is signed")
+	if !keys.Document(signer, text).SignedBy(key, proof) {
+		return "", fault.Errorf(object.ErrDenied, "the signature does not fit what is signed")
 	}
-	known := watchKey{signer, string(key)}
-	if signer == keys.Authority && slices.Equal(key, t.config.Key.file.AuthorityKey) || t.signers.good(known) {
-		return signer, nil
-	} else if name, err := keys.CheckName(signer); err != nil || name != signer {
-		return "", object.ErrDenied.Errorf("the signature names no identity")
-	}
-	v, err := judge(ctx, t, inquire, keys.Inquiry{Name: signer, Key: key, Nonce: keys.Random()}, (*Authority).inquire)
-	if err != nil {
+	if err := t.checkSigner(ctx, signer, key); err != nil {
 		return "", err
 	}
-	t.signers.add(known, min(t.config.Recheck, time.Duration(v.GoodMS)*time.Millisecond))
 	return signer, nil
+}
+
+// checkSigner returns nil if the key is still that identity's.
+func (t *Trust) checkSigner(ctx context.Context, signer string, key []byte) error {
+	known := watchKey{signer, string(key)}
+	if signer == keys.Authority && slices.Equal(key, t.config.Key.file.AuthorityKey) || t.signers.good(known) {
+		return nil
+	}
+	if name, err := keys.CheckName(signer); err != nil || name != signer {
+		return fault.Errorf(object.ErrDenied, "the signature names no identity")
+	}
+	v, err := t.inquire(ctx, signer, key)
+	if err != nil {
+		return err
+	}
+	t.signers.add(known, min(t.config.Recheck, time.Duration(v.GoodMS)*time.Millisecond))
+	return nil
 }
 
 const maxSigners = 10_000

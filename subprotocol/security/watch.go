@@ -29,13 +29,15 @@ type watch struct {
 
 // watch looks after a channel until its context ends.
 func (t *Trust) watch(link context.Context, c object.Channel, name string, v keys.Verdict) {
-	all, key := &t.watches, watchKey{name, string(v.Key)}
+	all := &t.watches
+	key := watchKey{name, string(v.Key)}
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	w := all.byKey[key]
 	if w == nil {
 		ctx, stop := context.WithCancel(context.Background())
-		if w = (&watch{map[*object.Channel]struct{}{}, stop}); all.byKey == nil {
+		w = (&watch{map[*object.Channel]struct{}{}, stop})
+		if all.byKey == nil {
 			all.byKey = map[watchKey]*watch{}
 		}
 		all.byKey[key] = w
@@ -54,14 +56,16 @@ func (t *Trust) watch(link context.Context, c object.Channel, name string, v key
 	context.AfterFunc(link, func() {
 		all.mu.Lock()
 		defer all.mu.Unlock()
-		if delete(w.links, &c); len(w.links) == 0 {
+		delete(w.links, &c)
+		if len(w.links) == 0 {
 			all.drop(key, w)
 		}
 	})
 }
 
 func (all *watches) drop(key watchKey, w *watch) {
-	if w.stop(); all.byKey[key] == w {
+	w.stop()
+	if all.byKey[key] == w {
 		delete(all.byKey, key)
 	}
 }
@@ -72,17 +76,20 @@ func (t *Trust) awaitEnd(ctx context.Context, name string, v keys.Verdict) error
 	expires := heard.Add(time.Duration(v.GoodMS) * time.Millisecond)
 	var silence error
 	for {
+		graceEnds := heard.Add(t.config.Grace)
+		pause := min(t.config.Recheck, time.Until(expires), time.Until(graceEnds))
 		select {
-		case <-time.After(min(t.config.Recheck, time.Until(expires), time.Until(heard.Add(t.config.Grace)))):
+		case <-time.After(pause):
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 		if !time.Now().Before(expires) {
 			return fmt.Errorf("the key of %s has expired", name)
-		} else if silence != nil && time.Since(heard) >= t.config.Grace {
+		}
+		if silence != nil && time.Since(heard) >= t.config.Grace {
 			return fmt.Errorf("nobody has vouched for %s in %v: %w", name, t.config.Grace, silence)
 		}
-		_, silence = judge(ctx, t, inquire, keys.Inquiry{Name: name, Key: v.Key, Nonce: keys.Random()}, (*Authority).inquire)
+		_, silence = t.inquire(ctx, name, v.Key)
 		if silence == nil {
 			heard = time.Now()
 		} else if errors.Is(silence, object.ErrDenied) {

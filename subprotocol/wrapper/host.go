@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -34,9 +35,9 @@ type Config struct {
 	Dir string
 	Env []string
 
-	Timeout     time.Duration // of one run: 1 minute
-	OutputLimit int           // bytes from one run, on both streams: 1 MiB
-	Parallel    int           // runs at once: 8
+	Timeout     time.Duration // Timeout bounds one run. The default is 1 minute.
+	OutputLimit int           // OutputLimit bounds the bytes from one run, on both streams. The default is 1 MiB.
+	Parallel    int           // Parallel is how many runs there may be at once. The default is 8.
 
 	// Cost is its bid for a scheduler's task: 1.
 	Cost float64
@@ -71,9 +72,18 @@ func host(exe *object.Executable, c Config) (*object.Object, error) {
 			env = append(env, name+"="+value)
 		}
 	}
-	c.Command, c.Env = slices.Clone(c.Command), append(append([]string{}, env...), c.Env...) // a nil one would inherit all
-	c.Timeout, c.OutputLimit, c.Parallel, c.Cost = cmp.Or(c.Timeout, time.Minute), cmp.Or(c.OutputLimit, 1<<20), cmp.Or(c.Parallel, 8), cmp.Or(c.Cost, 1)
-	return exe.Add(c.Name, kind, &wrapper{Program: cmp.Or(c.Program, c.Name), config: c, path: path, runs: map[kqml.Symbol]*process{}})
+	c.Command = slices.Clone(c.Command)
+	c.Env = append(append([]string{}, env...), c.Env...) // A nil Env would inherit everything.
+	c.Timeout = cmp.Or(c.Timeout, time.Minute)
+	c.OutputLimit = cmp.Or(c.OutputLimit, 1<<20)
+	c.Parallel = cmp.Or(c.Parallel, 8)
+	c.Cost = cmp.Or(c.Cost, 1)
+	return exe.Add(c.Name, kind, &wrapper{
+		Program: cmp.Or(c.Program, c.Name),
+		config:  c,
+		path:    path,
+		runs:    map[kqml.Symbol]*process{},
+	})
 }
 
 func (c Config) check() error {
@@ -98,15 +108,16 @@ func (c Config) check() error {
 func (c Config) admit(l Launch) error {
 	switch {
 	case len(l.Args) > c.Args:
-		return object.ErrBadArgument.Errorf("%s takes %d arguments at most, not %d", c.Name, c.Args, len(l.Args))
+		return fault.Errorf(object.ErrBadArgument, "%s takes %d arguments at most, not %d", c.Name, c.Args, len(l.Args))
 	case l.Timeout < 0 || l.Timeout > c.Timeout:
-		return object.ErrBadArgument.Errorf("the timeout of %s can be %v at most, not %v", c.Name, c.Timeout, l.Timeout)
+		return fault.Errorf(object.ErrBadArgument, "the timeout of %s can be %v at most, not %v", c.Name, c.Timeout, l.Timeout)
 	}
 	for _, arg := range l.Args {
 		if strings.HasPrefix(arg, "-") && !c.Options {
-			return object.ErrBadArgument.Errorf("%s takes no options, and %.80q would be one", c.Name, arg)
-		} else if strings.ContainsRune(arg, 0) {
-			return object.ErrBadArgument.Errorf("an argument cannot hold a zero byte")
+			return fault.Errorf(object.ErrBadArgument, "%s takes no options, and %.80q would be one", c.Name, arg)
+		}
+		if strings.ContainsRune(arg, 0) {
+			return fault.Errorf(object.ErrBadArgument, "an argument cannot hold a zero byte")
 		}
 	}
 	return nil

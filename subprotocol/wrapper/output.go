@@ -7,7 +7,7 @@ import (
 	"sync"
 	"unicode/utf8"
 
-	"github.com/bondkqml/bond/internal/blocking"
+	"github.com/bondkqml/bond/internal/base/blocking"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -25,26 +25,27 @@ var streamNames = [...]kqml.Symbol{stdout: "stdout", stderr: "stderr"}
 // An output holds all that a run has written, up to its limit, for any number of readers.
 type output struct {
 	ref      Ref
-	overflow func() // must not block
+	overflow func() // overflow must not block.
 
 	mu      sync.Mutex
 	written [len(streamNames)][]byte
-	room    int // below 0 once the limit has been passed
+	room    int // room is below 0 once the limit has been passed.
 	closed  bool
 	grown   blocking.Signal
 }
 
-type outlet struct {
+type streamWriter struct {
 	*output
 	stream
 }
 
 // Write takes everything, so that the program is ended by its limit and not by a broken pipe.
-func (o outlet) Write(data []byte) (int, error) {
+func (o streamWriter) Write(data []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.written[o.stream] = append(o.written[o.stream], data[:min(len(data), max(o.room, 0))]...)
-	if o.room = max(o.room-len(data), -1); o.room < 0 {
+	o.room = max(o.room-len(data), -1)
+	if o.room < 0 {
 		o.overflow()
 	}
 	o.grown.Raise()
@@ -65,13 +66,16 @@ func (o *output) all(ctx context.Context) iter.Seq[Chunk] {
 		var taken [len(streamNames)]int
 		for ctx.Err() == nil {
 			o.mu.Lock()
-			written, closed, grown := o.written, o.closed, o.grown.Next()
+			written := o.written
+			closed := o.closed
+			grown := o.grown.Next()
 			o.mu.Unlock()
 			for s := range written {
 				for data := nextChunk(written[s][taken[s]:], closed); len(data) > 0; data = nextChunk(written[s][taken[s]:], closed) {
 					chunk := Chunk{Ref: o.ref, Stream: streamNames[s]}
 					chunk.Text, chunk.Bytes = textOrBytes(data)
-					if taken[s] += len(data); !yield(chunk) {
+					taken[s] += len(data)
+					if !yield(chunk) {
 						return
 					}
 				}
@@ -111,7 +115,8 @@ func textOrBytes(data []byte) (string, []byte) {
 // result is for a run that has ended.
 func (o *output) result() (r yield) {
 	var text string
-	if text, r.Bytes = textOrBytes(o.written[stdout]); r.Bytes == nil {
+	text, r.Bytes = textOrBytes(o.written[stdout])
+	if r.Bytes == nil {
 		r.Output = &text
 	}
 	r.Errors = strings.ToValidUTF8(string(o.written[stderr]), "\uFFFD")

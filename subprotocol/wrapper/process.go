@@ -9,36 +9,41 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/bondkqml/bond/internal/child"
+	"github.com/bondkqml/bond/internal/base/child"
+	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/subprotocol/internal/ownership"
 )
 
 const (
 	timeLimit   kqml.Symbol = "time"
 	outputLimit kqml.Symbol = "output"
 
-	maxWrites, maxWriteBytes = 1024, 32 << 20 // that wait for one program to read
+	// These bound the writes that wait for one program to read.
+	maxWrites     = 1024
+	maxWriteBytes = 32 << 20
 )
 
 // A process is one run of a program.
 type process struct {
 	Ref
+	owner  ownership.Owner
 	child  *child.Process
 	stdin  io.WriteCloser
 	output *output
-	stop   chan kqml.Symbol // takes the first reason to end it: a limit, or none
+	stop   chan kqml.Symbol // stop takes the first reason to end the process, which is a limit or is empty.
 
 	mu          sync.Mutex
-	inputs      chan input // closed after the last
+	inputs      chan input // inputs is closed after the last input.
 	inputBytes  int
 	inputClosed bool
 
-	copying   sync.WaitGroup
-	outlets   []*os.File  // the ends from which its output is read
-	signalled atomic.Bool // by a caller
+	copying     sync.WaitGroup
+	outputPipes []*os.File  // outputPipes are the ends of the pipes from which the output is read.
+	signalled   atomic.Bool // signalled says that a caller has sent a signal.
 
-	finished chan struct{} // closed once exit is set
+	finished chan struct{} // finished is closed once exit is set.
 	exit     Exit
 }
 
@@ -57,11 +62,12 @@ func startProcess(ref Ref, cmd *exec.Cmd, limit int) (p *process, err error) {
 		if err != nil {
 			return nil, err
 		}
-		defer to.Close() // once the program has its copy; the reader then ends with that
-		*sink, p.outlets = to, append(p.outlets, from)
+		defer to.Close() // The program has its own copy by then, and the reader ends when that is closed.
+		*sink = to
+		p.outputPipes = append(p.outputPipes, from)
 		p.copying.Go(func() {
 			defer from.Close()
-			_, _ = io.Copy(outlet{p.output, stream(s)}, from) // any failure is the end
+			_, _ = io.Copy(streamWriter{p.output, stream(s)}, from) // Any failure is the end of the output.
 		})
 	}
 	if p.stdin, err = cmd.StdinPipe(); err == nil {
@@ -81,7 +87,7 @@ func (p *process) end(limit kqml.Symbol) {
 // supervise feeds the program, and returns when its group has gone.
 func (p *process) supervise(ctx context.Context, timeout time.Duration) Exit {
 	var feeding sync.WaitGroup
-	feeding.Go(p.feed)
+	feeding.Go(p.writeInputs)
 	exit := Exit{Ref: p.Ref}
 	select {
 	case <-p.child.Exited():
@@ -91,17 +97,20 @@ func (p *process) supervise(ctx context.Context, timeout time.Duration) Exit {
 		exit.Limit = timeLimit
 	}
 	p.child.Stop()
-	_ = p.queue(input{last: true}) // it may be closed already
+	_ = p.queue(input{last: true}) // The input may be closed already.
 	feeding.Wait()
-	for _, from := range p.outlets {
-		_ = from.SetReadDeadline(time.Now().Add(time.Second / 2)) // for a process that has left the group
+	for _, from := range p.outputPipes {
+		// A process that has left the group could keep the pipe open.
+		_ = from.SetReadDeadline(time.Now().Add(time.Second / 2))
 	}
 	p.copying.Wait()
-	if p.output.close() && exit.Limit == "" { // it ended before it could be stopped
+	// It passed the limit, but ended before it could be stopped.
+	if p.output.close() && exit.Limit == "" {
 		exit.Limit = outputLimit
 	}
 	code, signal := p.child.Exit()
-	exit.Code, exit.Signal = code, kqml.Symbol(signal)
+	exit.Code = code
+	exit.Signal = kqml.Symbol(signal)
 	return exit
 }
 
@@ -111,22 +120,23 @@ func (p *process) queue(in input) error {
 	defer p.mu.Unlock()
 	switch {
 	case p.inputClosed:
-		return object.ErrFailed.Errorf("the input of %s is closed", p.Run)
+		return fault.Errorf(object.ErrFailed, "the input of %s is closed", p.Run)
 	case in.written == nil:
 	case len(p.inputs) == maxWrites || p.inputBytes > maxWriteBytes:
-		return object.ErrBusy.Errorf("%s is not reading its input: %d writes, of %d bytes, are waiting", p.Run, len(p.inputs), p.inputBytes)
+		return fault.Errorf(object.ErrBusy, "%s is not reading its input: %d writes, of %d bytes, are waiting", p.Run, len(p.inputs), p.inputBytes)
 	default:
 		p.inputs <- in
 		p.inputBytes += len(in.data)
 	}
-	if p.inputClosed = in.last; in.last {
+	p.inputClosed = in.last
+	if in.last {
 		close(p.inputs)
 	}
 	return nil
 }
 
-// feed blocks while the program does not read, until it has ended.
-func (p *process) feed() {
+// writeInputs blocks while the program does not read, until it has ended.
+func (p *process) writeInputs() {
 	defer p.stdin.Close()
 	for in := range p.inputs {
 		var err error
@@ -137,7 +147,7 @@ func (p *process) feed() {
 		p.inputBytes -= len(in.data)
 		p.mu.Unlock()
 		if err != nil {
-			err = object.ErrFailed.Errorf("%s has ended, or closed its input", p.Run)
+			err = fault.Errorf(object.ErrFailed, "%s has ended, or closed its input", p.Run)
 		}
 		in.written(err)
 	}

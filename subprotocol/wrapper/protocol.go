@@ -45,7 +45,7 @@ type Job struct {
 // A Result is all that a run wrote.
 type Result struct {
 	Output string
-	Bytes  []byte // in place of Output, if that is not UTF-8
+	Bytes  []byte // Bytes takes the place of Output, if that is not UTF-8.
 	Errors string
 }
 
@@ -78,17 +78,17 @@ type Interruption struct {
 // A Chunk is some of a run's output. It need not be a whole line.
 type Chunk struct {
 	Ref
-	Stream kqml.Symbol // stdout or stderr
+	Stream kqml.Symbol // Stream is stdout or stderr.
 	Text   string      `kqml:",omitempty"`
-	Bytes  []byte      `kqml:",omitempty"` // in place of Text, if that is not UTF-8
+	Bytes  []byte      `kqml:",omitempty"` // Bytes takes the place of Text, if that is not UTF-8.
 }
 
 // An Exit says how a run ended.
 type Exit struct {
 	Ref
-	Code   int         // -1 after a signal
+	Code   int         // Code is -1 after a signal.
 	Signal kqml.Symbol `kqml:",omitempty"`
-	Limit  kqml.Symbol `kqml:",omitempty"` // time or output, if passing that ended it
+	Limit  kqml.Symbol `kqml:",omitempty"` // Limit is time or output, if passing that limit ended the run.
 }
 
 // Run runs a wrapper's program to its end. If ctx ends first, or without a deadline after
@@ -99,7 +99,7 @@ func Run(ctx context.Context, wrapper *object.Shadow, job Job) (result Result, e
 	if err != nil {
 		return result, err
 	}
-	slot, err := wrapper.Open(ctx, question) // unlike a call, it sends discard
+	slot, err := wrapper.Open(ctx, question) // Unlike a call, a slot sends discard when it is closed.
 	if err != nil {
 		return result, err
 	}

@@ -20,7 +20,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/bondkqml/bond/internal/is"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 	"github.com/bondkqml/bond/subprotocol/scheduling"

@@ -36,7 +36,10 @@ function showSnapshot({totals, votes, vehicles}) {
   draw('zones', 'circle', vehicles, ({zone}) => ({cx: zone.center[0], cy: zone.center[1], r: zone.radius}));
   draw('locked', 'polygon', vehicles.flatMap(v => v.locked ?? []), outline);
   draw('requested', 'polygon', vehicles.flatMap(v => v.requested ?? []), outline);
-  draw('vehicles', 'polygon', placed, v => ({...outline(v.body), class: v.loaded ? 'loaded' : ''}));
+  draw('vehicles', 'polygon', placed, v => ({...outline(v.body), class: v.task}));
+  const bound = placed.filter(v => v.destination);
+  draw('bearings', 'path', bound, v => ({d: `M${middles.get(v.name)}L${v.destination}`, class: v.task}));
+  draw('goals', 'circle', bound, v => ({cx: v.destination[0], cy: v.destination[1], r: 0.55, class: v.task}));
   draw('names', 'text', [...middles], ([name, [x, y]]) => ({x, y: -y - 1.3, text: name}));
   draw('ballots', 'path', [...ballots.values()], vote => ({
     d: `M${middles.get(vote.voter)}L${middles.get(vote.requester)}`,
