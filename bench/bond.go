@@ -13,8 +13,13 @@ var (
 	echoing = object.NewSubprotocol("echoing")
 	echo    = object.Ask[text, text](echoing, "echo")
 	note    = object.Tell[text](echoing, "note")
+	order   = object.Ask[Order, Order](echoing, "order")
 
-	echoKind = must(object.NewKind("echo", object.Handle(echo, (*echoer).echo), object.HandleNotice(note, (*echoer).note)))
+	echoKind = must(object.NewKind("echo",
+		object.Handle(echo, (*echoer).echo),
+		object.HandleNotice(note, (*echoer).note),
+		object.Handle(order, (*echoer).order),
+	))
 )
 
 type echoer struct {
@@ -27,6 +32,8 @@ func (e *echoer) note(context.Context, text) error {
 	e.Told++
 	return nil
 }
+
+func (*echoer) order(_ context.Context, o Order) (Order, error) { return o, nil }
 
 func startBond(config object.Config) *object.Executable {
 	slog.SetLogLoggerLevel(slog.LevelWarn)
@@ -49,9 +56,17 @@ func localBond() client {
 	return bondClient{must(startBond(object.Config{}).Add("echo", echoKind, &echoer{})).Shadow()}
 }
 
-func (c bondClient) ask() string {
-	return must(echo.Call(context.Background(), c.echo, text{payload})).Text
+func (c bondClient) ask() string { return c.askText(payload) }
+
+func (c bondClient) askText(s string) string {
+	return must(echo.Call(context.Background(), c.echo, text{s})).Text
 }
+
+func (c bondClient) askOrder() (note string, lines int) {
+	o := must(order.Call(context.Background(), c.echo, sampleOrder))
+	return o.Note, len(o.Lines)
+}
+
 func (c bondClient) tell() { check(note.Send(context.Background(), c.echo, text{payload})) }
 func (c bondClient) told() int64 {
 	return must(object.Get[int64](context.Background(), c.echo, "told"))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"log"
 	"strconv"
 	"sync/atomic"
@@ -30,6 +31,11 @@ func echoThrough(broker *server.Server) string {
 	conn := must(nats.Connect("", nats.InProcessServer(broker)))
 	var told atomic.Int64
 	must(conn.Subscribe("echo", func(m *nats.Msg) { check(m.Respond(m.Data)) }))
+	must(conn.Subscribe("order", func(m *nats.Msg) {
+		var o Order
+		check(json.Unmarshal(m.Data, &o))
+		check(m.Respond(must(json.Marshal(&o))))
+	}))
 	must(conn.Subscribe("told", func(m *nats.Msg) { check(m.Respond(strconv.AppendInt(nil, told.Load(), 10))) }))
 	notes := must(conn.Subscribe("note", func(*nats.Msg) { told.Add(1) }))
 	check(notes.SetPendingLimits(-1, -1)) // or a burst is dropped
@@ -47,6 +53,14 @@ func dialNATS(address string) client { return natsClient{must(nats.Connect(addre
 func (c natsClient) ask() string {
 	return string(must(c.conn.Request("echo", c.data, time.Minute)).Data)
 }
+
+func (c natsClient) askOrder() (note string, lines int) {
+	reply := must(c.conn.Request("order", must(json.Marshal(&sampleOrder)), time.Minute))
+	var o Order
+	check(json.Unmarshal(reply.Data, &o))
+	return o.Note, len(o.Lines)
+}
+
 func (c natsClient) tell() { check(c.conn.Publish("note", c.data)) }
 
 func (c natsClient) told() int64 {

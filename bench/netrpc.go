@@ -12,6 +12,9 @@ type Echo struct{ told atomic.Int64 }
 // Echo returns its argument.
 func (*Echo) Echo(in string, out *string) error { *out = in; return nil }
 
+// Order returns its argument.
+func (*Echo) Order(in, out *Order) error { *out = *in; return nil }
+
 // Note counts a message.
 func (e *Echo) Note(string, *struct{}) error { e.told.Add(1); return nil }
 
@@ -37,9 +40,17 @@ func dialNetRPC(address string) client {
 	return rpcClient{must(rpc.Dial("tcp", address)), make(chan *rpc.Call, 1)}
 }
 
-func (c rpcClient) ask() (out string) {
-	check(c.Call("Echo.Echo", payload, &out))
+func (c rpcClient) ask() string { return c.askText(payload) }
+
+func (c rpcClient) askText(text string) (out string) {
+	check(c.Call("Echo.Echo", text, &out))
 	return out
+}
+
+func (c rpcClient) askOrder() (note string, lines int) {
+	var out Order
+	check(c.Call("Echo.Order", &sampleOrder, &out))
+	return out.Note, len(out.Lines)
 }
 
 // tell does not wait: net/rpc has no one-way call, so this is the nearest.

@@ -7,6 +7,8 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 	"github.com/asynkron/protoactor-go/remote"
 	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/bondkqml/bond/bench/orderpb"
 )
 
 type echoActor struct{ told int64 }
@@ -19,6 +21,8 @@ func (a *echoActor) Receive(ctx actor.Context) {
 		} else {
 			a.told++
 		}
+	case *orderpb.Order:
+		ctx.Respond(m)
 	case *wrapperspb.Int64Value:
 		ctx.Respond(wrapperspb.Int64(a.told))
 	}
@@ -58,6 +62,11 @@ func localProtoactor() client {
 
 func (c actorClient) ask() string {
 	return must(c.root.RequestFuture(c.echo, wrapperspb.String(payload), time.Minute).Result()).(*wrapperspb.StringValue).Value
+}
+
+func (c actorClient) askOrder() (note string, lines int) {
+	o := must(c.root.RequestFuture(c.echo, sampleProto, time.Minute).Result()).(*orderpb.Order)
+	return o.Note, len(o.Lines)
 }
 
 func (c actorClient) tell() { c.root.Send(c.echo, wrapperspb.String(payload)) }
