@@ -2,8 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
 	"crypto/rand"
-	"log"
 	"os"
 	"runtime"
 	"strconv"
@@ -186,10 +186,10 @@ func alarmRate(system string) float64 {
 	due := time.Now().Add(3 * time.Second)
 	setReminders(count, func() time.Time { return due })
 	exe := hostWallets(object.Config{}, true)
-	defer exe.Close()
 	if time.Now().After(due) {
-		log.Fatal("the alarms fell due while they were being set")
+		check(errors.New("the alarms fell due while they were being set"))
 	}
+	defer exe.Close()
 	for storedCredits.Load() < count {
 		time.Sleep(time.Millisecond)
 	}

@@ -72,8 +72,8 @@ func postPayload(client *http.Client, url, key string) []byte {
 	}
 	response, err := client.Do(request)
 	check(err)
-	defer response.Body.Close()
 	answer := must(io.ReadAll(response.Body))
+	check(response.Body.Close())
 	if response.StatusCode != http.StatusOK {
 		log.Fatalf("%s gave %s", url, answer)
 	}
