@@ -13,7 +13,10 @@ import (
 type codec struct {
 	goType reflect.Type
 	encode encoder
-	decode decoder
+
+	form      form
+	key, elem *codec       // These are set for the forms that hold other values.
+	structure *structCodec // This is set for structForm.
 }
 
 var (
@@ -47,7 +50,7 @@ func (b *builder) codec(t reflect.Type) *codec {
 		c = &codec{goType: t}
 		b.begun[t] = c
 		c.encode = b.encoder(t)
-		c.decode = b.decoder(t)
+		b.prepareDecoding(c)
 	}
 	return c
 }
@@ -57,12 +60,23 @@ type structCodec struct {
 	hidden   []fields.Field // hidden are the fields that are never written.
 	pointers [][]int        // pointers has the index of each embedded pointer that leads to fields.
 	err      error          // err says why the tags are unusable.
+
+	hasRequired bool
 }
 
 type structField struct {
 	fields.Field
+	keyword             string // keyword is the name with its colon, and the space that follows.
 	codec               *codec
 	omitEmpty, required bool
+}
+
+// in is [fields.Reach], with a short way for a field that is not embedded.
+func (f *structField) in(v reflect.Value, create bool) reflect.Value {
+	if len(f.Index) == 1 {
+		return v.Field(f.Index[0])
+	}
+	return fields.Reach(v, f.Index, create)
 }
 
 func (b *builder) structOf(t reflect.Type) *structCodec {
@@ -71,11 +85,13 @@ func (b *builder) structOf(t reflect.Type) *structCodec {
 	for _, f := range list {
 		s.fields = append(s.fields, structField{
 			Field:     f,
+			keyword:   ":" + f.Name + " ",
 			codec:     b.codec(f.Type),
 			omitEmpty: f.Has("omitempty"),
 			required:  f.Has("required"),
 		})
 		s.pointers = append(s.pointers, f.Pointers...)
+		s.hasRequired = s.hasRequired || f.Has("required")
 	}
 	slices.SortFunc(s.pointers, slices.Compare)
 	s.pointers = slices.CompactFunc(s.pointers, slices.Equal)

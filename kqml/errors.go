@@ -3,6 +3,7 @@ package kqml
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 )
@@ -80,3 +81,5 @@ func within(step string, err error) error {
 	}
 	return &FieldError{step + inner.Path, inner.Err}
 }
+
+func withinIndex(i int, err error) error { return within("["+strconv.Itoa(i)+"]", err) }

@@ -84,7 +84,7 @@ func repeatsKey(pairs []string) bool {
 }
 
 // encodeDynamicExactly writes what an empty interface holds, if that is of a
-// type that [decoding.natural] gives. A number may come back in a wider type,
+// type that [decoder.natural] gives. A number may come back in a wider type,
 // except in a key, which could then not be found.
 func encodeDynamicExactly(dst []byte, v reflect.Value, at place) ([]byte, error) {
 	switch held := v.Interface().(type) {
@@ -94,7 +94,7 @@ func encodeDynamicExactly(dst []byte, v reflect.Value, at place) ([]byte, error)
 		return appendFloatExactly(dst, v)
 	case int, int8, int16, int32, uint, uint8, uint16, uint32, uint64:
 		if !at.inKey {
-			return encodeScalar(dst, v, at)
+			return scalarEncoder(v.Type())(dst, v, at)
 		}
 	case float32:
 		if !at.inKey {
@@ -102,7 +102,7 @@ func encodeDynamicExactly(dst []byte, v reflect.Value, at place) ([]byte, error)
 		}
 	case Symbol:
 		word := Word(string(held))
-		if (decoding{}).natural(word) == any(held) {
+		if new(decoder).natural(word) == any(held) {
 			return append(dst, word.text...), nil
 		}
 	case Value:
@@ -115,7 +115,7 @@ func encodeDynamicExactly(dst []byte, v reflect.Value, at place) ([]byte, error)
 
 // appendFloatExactly keeps a whole float from reading as an integer.
 func appendFloatExactly(dst []byte, v reflect.Value) ([]byte, error) {
-	out, err := encodeScalar(dst, v, place{})
+	out, err := encodeFloat(dst, v, place{})
 	if err == nil && !bytes.ContainsAny(out[len(dst):], ".e") {
 		out = append(out, ".0"...)
 	}
@@ -168,7 +168,8 @@ func (b *builder) verified(t reflect.Type, encode encoder) encoder {
 		}
 		text := out[len(dst):]
 		back := reflect.New(t).Elem()
-		if self.decode(decoding{}, Value{string(text)}, back) != nil {
+		reader := decoder{text: string(text)}
+		if reader.decode(self, back) != nil {
 			return dst, fmt.Errorf("%v cannot read what it writes", t)
 		}
 		again, err := encode(nil, back, at)

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
-	"unicode/utf8"
 
 	"github.com/bondkqml/bond/internal/syntax/exact"
 	"github.com/bondkqml/bond/internal/syntax/fields"
@@ -52,9 +52,18 @@ type Symbol string
 // NaN, infinities, strings that are not UTF-8, cycles, channels and functions
 // are errors. Inside a composite value the error is a [*FieldError].
 func Marshal(v any) (Value, error) {
-	text, err := Append(nil, v)
-	return Value{string(text)}, err
+	buf := buffers.Get().(*[]byte)
+	text, err := Append((*buf)[:0], v)
+	value := Value{string(text)}
+	if cap(text) <= busyBuffer {
+		*buf = text
+		buffers.Put(buf)
+	}
+	return value, err
 }
+
+// buffers spares Marshal from growing a new one each time.
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // Append appends the text of what [Marshal] returns to dst. After an error it
 // returns dst as it was.
@@ -161,7 +170,7 @@ func encodeTime(dst []byte, v reflect.Value, at place) ([]byte, error) {
 func (b *builder) kindEncoder(t reflect.Type) encoder {
 	composite := b.compositeEncoder(t)
 	if composite == nil {
-		return encodeScalar
+		return scalarEncoder(t)
 	}
 	return func(dst []byte, v reflect.Value, at place) ([]byte, error) {
 		if at.depth >= DefaultMaxDepth {
@@ -212,32 +221,59 @@ func pointerEncoder(elem *codec) encoder {
 // exponentFrom is the size from which a float is written with an exponent.
 const exponentFrom = 1e21
 
-func encodeScalar(dst []byte, v reflect.Value, _ place) ([]byte, error) {
-	switch {
-	case v.Kind() == reflect.String:
-		return appendString(dst, v.String())
-	case v.CanInt():
-		return strconv.AppendInt(dst, v.Int(), 10), nil
-	case v.CanUint():
-		return strconv.AppendUint(dst, v.Uint(), 10), nil
-	case v.CanFloat():
-		f := v.Float()
-		format := byte('f')
-		if math.IsNaN(f) || math.IsInf(f, 0) {
-			return dst, fmt.Errorf("%v has no KQML form", f)
-		}
-		if size := math.Abs(f); size != 0 && (size < 1e-6 || size >= exponentFrom) {
-			format = 'e'
-		}
-		return strconv.AppendFloat(dst, f, format, -1, v.Type().Bits()), nil
-	case v.Kind() == reflect.Bool:
-		return strconv.AppendBool(dst, v.Bool()), nil
+func scalarEncoder(t reflect.Type) encoder {
+	switch zero := reflect.Zero(t); {
+	case t.Kind() == reflect.String:
+		return encodeString
+	case zero.CanInt():
+		return encodeInt
+	case zero.CanUint():
+		return encodeUint
+	case zero.CanFloat():
+		return encodeFloat
+	case t.Kind() == reflect.Bool:
+		return encodeBool
 	}
-	return dst, fmt.Errorf("%v has no KQML form", v.Type())
+	return func(dst []byte, _ reflect.Value, _ place) ([]byte, error) {
+		return dst, fmt.Errorf("%v has no KQML form", t)
+	}
+}
+
+func encodeString(dst []byte, v reflect.Value, _ place) ([]byte, error) {
+	return appendString(dst, v.String())
+}
+
+func encodeInt(dst []byte, v reflect.Value, _ place) ([]byte, error) {
+	return strconv.AppendInt(dst, v.Int(), 10), nil
+}
+
+func encodeUint(dst []byte, v reflect.Value, _ place) ([]byte, error) {
+	return strconv.AppendUint(dst, v.Uint(), 10), nil
+}
+
+func encodeBool(dst []byte, v reflect.Value, _ place) ([]byte, error) {
+	return strconv.AppendBool(dst, v.Bool()), nil
+}
+
+func encodeFloat(dst []byte, v reflect.Value, _ place) ([]byte, error) {
+	f := v.Float()
+	if math.IsNaN(f) || math.IsInf(f, 0) {
+		return dst, fmt.Errorf("%v has no KQML form", f)
+	}
+	format := byte('f')
+	if size := math.Abs(f); size != 0 && (size < 1e-6 || size >= exponentFrom) {
+		format = 'e'
+	}
+	return strconv.AppendFloat(dst, f, format, -1, v.Type().Bits()), nil
 }
 
 func appendString(dst []byte, s string) ([]byte, error) {
-	if !utf8.ValidString(s) {
+	if isShortAndPlain(s) {
+		dst = append(dst, '"')
+		dst = append(dst, s...)
+		return append(dst, '"'), nil
+	}
+	if !isUTF8(s) {
 		return dst, errors.New("the string is not UTF-8; use []byte for binary data")
 	}
 	return appendQuoted(dst, s, '"'), nil
@@ -263,7 +299,7 @@ func listEncoder(elem *codec) encoder {
 				dst = append(dst, ' ')
 			}
 			if dst, err = elem.encode(dst, v.Index(i), at); err != nil {
-				return dst, within("["+strconv.Itoa(i)+"]", err)
+				return dst, withinIndex(i, err)
 			}
 		}
 		return append(dst, ')'), nil
@@ -307,15 +343,15 @@ func (s *structCodec) encode(dst []byte, v reflect.Value, at place) ([]byte, err
 	dst = append(dst, '(')
 	for i := range s.fields {
 		f := &s.fields[i]
-		value := fields.Reach(v, f.Index, false)
-		if !value.IsValid() || f.isOmitted(value, at) {
+		value := f.in(v, false)
+		if !value.IsValid() || f.omitEmpty && f.isOmitted(value, at) {
 			continue
 		}
 		before := len(dst)
 		if before > start+1 {
 			dst = append(dst, ' ')
 		}
-		dst = append(append(append(dst, ':'), f.Name...), ' ')
+		dst = append(dst, f.keyword...)
 		out, err := f.codec.encode(dst, value, at)
 		switch {
 		case err == nil:
@@ -336,9 +372,6 @@ func (s *structCodec) encode(dst []byte, v reflect.Value, at place) ([]byte, err
 // isOmitted applies omitempty. The exact form has an empty field all the same
 // if it is required, or if it shows that an embedded pointer is not nil.
 func (f *structField) isOmitted(value reflect.Value, at place) bool {
-	if !f.omitEmpty {
-		return false
-	}
 	needed := at.exact && (f.required || len(f.Pointers) > 0)
 	return !needed && isEmpty(value)
 }

@@ -142,7 +142,7 @@ func (p *parser) partial() Message {
 // encoding checks that what has been parsed is UTF-8.
 func (p *parser) encoding() bool {
 	text := p.src[:p.pos]
-	if utf8.ValidString(text) {
+	if isUTF8(text) {
 		return true
 	}
 	at := 0
@@ -273,6 +273,9 @@ func (p *parser) value(depth int, backquoted bool) bool {
 	if p.atEnd() {
 		return p.failf(p.pos, "expected a value")
 	}
+	if depth <= 1 && p.skipCanonicalList(depth) {
+		return true
+	}
 	switch c := p.src[p.pos]; c {
 	case '"':
 		return p.quotedString()
@@ -293,6 +296,19 @@ func (p *parser) value(depth int, backquoted bool) bool {
 		return p.value(depth+1, backquoted || c == '`')
 	}
 	return p.word()
+}
+
+// skipCanonicalList moves past a list that needs no change, if that is what comes next. Only outer
+// lists are tried, as each try that fails may have scanned all of the text.
+func (p *parser) skipCanonicalList(depth int) bool {
+	if p.src[p.pos] != '(' || p.typed {
+		return false
+	}
+	end, ok := canonicalListEnd(p.src, p.pos, p.maxDepth-depth)
+	if ok {
+		p.pos = end
+	}
+	return ok
 }
 
 func tooDeep(limit int) error { return fmt.Errorf("%w: the nesting limit is %d", ErrTooDeep, limit) }

@@ -1,6 +1,7 @@
 package kqml
 
 import (
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -27,17 +28,28 @@ func isSpace(c byte) bool { return c == ' ' || '\t' <= c && c <= '\r' }
 
 // cut splits the first value off a sequence of values.
 func cut(s string) (first, rest string) {
-	for i := wordEnd(s, 0); i < len(s); i = wordEnd(s, i+1) {
+	end := valueEnd(s, 0)
+	if end == len(s) {
+		return s, ""
+	}
+	return s[:end], s[end+1:]
+}
+
+// valueEnd returns the index just after the value that starts at i.
+func valueEnd(s string, i int) int {
+	for i = wordEnd(s, i); i < len(s); i = wordEnd(s, i+1) {
 		switch s[i] {
-		case ' ':
-			return s[:i], s[i+1:]
+		case ' ', ')':
+			return i
 		case '(':
-			i = listEnd(s, i)
-		case '"', '|':
+			return listEnd(s, i) + 1
+		case '"':
+			return closing(s, i) + 1
+		case '|':
 			i = closing(s, i)
 		}
 	}
-	return s, ""
+	return len(s)
 }
 
 var nests = [256]bool{'(': true, ')': true, '"': true, '|': true}
@@ -57,7 +69,7 @@ func listEnd(s string, open int) int {
 			depth--
 		}
 	}
-	return len(s)
+	return len(s) - 1
 }
 
 // closing returns the index of the quote or pipe that closes the one at open,
@@ -102,34 +114,52 @@ func asWord(s string) string {
 	return string(appendQuoted(nil, strings.ToValidUTF8(s, string(utf8.RuneError)), '|'))
 }
 
+// appendQuoted appends s between two marks, with a backslash before each mark and backslash in it.
 func appendQuoted(dst []byte, s string, mark byte) []byte {
-	dst = append(dst, mark)
-	if strings.IndexByte(s, mark) < 0 && strings.IndexByte(s, '\\') < 0 {
-		return append(append(dst, s...), mark)
-	}
-	for i := range len(s) {
-		if s[i] == mark || s[i] == '\\' {
-			dst = append(dst, '\\')
+	dst = append(slices.Grow(dst, len(s)+len(s)/64+len(`""`)), mark)
+	nextMark := indexFrom(s, 0, mark)
+	nextSlash := indexFrom(s, 0, '\\')
+	copied := 0
+	for at := min(nextMark, nextSlash); at < len(s); at = min(nextMark, nextSlash) {
+		dst = append(dst, s[copied:at]...)
+		dst = append(dst, '\\')
+		copied = at
+		if at == nextMark {
+			nextMark = indexFrom(s, at+1, mark)
+		} else {
+			nextSlash = indexFrom(s, at+1, '\\')
 		}
-		dst = append(dst, s[i])
 	}
+	dst = append(dst, s[copied:]...)
 	return append(dst, mark)
 }
 
+// indexFrom returns the index of the first c from i on, or len(s).
+func indexFrom(s string, i int, c byte) int {
+	n := strings.IndexByte(s[i:], c)
+	if n < 0 {
+		return len(s)
+	}
+	return i + n
+}
+
 func unescape(s string) string {
-	i := strings.IndexByte(s, '\\')
-	if i < 0 {
+	if strings.IndexByte(s, '\\') < 0 {
 		return s
 	}
 	var b strings.Builder
 	b.Grow(len(s))
-	for ; i >= 0; i = strings.IndexByte(s, '\\') {
-		b.WriteString(s[:i])
-		b.WriteByte(s[i+1])
-		s = s[i+2:]
-	}
-	b.WriteString(s)
+	writeUnescaped(&b, s)
 	return b.String()
+}
+
+func writeUnescaped(b *strings.Builder, s string) {
+	from := 0
+	for at := indexFrom(s, 0, '\\'); at < len(s); at = indexFrom(s, at+2, '\\') {
+		b.WriteString(s[from:at])
+		from = at + 1
+	}
+	b.WriteString(s[from:])
 }
 
 // excerpt shortens text for an error message.

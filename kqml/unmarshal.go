@@ -2,16 +2,11 @@ package kqml
 
 import (
 	"encoding"
-	"encoding/base64"
 	"errors"
 	"fmt"
-	"math"
 	"reflect"
-	"strconv"
 	"strings"
 	"time"
-
-	"github.com/bondkqml/bond/internal/syntax/fields"
 )
 
 // An Unmarshaler reads its own KQML form.
@@ -46,255 +41,286 @@ func unmarshal(v Value, target any, strict bool) error {
 	if p.Kind() != reflect.Pointer || p.IsNil() {
 		return fmt.Errorf("cannot unmarshal into %v: it must be a pointer, and not nil", reflect.TypeOf(target))
 	}
-	const small = 1 << 10
-	d := decoding{strict: strict, clone: len(v.text) > small}
-	return codecOf(p.Type().Elem()).decode(d, Value{v.orNil()}, p.Elem())
+	d := decoder{text: v.orNil(), strict: strict}
+	d.strings.sourceSize = len(d.text)
+	return d.decode(codecOf(p.Type().Elem()), p.Elem())
 }
 
-// A decoding holds the settings of one call.
-type decoding struct {
-	strict bool
-	clone  bool // clone says that the source is too large to be kept alive by its parts.
-}
+// A form is the way in which a Go type is read.
+type form uint8
 
-func (d decoding) keep(s string) string {
-	if d.clone {
-		return strings.Clone(s)
+const (
+	noForm form = iota
+	stringForm
+	intForm
+	uintForm
+	floatForm
+	boolForm
+	pointerForm
+	sliceForm
+	arrayForm
+	mapForm
+	structForm
+	anyForm
+	valueForm
+	durationForm
+	bytesForm
+	unmarshalerForm
+	textUnmarshalerForm
+)
+
+func formOf(t reflect.Type) form {
+	switch zero := reflect.Zero(t); {
+	case t == reflect.TypeFor[Value]():
+		return valueForm
+	case t == reflect.TypeFor[time.Duration]():
+		return durationForm
+	case implements[Unmarshaler](t):
+		return unmarshalerForm
+	case implements[encoding.TextUnmarshaler](t):
+		return textUnmarshalerForm
+	case isBytes(t):
+		return bytesForm
+	case zero.CanInt():
+		return intForm
+	case zero.CanUint():
+		return uintForm
+	case zero.CanFloat():
+		return floatForm
+	case t.Kind() == reflect.Interface && t.NumMethod() == 0:
+		return anyForm
 	}
-	return s
+	return formOfKind[t.Kind()]
 }
 
-// A decoder stores src, which is never the zero Value, in the variable dst.
-type decoder func(d decoding, src Value, dst reflect.Value) error
+var formOfKind = map[reflect.Kind]form{
+	reflect.String:  stringForm,
+	reflect.Bool:    boolForm,
+	reflect.Pointer: pointerForm,
+	reflect.Slice:   sliceForm,
+	reflect.Array:   arrayForm,
+	reflect.Map:     mapForm,
+	reflect.Struct:  structForm,
+}
+
+func (b *builder) prepareDecoding(c *codec) {
+	t := c.goType
+	c.form = formOf(t)
+	switch c.form {
+	case pointerForm, sliceForm, arrayForm:
+		c.elem = b.codec(t.Elem())
+	case mapForm:
+		c.key = b.codec(t.Key())
+		c.elem = b.codec(t.Elem())
+	case structForm:
+		c.structure = b.structOf(t)
+	}
+}
+
+// A decoder reads canonical text from left to right, in one pass. Each of its methods that takes a
+// variable starts at a value, and ends just after it.
+type decoder struct {
+	text    string
+	pos     int
+	strict  bool
+	strings stringKeeper
+}
+
+func (d *decoder) decode(c *codec, dst reflect.Value) error {
+	switch c.form {
+	case stringForm:
+		return d.decodeString(dst)
+	case structForm:
+		return d.decodeStruct(c.structure, dst)
+	case sliceForm:
+		return d.decodeSlice(c.elem, dst)
+	case arrayForm:
+		return d.decodeArray(c.elem, dst)
+	case mapForm:
+		return d.decodeMap(c, dst)
+	case pointerForm:
+		return d.decodePointer(c.elem, dst)
+	}
+	return d.store(c.form, d.take(), dst)
+}
+
+// peek returns the next value.
+func (d *decoder) peek() Value { return Value{d.text[d.pos:valueEnd(d.text, d.pos)]} }
+
+// take returns the next value, and moves past it.
+func (d *decoder) take() Value {
+	v := d.peek()
+	d.pos += len(v.text)
+	return v
+}
+
+// openList moves into a list, and reports whether it has an element. If it has none, or is the word
+// nil, openList moves past it.
+func (d *decoder) openList() (more bool, err error) {
+	if d.text[d.pos] != '(' {
+		v := d.take()
+		if !v.Is("nil") {
+			return false, mismatch("a list", v)
+		}
+		return false, nil
+	}
+	d.pos++
+	if d.text[d.pos] == ')' {
+		d.pos++
+		return false, nil
+	}
+	return true, nil
+}
+
+// nextElement moves past the space or the parenthesis after an element, and reports whether another follows.
+func (d *decoder) nextElement() bool {
+	d.pos++
+	return d.text[d.pos-1] == ' '
+}
 
 func mismatch(want string, got Value) error {
 	return fmt.Errorf("expected %s, found %s", want, excerpt(got.text))
 }
 
-func (b *builder) decoder(t reflect.Type) decoder {
-	switch {
-	case t == reflect.TypeFor[Value]():
-		return func(d decoding, src Value, dst reflect.Value) error {
-			*receiver[*Value](dst) = Value{d.keep(src.text)}
+func (d *decoder) decodeString(dst reflect.Value) error {
+	if d.text[d.pos] == '"' {
+		if end, ok := plainStringEnd(d.text, d.pos); ok {
+			dst.SetString(d.strings.keep(d.text[d.pos+1 : end]))
+			d.pos = end + 1
 			return nil
 		}
-	case t == reflect.TypeFor[time.Duration]():
-		return fromText(func(text string, dst reflect.Value) error {
-			duration, err := time.ParseDuration(text)
-			if err != nil {
-				return mismatch(`a duration such as "1.5s"`, Word(text))
-			}
-			dst.SetInt(int64(duration))
-			return nil
-		})
-	case implements[Unmarshaler](t):
-		return func(d decoding, src Value, dst reflect.Value) error {
-			return receiver[Unmarshaler](dst).UnmarshalKQML(Value{d.keep(src.text)})
-		}
-	case implements[encoding.TextUnmarshaler](t):
-		return fromText(func(text string, dst reflect.Value) error {
-			return receiver[encoding.TextUnmarshaler](dst).UnmarshalText([]byte(text))
-		})
-	case isBytes(t):
-		return fromText(func(text string, dst reflect.Value) error {
-			data, err := base64.StdEncoding.DecodeString(text)
-			dst.SetBytes(data)
-			return err
-		})
 	}
-	switch t.Kind() {
-	case reflect.Pointer:
-		return pointerDecoder(b.codec(t.Elem()))
-	case reflect.Slice, reflect.Array:
-		return fromList(listDecoder(b.codec(t.Elem())))
-	case reflect.Map:
-		return fromList(mapDecoder(b.codec(t.Key()), b.codec(t.Elem())))
-	case reflect.Struct:
-		return fromList(b.structOf(t).decode)
+	src := d.take()
+	if !isText(src) {
+		return mismatch("a string", src)
 	}
-	return decodeScalar
+	dst.SetString(d.strings.keepText(src))
+	return nil
 }
 
-func isText(v Value) bool { return v.Kind() == KindString || v.Kind() == KindWord }
-
-func fromText(store func(text string, dst reflect.Value) error) decoder {
-	return func(_ decoding, src Value, dst reflect.Value) error {
-		if !isText(src) {
-			return mismatch("a string", src)
-		}
-		return store(src.Text(), dst)
+func (d *decoder) decodePointer(elem *codec, dst reflect.Value) error {
+	if d.text[d.pos]|0x20 == 'n' && d.peek().Is("nil") {
+		d.take()
+		dst.SetZero()
+		return nil
 	}
+	if dst.IsNil() {
+		dst.Set(reflect.New(elem.goType))
+	}
+	return d.decode(elem, dst.Elem())
 }
 
-func fromList(decode decoder) decoder {
-	return func(d decoding, src Value, dst reflect.Value) error {
-		if src.Kind() != KindList && !src.Is("nil") {
-			return mismatch("a list", src)
-		}
-		return decode(d, src, dst)
+func (d *decoder) decodeSlice(elem *codec, dst reflect.Value) error {
+	more, err := d.openList()
+	if err != nil {
+		return err
 	}
-}
-
-func decodeScalar(d decoding, src Value, dst reflect.Value) error {
-	switch {
-	case dst.Kind() == reflect.String:
-		if !isText(src) {
-			return mismatch("a string", src)
+	dst.SetZero()
+	for i := 0; more; i++ {
+		if i == dst.Cap() {
+			dst.Grow(growthAt(i, elem.goType.Size()))
 		}
-		dst.SetString(d.keep(src.Text()))
-	case dst.CanInt():
-		n, err := strconv.ParseInt(src.text, 10, dst.Type().Bits())
-		if err != nil {
-			return numberError(err, "an integer", src, dst)
+		dst.SetLen(i + 1)
+		if err := d.decode(elem, dst.Index(i)); err != nil {
+			return withinIndex(i, err)
 		}
-		dst.SetInt(n)
-	case dst.CanUint():
-		n, err := strconv.ParseUint(strings.TrimPrefix(src.text, "+"), 10, dst.Type().Bits())
-		if err != nil {
-			return numberError(err, "an integer that is not negative", src, dst)
-		}
-		dst.SetUint(n)
-	case dst.CanFloat():
-		f, err := strconv.ParseFloat(src.text, dst.Type().Bits())
-		if err != nil || !isDecimal(src.text) {
-			return numberError(err, "a number", src, dst)
-		}
-		dst.SetFloat(f)
-	case dst.Kind() == reflect.Bool:
-		truth := src.Is("true") || src.Is("t")
-		if !truth && !src.Is("false") && !src.Is("nil") {
-			return mismatch("true or false", src)
-		}
-		dst.SetBool(truth)
-	case dst.Type() == reflect.TypeFor[any]():
-		*receiver[*any](dst) = d.natural(src)
-	case dst.Kind() == reflect.Interface && dst.NumMethod() == 0:
-		dst.Set(reflect.ValueOf(new(d.natural(src))).Elem())
-	default:
-		return fmt.Errorf("%v has no KQML form", dst.Type())
+		more = d.nextElement()
 	}
 	return nil
 }
 
-func numberError(err error, want string, src Value, dst reflect.Value) error {
-	if errors.Is(err, strconv.ErrRange) {
-		return fmt.Errorf("%s does not fit in %v", excerpt(src.text), dst.Kind())
-	}
-	return mismatch(want, src)
-}
-
-// natural returns v as the Go value that an empty interface receives.
-func (d decoding) natural(v Value) any {
+// growthAt returns the room to add to a full slice. A list does not say how long it is, so a short
+// slice of small elements grows in longer strides than append would take.
+func growthAt(length int, elemSize uintptr) int {
 	switch {
-	case v.Kind() == KindString:
-		return d.keep(v.Text())
-	case v.Kind() == KindQuotation:
-		return Value{d.keep(v.text)}
-	case v.Kind() == KindList:
-		items := []any{}
-		for item := range v.Items() {
-			items = append(items, d.natural(item))
-		}
-		return items
-	case v.Is("nil"):
-		return nil
-	case v.Is("true"), v.Is("false"):
-		return v.Is("true")
+	case elemSize > 128 || length >= 16:
+		return 1
+	case length == 0:
+		return 4
 	}
-	if n, ok := v.Int(); ok {
-		return n
-	}
-	f, ok := v.Float()
-	if !ok {
-		return Symbol(d.keep(v.text))
-	}
-	if strings.ContainsAny(v.text, ".eE") {
-		return f
-	}
-	if n, err := strconv.ParseUint(v.text, 10, 64); err == nil {
-		return n
-	}
-	if math.Abs(f) < exponentFrom && strconv.FormatFloat(f, 'f', -1, 64) == v.text {
-		return f
-	}
-	// Any other integer stays a word, as a float would round it.
-	return Symbol(d.keep(v.text))
+	return 16 - length
 }
 
-func pointerDecoder(elem *codec) decoder {
-	return func(d decoding, src Value, dst reflect.Value) error {
-		if src.Is("nil") {
-			dst.SetZero()
-			return nil
-		}
-		if dst.IsNil() {
-			dst.Set(reflect.New(dst.Type().Elem()))
-		}
-		return elem.decode(d, src, dst.Elem())
+func (d *decoder) decodeArray(elem *codec, dst reflect.Value) error {
+	src := d.peek()
+	if _, err := d.openList(); err != nil {
+		return err
 	}
+	if src.Len() != dst.Len() {
+		return mismatch(fmt.Sprintf("a list of %d", dst.Len()), src)
+	}
+	dst.SetZero()
+	for i := range dst.Len() {
+		if err := d.decode(elem, dst.Index(i)); err != nil {
+			return withinIndex(i, err)
+		}
+		d.nextElement()
+	}
+	return nil
 }
 
-func listDecoder(elem *codec) decoder {
-	return func(d decoding, src Value, dst reflect.Value) error {
-		growing := dst.Kind() == reflect.Slice
-		if !growing && src.Len() != dst.Len() {
-			return mismatch(fmt.Sprintf("a list of %d", dst.Len()), src)
-		}
-		dst.SetZero()
-		i := 0
-		for item := range src.Items() {
-			if growing {
-				dst.Grow(1)
-				dst.SetLen(i + 1)
-			}
-			if err := elem.decode(d, item, dst.Index(i)); err != nil {
-				return within("["+strconv.Itoa(i)+"]", err)
-			}
-			i++
-		}
+func (d *decoder) decodeMap(c *codec, dst reflect.Value) error {
+	more, err := d.openList()
+	if err != nil {
+		return err
+	}
+	dst.SetZero()
+	if !more {
 		return nil
 	}
-}
-
-func mapDecoder(key, elem *codec) decoder {
-	return func(d decoding, src Value, dst reflect.Value) error {
-		dst.SetZero()
-		for rest := src.inside(); rest != ""; {
-			var k, e Value
-			k.text, rest = cut(rest)
-			switch {
-			case k.Len() == 2:
-				k, e = k.At(0), k.At(1)
-			case k.text[0] == ':' && rest != "":
-				k = Word(k.text[1:])
-				e.text, rest = cut(rest)
-			default:
-				return mismatch("a (key value) pair", k)
-			}
-			goKey := reflect.New(dst.Type().Key()).Elem()
-			goElem := reflect.New(dst.Type().Elem()).Elem()
-			err := key.decode(d, k, goKey)
-			if err == nil && !goKey.Comparable() {
-				err = mismatch("a word or a string as the key", k)
-			}
-			if err == nil {
-				err = elem.decode(d, e, goElem)
-			}
-			if err != nil {
-				return within("["+excerpt(k.Text())+"]", err)
-			}
-			if dst.IsNil() {
-				dst.Set(reflect.MakeMap(dst.Type()))
-			}
-			if !dst.MapIndex(goKey).IsValid() {
-				dst.SetMapIndex(goKey, goElem)
-			}
+	dst.Set(reflect.MakeMap(c.goType))
+	key := reflect.New(c.key.goType).Elem()
+	elem := reflect.New(c.elem.goType).Elem()
+	for ; more; more = d.nextElement() {
+		k, e, err := d.takePair()
+		if err != nil {
+			return err
 		}
-		return nil
+		err = d.decodeApart(c.key, k, key)
+		if err == nil && !key.Comparable() {
+			err = mismatch("a word or a string as the key", k)
+		}
+		if err == nil {
+			err = d.decodeApart(c.elem, e, elem)
+		}
+		if err != nil {
+			return within("["+excerpt(k.Text())+"]", err)
+		}
+		if !dst.MapIndex(key).IsValid() {
+			dst.SetMapIndex(key, elem)
+		}
 	}
+	return nil
 }
 
-func (s *structCodec) decode(d decoding, src Value, dst reflect.Value) error {
+// takePair takes (key value), or :key value.
+func (d *decoder) takePair() (key, value Value, err error) {
+	first := d.take()
+	key.text, value.text = cut(first.inside())
+	switch {
+	case value.text != "" && valueEnd(value.text, 0) == len(value.text):
+		return key, value, nil
+	case first.text[0] == ':' && d.nextElement():
+		return Word(first.text[1:]), d.take(), nil
+	}
+	return key, value, mismatch("a (key value) pair", first)
+}
+
+// decodeApart makes dst zero and decodes src into it, without moving on in the decoder's own text.
+func (d *decoder) decodeApart(c *codec, src Value, dst reflect.Value) error {
+	text, pos := d.text, d.pos
+	d.text, d.pos = src.text, 0
+	dst.SetZero()
+	err := d.decode(c, dst)
+	d.text, d.pos = text, pos
+	return err
+}
+
+func (d *decoder) decodeStruct(s *structCodec, dst reflect.Value) error {
+	more, err := d.openList()
+	if err != nil {
+		return err
+	}
 	if s.err != nil {
 		return s.err
 	}
@@ -303,51 +329,65 @@ func (s *structCodec) decode(d decoding, src Value, dst reflect.Value) error {
 	if len(s.fields) > len(few) {
 		seen = make([]bool, len(s.fields))
 	}
-	rest := src.inside()
-	if rest != "" && 'a' <= rest[0]|0x20 && rest[0]|0x20 <= 'z' {
-		_, rest = cut(rest)
+	if more && isLetter(d.text[d.pos]) { // This word names the struct.
+		d.take()
+		more = d.nextElement()
 	}
-	for i := -1; rest != ""; {
-		var key, value string
-		key, rest = cut(rest)
-		if key[0] != ':' {
-			return mismatch("a :keyword"+s.choices(), Value{key})
+	for i := -1; more; more = d.nextElement() {
+		i, err = d.takeKeyword(s, i+1)
+		if err != nil {
+			return err
 		}
-		if rest == "" {
-			return fmt.Errorf("%s has no value", excerpt(key))
+		if i < 0 || seen[i] {
+			d.take()
+			continue
 		}
-		value, rest = cut(rest)
-		i = s.find(key[1:], i+1)
-		switch {
-		case i < 0 && d.strict:
-			return fmt.Errorf("unknown keyword %s%s", excerpt(key), s.choices())
-		case i >= 0 && !seen[i]:
-			seen[i] = true
-			f := &s.fields[i]
-			if err := f.codec.decode(d, Value{value}, fields.Reach(dst, f.Index, true)); err != nil {
-				return within(f.Name, err)
-			}
+		seen[i] = true
+		f := &s.fields[i]
+		if err := d.decode(f.codec, f.in(dst, true)); err != nil {
+			return within(f.Name, err)
 		}
 	}
+	if s.hasRequired {
+		return s.checkRequired(seen)
+	}
+	return nil
+}
+
+func isLetter(c byte) bool { return 'a' <= c|0x20 && c|0x20 <= 'z' }
+
+// takeKeyword moves past a keyword to its value. It returns the index of the field that is named,
+// or -1. Fields mostly come in their order, so it tries the likely one first.
+func (d *decoder) takeKeyword(s *structCodec, likely int) (int, error) {
+	if likely < len(s.fields) && strings.HasPrefix(d.text[d.pos:], s.fields[likely].keyword) {
+		d.pos += len(s.fields[likely].keyword)
+		return likely, nil
+	}
+	key := d.take()
+	if key.text[0] != ':' {
+		return -1, mismatch("a :keyword"+s.choices(), key)
+	}
+	if !d.nextElement() {
+		return -1, fmt.Errorf("%s has no value", excerpt(key.text))
+	}
+	for i := range s.fields {
+		if strings.EqualFold(s.fields[i].Name, key.text[1:]) {
+			return i, nil
+		}
+	}
+	if d.strict {
+		return -1, fmt.Errorf("unknown keyword %s%s", excerpt(key.text), s.choices())
+	}
+	return -1, nil
+}
+
+func (s *structCodec) checkRequired(seen []bool) error {
 	for i := range s.fields {
 		if s.fields[i].required && !seen[i] {
 			return within(s.fields[i].Name, errors.New("is required"))
 		}
 	}
 	return nil
-}
-
-// find returns the index of the named field, trying the likely one first.
-func (s *structCodec) find(name string, likely int) int {
-	if likely < len(s.fields) && s.fields[likely].Name == name {
-		return likely
-	}
-	for i := range s.fields {
-		if strings.EqualFold(s.fields[i].Name, name) {
-			return i
-		}
-	}
-	return -1
 }
 
 func (s *structCodec) choices() string {

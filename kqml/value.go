@@ -35,7 +35,7 @@ func Word(s string) Value {
 // String returns the string s, with U+FFFD for any bytes that are not UTF-8.
 func String(s string) Value {
 	s = strings.ToValidUTF8(s, string(utf8.RuneError))
-	return Value{string(appendQuoted(make([]byte, 0, len(s)+2), s, '"'))}
+	return Value{string(appendQuoted(nil, s, '"'))}
 }
 
 // Int returns n as a word.
@@ -122,7 +122,16 @@ func (v Value) Float() (float64, bool) {
 }
 
 // isDecimal keeps words such as inf, nan and 0x10 away from ParseFloat.
-func isDecimal(s string) bool { return strings.Trim(s, "0123456789+-.eE") == "" }
+func isDecimal(s string) bool {
+	for _, c := range []byte(s) {
+		isDigit := '0' <= c && c <= '9'
+		isSign := c == '+' || c == '-'
+		if !isDigit && !isSign && c != '.' && c != 'e' && c != 'E' {
+			return false
+		}
+	}
+	return true
+}
 
 // Quoted returns what a quotation quotes. It fails for any other value, and for
 // a backquote with commas in it, which mean nothing outside.
