@@ -8,13 +8,14 @@ import (
 	"github.com/bondkqml/bond/internal/core/failure"
 )
 
-// A call is one use of an operation. If the object is local and the types are
-// plain, it is queued as it is; otherwise it only supplies the text.
+// A call is one use of an operation. If the object is local, the call itself is
+// queued; otherwise it only supplies the text.
 type call[A, R any] struct {
 	direct  core.DirectCall
 	handler *handler // This is its member's unbound one, until the call is queued as it is.
-	args    A
+	copied  *A       // This is what the handler gets in place of args, unless their type is plain.
 	result  R
+	args    A
 }
 
 // newCall reuses one if it is likely only to supply text.
@@ -49,14 +50,28 @@ func (c *call[A, R]) Bypass(o *core.Object) *core.DirectCall {
 	if h == nil || c.direct.WasQueued() {
 		return nil
 	}
-	limits := o.Executable().Limits()
-	size, fits := c.handler.member.plainArgs.Check(unsafe.Pointer(&c.args), limits.MessageSize, limits.Nesting)
+	size, fits := c.prepareArgs(o.Executable().Limits())
 	if !fits {
 		return nil // The text form decides, and explains.
 	}
 	c.handler = h
 	c.direct.Init(o, c, size)
 	return &c.direct
+}
+
+// prepareArgs keeps the handler from sharing anything with the caller. It reports whether the text
+// form would certainly have carried the arguments too.
+func (c *call[A, R]) prepareArgs(limits *core.Limits) (size int, fits bool) {
+	m := c.handler.member
+	if m.plainArgs != nil {
+		return m.plainArgs.Check(unsafe.Pointer(&c.args), limits.MessageSize, limits.Nesting)
+	}
+	copied := new(A)
+	size, fits = m.argsShape.Copy(copied, &c.args, limits.MessageSize, limits.Nesting)
+	if fits {
+		c.copied = copied
+	}
+	return size, fits
 }
 
 // The rest make it core.Work.
@@ -73,29 +88,48 @@ func (c *call[A, R]) Run() {
 	job := c.direct.Job()
 	handle := c.handler.direct.(func(any, context.Context, A) (R, error))
 	state := c.handler.receiver(job.Object().State())
+	args := &c.args
+	if c.copied != nil {
+		args = c.copied
+	}
 	var result R
 	var err error
 	if job.IsIntercepted() {
-		result, err = handleIntercepted(job, c.handler.member, handle, state, c.args)
+		result, err = handleIntercepted(job, c.handler.member, handle, state, *args)
 	} else {
-		result, err = handle(state, job, c.args)
+		result, err = handle(state, job, *args)
 	}
-	if err == nil && wantsAnswer {
-		c.result = result
-		err = c.checkResult()
-	}
-	if err != nil {
+	switch {
+	case err != nil:
 		c.direct.Fail(failure.OfHandler(err))
-	} else if wantsAnswer {
-		c.direct.Answer(&c.result)
+	case !wantsAnswer:
+	case c.handler.member.plainResult != nil:
+		c.answerPlain(result)
+	default:
+		c.answerWithCopy(result)
 	}
 }
 
-// checkResult refuses a result that a remote caller could not be sent.
-func (c *call[A, R]) checkResult() error {
+// These two leave it to the text form to decide on a result that it might not carry.
+
+func (c *call[A, R]) answerPlain(result R) {
 	limits := c.direct.Job().Object().Executable().Limits()
-	if _, fits := c.handler.member.plainResult.Check(unsafe.Pointer(&c.result), limits.MessageSize, limits.Nesting); fits {
-		return nil
+	c.result = result
+	_, fits := c.handler.member.plainResult.Check(unsafe.Pointer(&c.result), limits.MessageSize, limits.Nesting)
+	if fits {
+		c.direct.Answer(&c.result)
+	} else {
+		c.direct.AnswerInText(&c.result)
 	}
-	return c.direct.CheckResult(&c.result)
+}
+
+func (c *call[A, R]) answerWithCopy(result R) {
+	limits := c.direct.Job().Object().Executable().Limits()
+	_, fits := c.handler.member.resultShape.Copy(&c.result, &result, limits.MessageSize, limits.Nesting)
+	if fits {
+		c.direct.Answer(&result)
+		return
+	}
+	c.result = *new(R)
+	c.direct.AnswerInText(&result)
 }

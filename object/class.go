@@ -118,7 +118,8 @@ func (c *class) add(h *handler) {
 	} else {
 		c.operations[name] = append(c.operations[name], h)
 	}
-	if h.direct != nil && !h.member.private && h.member.plainArgs != nil && h.member.plainResult != nil {
+	// The handler of an operation with a signature must get the text, with the name.
+	if h.direct != nil && !h.member.private && h.member.signature == nil {
 		c.direct = append(c.direct, h)
 	}
 }

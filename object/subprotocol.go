@@ -41,7 +41,8 @@ type member struct {
 	name                   string
 	verb                   envelope.Verb // This is envelope.Subscribe for an event.
 	args, result           reflect.Type
-	plainArgs, plainResult *shape.Plain   // Each is nil unless it can skip the text form.
+	plainArgs, plainResult *shape.Plain // Each is nil if a local call must copy it.
+	argsShape, resultShape *shape.Shape
 	operation              core.Operation // This repeats what the core must know.
 	unbound                handler        // This has only the member. It saves each call a word.
 	err                    error
@@ -61,10 +62,10 @@ func declare[A, R any](s *Subprotocol, name string, v envelope.Verb, traits []Tr
 	}
 	m.unbound.member = m
 	m.operation = core.Operation{Verb: m.verb, Name: name, Subprotocol: s.name}
-	if m.signature == nil { // Otherwise its handler must get the text, with the name.
-		m.plainArgs = shape.PlainOf(m.args)
-	}
+	m.plainArgs = shape.PlainOf(m.args)
 	m.plainResult = shape.PlainOf(m.result)
+	m.argsShape = shape.Of(m.args)
+	m.resultShape = shape.Of(m.result)
 	s.members = append(s.members, m)
 	return m
 }

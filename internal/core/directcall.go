@@ -106,17 +106,23 @@ func (c *DirectCall) DropIfUnwanted(v envelope.Verb) bool {
 	return reason != nil
 }
 
-// CheckResult refuses a result that a remote caller could not be sent.
-func (c *DirectCall) CheckResult(result any) error {
-	limits := &c.job.object.exe.limits
+// AnswerInText is Answer for a result that a remote caller might not have been sent. The caller
+// gets its text, or the error that a remote one would.
+func (c *DirectCall) AnswerInText(result any) {
+	e := c.job.object.exe
 	text, err := c.composeReply(envelope.Tell, kqml.Message{}, result)
 	if err == nil {
-		err = limits.checkSize(text)
+		err = e.limits.checkSize(text)
 	}
+	var reply envelope.Envelope
 	if err == nil {
-		_, err = limits.parse(text)
+		_, _, err = openLocal(e, text, &reply)
 	}
-	return err
+	if err != nil {
+		c.Fail(failure.OfHandler(err))
+		return
+	}
+	c.deliver(slots.Answer{Kind: slots.Result, Message: reply.Message, Content: reply.Content})
 }
 
 // composeReply returns the reply that the call would have had in text.

@@ -15,7 +15,7 @@ import (
 
 // A Plain describes a type that a local message can carry as it is, because
 // copying it shares nothing that can change and gives what the text form would.
-// Other types go through text, so that neither side can alter the other's data.
+// Other types need [Shape.Copy], so that neither side can alter the other's data.
 type Plain struct {
 	size     int
 	textSize int // The text has at most this many bytes, apart from its strings.

@@ -1,6 +1,6 @@
 // Package shape describes a Go type as package kqml reads it. From that it tells
-// whether values of the type can be stored, makes their maps writable, and keeps
-// the fields of a stored text that the type lacks.
+// whether values of the type can be stored, makes their maps writable, keeps the
+// fields of a stored text that the type lacks, and copies values for local calls.
 package shape
 
 import (
@@ -24,11 +24,13 @@ type Shape struct {
 	writesItself bool
 	readsItself  bool
 	holdsMap     bool // at any depth
+	copyRule     copyRule
 }
 
 type field struct {
 	fields.Field
-	shape *Shape
+	shape     *Shape
+	omitEmpty bool
 }
 
 var shapes sync.Map // reflect.Type to *Shape
@@ -42,6 +44,7 @@ func Of(t reflect.Type) *Shape {
 	root := build(t, all)
 	for _, s := range all {
 		s.holdsMap = s.reachesMap(map[*Shape]bool{})
+		s.copyRule = s.chooseCopyRule()
 	}
 	shapes.Store(t, root)
 	return root
@@ -67,7 +70,7 @@ func build(t reflect.Type, begun map[reflect.Type]*Shape) *Shape {
 		var all []fields.Field
 		all, s.err = fields.Of(t)
 		for _, f := range all {
-			s.fields = append(s.fields, field{f, build(f.Type, begun)})
+			s.fields = append(s.fields, field{f, build(f.Type, begun), f.Has("omitempty")})
 		}
 	}
 	return s
