@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/bondkqml/bond/internal/syntax/fields"
 )
@@ -14,6 +15,7 @@ type codec struct {
 	goType reflect.Type
 	encode encoder
 
+	size      uintptr
 	form      form
 	key, elem *codec       // These are set for the forms that hold other values.
 	structure *structCodec // This is set for structForm.
@@ -47,7 +49,7 @@ type builder struct {
 func (b *builder) codec(t reflect.Type) *codec {
 	c := b.begun[t]
 	if c == nil {
-		c = &codec{goType: t}
+		c = &codec{goType: t, size: t.Size()}
 		b.begun[t] = c
 		c.encode = b.encoder(t)
 		b.prepareDecoding(c)
@@ -69,15 +71,14 @@ type structField struct {
 	keyword             string // keyword is the name with its colon, and the space that follows.
 	codec               *codec
 	omitEmpty, required bool
+	shortWay            shortWay
 }
 
-// in is [fields.Reach], with a short way for a field that is not embedded.
-func (f *structField) in(v reflect.Value, create bool) reflect.Value {
-	if len(f.Index) == 1 {
-		return v.Field(f.Index[0])
-	}
-	return fields.Reach(v, f.Index, create)
-}
+// variable returns the variable of this type at p.
+func (c *codec) variable(p unsafe.Pointer) reflect.Value { return reflect.NewAt(c.goType, p).Elem() }
+
+// address returns that of a variable.
+func address(v reflect.Value) unsafe.Pointer { return unsafe.Pointer(v.UnsafeAddr()) }
 
 func (b *builder) structOf(t reflect.Type) *structCodec {
 	list, err := fields.Of(t)
@@ -89,6 +90,7 @@ func (b *builder) structOf(t reflect.Type) *structCodec {
 			codec:     b.codec(f.Type),
 			omitEmpty: f.Has("omitempty"),
 			required:  f.Has("required"),
+			shortWay:  shortWayOf(f),
 		})
 		s.pointers = append(s.pointers, f.Pointers...)
 		s.hasRequired = s.hasRequired || f.Has("required")

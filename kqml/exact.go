@@ -169,7 +169,7 @@ func (b *builder) verified(t reflect.Type, encode encoder) encoder {
 		text := out[len(dst):]
 		back := reflect.New(t).Elem()
 		reader := decoder{text: string(text)}
-		if reader.decode(self, back) != nil {
+		if reader.decode(self, address(back)) != nil {
 			return dst, fmt.Errorf("%v cannot read what it writes", t)
 		}
 		again, err := encode(nil, back, at)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -240,6 +241,50 @@ func FuzzOnePassDecoding(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		if v, err := kqml.Parse(text); err == nil {
 			decodesPlainly(t, v)
+		}
+	})
+}
+
+func TestNumbersAreReadAsStrconvReadsThem(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		for range 50 {
+			word := rapid.StringMatching(`[-+]?[0-9]{0,20}\.?[0-9]{0,9}\.?`).Draw(t, "word")
+			v := kqml.Word(word)
+			var f float64
+			wantFloat, want := strconv.ParseFloat(word, 64)
+			if err := kqml.Unmarshal(v, &f); (err == nil) != (want == nil) || err == nil && f != wantFloat {
+				t.Fatalf("%s gives the float %v, %v", word, f, err)
+			}
+			var n int64
+			wantInt, want := strconv.ParseInt(word, 10, 64)
+			if err := kqml.Unmarshal(v, &n); (err == nil) != (want == nil) || err == nil && n != wantInt {
+				t.Fatalf("%s gives the integer %v, %v", word, n, err)
+			}
+		}
+	})
+}
+
+// The fields of a variable are written straight from memory, and those of a mere value by reflection.
+func TestAVariableIsWrittenAsItsValueIs(t *testing.T) {
+	type Inner struct {
+		B bool
+		S string
+	}
+	type record struct {
+		Small int8
+		Inner
+		I int
+		L int64
+		F float64
+		O string `kqml:",omitempty"`
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		r := rapid.Make[record]().Draw(t, "record")
+		r.S = awkwardText.Draw(t, "text")
+		got, gotErr := kqml.Marshal(&r)
+		want, wantErr := kqml.Marshal(r)
+		if got != want || fmt.Sprint(gotErr) != fmt.Sprint(wantErr) {
+			t.Fatalf("%+v is written as %s, %v\nand not as %s, %v", r, got, gotErr, want, wantErr)
 		}
 	})
 }

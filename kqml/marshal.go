@@ -10,11 +10,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
+	"unsafe"
 
 	"github.com/bondkqml/bond/internal/syntax/exact"
 	"github.com/bondkqml/bond/internal/syntax/fields"
+	"github.com/bondkqml/bond/internal/syntax/octets"
 )
 
 // A Marshaler chooses its own KQML form.
@@ -52,18 +53,15 @@ type Symbol string
 // NaN, infinities, strings that are not UTF-8, cycles, channels and functions
 // are errors. Inside a composite value the error is a [*FieldError].
 func Marshal(v any) (Value, error) {
-	buf := buffers.Get().(*[]byte)
+	buf := marshalBuffers.Get().(*[]byte)
 	text, err := Append((*buf)[:0], v)
 	value := Value{string(text)}
 	if cap(text) <= busyBuffer {
 		*buf = text
-		buffers.Put(buf)
+		marshalBuffers.Put(buf)
 	}
 	return value, err
 }
-
-// buffers spares Marshal from growing a new one each time.
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // Append appends the text of what [Marshal] returns to dst. After an error it
 // returns dst as it was.
@@ -256,7 +254,10 @@ func encodeBool(dst []byte, v reflect.Value, _ place) ([]byte, error) {
 }
 
 func encodeFloat(dst []byte, v reflect.Value, _ place) ([]byte, error) {
-	f := v.Float()
+	return appendFloat(dst, v.Float(), v.Type().Bits())
+}
+
+func appendFloat(dst []byte, f float64, bits int) ([]byte, error) {
 	if math.IsNaN(f) || math.IsInf(f, 0) {
 		return dst, fmt.Errorf("%v has no KQML form", f)
 	}
@@ -264,7 +265,7 @@ func encodeFloat(dst []byte, v reflect.Value, _ place) ([]byte, error) {
 	if size := math.Abs(f); size != 0 && (size < 1e-6 || size >= exponentFrom) {
 		format = 'e'
 	}
-	return strconv.AppendFloat(dst, f, format, -1, v.Type().Bits()), nil
+	return strconv.AppendFloat(dst, f, format, -1, bits), nil
 }
 
 func appendString(dst []byte, s string) ([]byte, error) {
@@ -273,7 +274,7 @@ func appendString(dst []byte, s string) ([]byte, error) {
 		dst = append(dst, s...)
 		return append(dst, '"'), nil
 	}
-	if !isUTF8(s) {
+	if !octets.IsUTF8(s) {
 		return dst, errors.New("the string is not UTF-8; use []byte for binary data")
 	}
 	return appendQuoted(dst, s, '"'), nil
@@ -341,17 +342,28 @@ func (s *structCodec) encode(dst []byte, v reflect.Value, at place) ([]byte, err
 	}
 	start := len(dst)
 	dst = append(dst, '(')
+	var base unsafe.Pointer
+	if v.CanAddr() {
+		base = address(v)
+	}
 	for i := range s.fields {
 		f := &s.fields[i]
-		value := f.in(v, false)
-		if !value.IsValid() || f.omitEmpty && f.isOmitted(value, at) {
-			continue
-		}
 		before := len(dst)
 		if before > start+1 {
 			dst = append(dst, ' ')
 		}
 		dst = append(dst, f.keyword...)
+		if base != nil && f.shortWay != noShortWay {
+			if out, ok := f.shortWay.append(dst, unsafe.Add(base, f.Offset)); ok {
+				dst = out
+				continue
+			}
+		}
+		value := fields.Reach(v, f.Index, false)
+		if !value.IsValid() || f.omitEmpty && f.isOmitted(value, at) {
+			dst = dst[:before]
+			continue
+		}
 		out, err := f.codec.encode(dst, value, at)
 		switch {
 		case err == nil:
@@ -381,4 +393,50 @@ func isEmpty(v reflect.Value) bool {
 		return v.Len() == 0
 	}
 	return v.IsZero()
+}
+
+// A shortWay writes a field of one of the commonest types straight from memory, which takes half
+// as long as reaching it by reflection.
+type shortWay uint8
+
+const (
+	noShortWay shortWay = iota
+	shortString
+	shortInt
+	shortInt64
+	shortFloat64
+	shortBool
+)
+
+var shortWays = map[reflect.Type]shortWay{
+	reflect.TypeFor[string]():  shortString,
+	reflect.TypeFor[int]():     shortInt,
+	reflect.TypeFor[int64]():   shortInt64,
+	reflect.TypeFor[float64](): shortFloat64,
+	reflect.TypeFor[bool]():    shortBool,
+}
+
+func shortWayOf(f fields.Field) shortWay {
+	if len(f.Pointers) > 0 || f.Has("omitempty") {
+		return noShortWay
+	}
+	return shortWays[f.Type]
+}
+
+// append leaves it to the general way to explain a failure.
+func (way shortWay) append(dst []byte, p unsafe.Pointer) (_ []byte, ok bool) {
+	var err error
+	switch way {
+	case shortString:
+		dst, err = appendString(dst, *(*string)(p))
+	case shortInt:
+		dst = strconv.AppendInt(dst, int64(*(*int)(p)), 10)
+	case shortInt64:
+		dst = strconv.AppendInt(dst, *(*int64)(p), 10)
+	case shortFloat64:
+		dst, err = appendFloat(dst, *(*float64)(p), 64)
+	case shortBool:
+		dst = strconv.AppendBool(dst, *(*bool)(p))
+	}
+	return dst, err == nil
 }

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/bondkqml/bond/internal/syntax/octets"
 )
 
 // The limits of [Parse], and of a [Reader] that sets none.
@@ -142,7 +144,7 @@ func (p *parser) partial() Message {
 // encoding checks that what has been parsed is UTF-8.
 func (p *parser) encoding() bool {
 	text := p.src[:p.pos]
-	if isUTF8(text) {
+	if octets.IsUTF8(text) {
 		return true
 	}
 	at := 0
@@ -350,12 +352,13 @@ func (p *parser) word() bool {
 }
 
 func (p *parser) quotedString() bool {
+	if end, ok := canonicalStringEnd(p.src, p.pos); ok {
+		p.pos = end + 1
+		return true
+	}
 	end := closing(p.src, p.pos)
 	if end < 0 {
-		if i := strings.IndexAny(p.src[p.pos:], "“”"); p.typed && i >= 0 {
-			return p.fail(p.pos+i, errCurly)
-		}
-		return p.fail(p.pos, errOpenString)
+		return p.failOpenString()
 	}
 	for i := p.pos; ; i += 2 {
 		n := strings.IndexByte(p.src[i:end], '\\')
@@ -369,6 +372,15 @@ func (p *parser) quotedString() bool {
 	}
 	p.pos = end + 1
 	return true
+}
+
+func (p *parser) failOpenString() bool {
+	if p.typed {
+		if i := strings.IndexAny(p.src[p.pos:], "“”"); i >= 0 {
+			return p.fail(p.pos+i, errCurly)
+		}
+	}
+	return p.fail(p.pos, errOpenString)
 }
 
 // countedString parses #3"abc.

@@ -44,9 +44,10 @@ type Reader struct {
 	counted int // place is the position of buf[counted].
 	place   position
 
-	last    Message
-	starts  starts
-	indexed bool // indexed says that starts describes last.
+	last     Message
+	lastSize int // lastSize is that of the last sound message.
+	starts   starts
+	indexed  bool // indexed says that starts describes last.
 
 	state   readState
 	scanner frame.Scanner
@@ -108,8 +109,10 @@ func (r *Reader) next() (Message, error) {
 		case betweenMessages:
 			switch c := unread[0]; {
 			case c == '(':
-				if m, ok := r.wholeMessage(unread); ok {
-					return m, nil
+				if r.mayBeWhole(unread) {
+					if m, ok := r.wholeMessage(unread); ok {
+						return m, nil
+					}
 				}
 				r.state = inMessage
 				r.scanner = frame.Scanner{}
@@ -159,6 +162,12 @@ func (r *Reader) parser(text string) parser {
 // view looks at b as a string, which must not outlive the next fill.
 func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
+// mayBeWhole guesses whether unread holds all of a message, so that the start of a long one is not
+// parsed in vain. A wrong guess costs only time.
+func (r *Reader) mayBeWhole(unread []byte) bool {
+	return len(unread) >= r.lastSize || bytes.HasSuffix(unread, []byte(")\n"))
+}
+
 // wholeMessage takes a sound message that is wholly buffered, in one pass.
 func (r *Reader) wholeMessage(unread []byte) (Message, bool) {
 	p := r.parser(view(unread[:min(len(unread), r.maxSize())]))
@@ -175,6 +184,7 @@ func (r *Reader) wholeMessage(unread []byte) (Message, bool) {
 	r.last = Message{Value{text}}
 	r.indexed = p.copied == 0 && r.starts.n <= len(r.starts.at) && p.pos < math.MaxInt32
 	r.start += p.pos
+	r.lastSize = p.pos
 	return r.last, true
 }
 
@@ -308,7 +318,9 @@ func (r *Reader) resize(size int) error {
 			return err
 		}
 	}
-	r.moveTo(make([]byte, size))
+	old := r.buf
+	r.moveTo(takeBuffer(size))
+	recycleBuffer(old)
 	return nil
 }
 

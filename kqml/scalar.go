@@ -6,107 +6,130 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"reflect"
 	"strconv"
 	"strings"
 	"time"
+	"unsafe"
 )
 
 // This file reads the Go types that take a value whole, and not element by element.
 
-// store stores src in a variable of the given form.
-func (d *decoder) store(form form, src Value, dst reflect.Value) error {
-	switch form {
+// store stores src in the variable of the codec's type at dst.
+func (d *decoder) store(c *codec, src Value, dst unsafe.Pointer) error {
+	switch c.form {
 	case intForm:
-		return storeInt(src, dst)
+		return storeInt(c, src, dst)
 	case uintForm:
-		return storeUint(src, dst)
+		return storeUint(c, src, dst)
 	case floatForm:
-		return storeFloat(src, dst)
+		return storeFloat(c, src, dst)
 	case boolForm:
-		return storeBool(src, dst)
+		return storeBool(src, (*bool)(dst))
 	case durationForm, bytesForm, textUnmarshalerForm:
-		return storeText(form, src, dst)
+		return storeText(c, src, dst)
 	case unmarshalerForm:
-		return receiver[Unmarshaler](dst).UnmarshalKQML(Value{d.strings.keep(src.text)})
+		return receiver[Unmarshaler](c.variable(dst)).UnmarshalKQML(Value{d.strings.keep(src.text)})
 	case valueForm:
-		*receiver[*Value](dst) = Value{d.strings.keep(src.text)}
+		*(*Value)(dst) = Value{d.strings.keep(src.text)}
 	case anyForm:
-		dst.SetZero()
-		if held := d.natural(src); held != nil {
-			dst.Set(reflect.ValueOf(held))
-		}
+		*(*any)(dst) = d.natural(src)
 	default:
-		return fmt.Errorf("%v has no KQML form", dst.Type())
+		return fmt.Errorf("%v has no KQML form", c.goType)
 	}
 	return nil
 }
 
-func storeInt(src Value, dst reflect.Value) error {
-	n, err := strconv.ParseInt(src.text, 10, dst.Type().Bits())
+func storeInt(c *codec, src Value, dst unsafe.Pointer) error {
+	n, ok := shortInteger(src.text)
+	if !ok || c.size < 8 {
+		var err error
+		n, err = strconv.ParseInt(src.text, 10, 8*int(c.size))
+		if err != nil {
+			return numberError(err, "an integer", src, c)
+		}
+	}
+	storeBits(uint64(n), c.size, dst)
+	return nil
+}
+
+func storeUint(c *codec, src Value, dst unsafe.Pointer) error {
+	n, err := strconv.ParseUint(strings.TrimPrefix(src.text, "+"), 10, 8*int(c.size))
 	if err != nil {
-		return numberError(err, "an integer", src, dst)
+		return numberError(err, "an integer that is not negative", src, c)
 	}
-	dst.SetInt(n)
+	storeBits(n, c.size, dst)
 	return nil
 }
 
-func storeUint(src Value, dst reflect.Value) error {
-	n, err := strconv.ParseUint(strings.TrimPrefix(src.text, "+"), 10, dst.Type().Bits())
-	if err != nil {
-		return numberError(err, "an integer that is not negative", src, dst)
+// storeBits stores an integer, signed or not, that is known to fit in size bytes.
+func storeBits(n uint64, size uintptr, dst unsafe.Pointer) {
+	switch size {
+	case 1:
+		*(*uint8)(dst) = uint8(n)
+	case 2:
+		*(*uint16)(dst) = uint16(n)
+	case 4:
+		*(*uint32)(dst) = uint32(n)
+	default:
+		*(*uint64)(dst) = n
 	}
-	dst.SetUint(n)
-	return nil
 }
 
-func storeFloat(src Value, dst reflect.Value) error {
-	f, err := strconv.ParseFloat(src.text, dst.Type().Bits())
+func storeFloat(c *codec, src Value, dst unsafe.Pointer) error {
+	if f, ok := shortDecimal(src.text); ok && c.size == 8 {
+		*(*float64)(dst) = f
+		return nil
+	}
+	f, err := strconv.ParseFloat(src.text, 8*int(c.size))
 	if err != nil || !isDecimal(src.text) {
-		return numberError(err, "a number", src, dst)
+		return numberError(err, "a number", src, c)
 	}
-	dst.SetFloat(f)
+	if c.size == 4 {
+		*(*float32)(dst) = float32(f)
+	} else {
+		*(*float64)(dst) = f
+	}
 	return nil
 }
 
-func numberError(err error, want string, src Value, dst reflect.Value) error {
+func numberError(err error, want string, src Value, c *codec) error {
 	if errors.Is(err, strconv.ErrRange) {
-		return fmt.Errorf("%s does not fit in %v", excerpt(src.text), dst.Kind())
+		return fmt.Errorf("%s does not fit in %v", excerpt(src.text), c.goType.Kind())
 	}
 	return mismatch(want, src)
 }
 
-func storeBool(src Value, dst reflect.Value) error {
+func storeBool(src Value, dst *bool) error {
 	truth := src.Is("true") || src.Is("t")
 	if !truth && !src.Is("false") && !src.Is("nil") {
 		return mismatch("true or false", src)
 	}
-	dst.SetBool(truth)
+	*dst = truth
 	return nil
 }
 
 func isText(v Value) bool { return v.Kind() == KindString || v.Kind() == KindWord }
 
 // storeText is for the types that are written as strings, but are none.
-func storeText(form form, src Value, dst reflect.Value) error {
+func storeText(c *codec, src Value, dst unsafe.Pointer) error {
 	if !isText(src) {
 		return mismatch("a string", src)
 	}
 	text := src.Text()
-	switch form {
+	switch c.form {
 	case durationForm:
 		duration, err := time.ParseDuration(text)
 		if err != nil {
 			return mismatch(`a duration such as "1.5s"`, Word(text))
 		}
-		dst.SetInt(int64(duration))
+		*(*time.Duration)(dst) = duration
 		return nil
 	case bytesForm:
 		data, err := base64.StdEncoding.DecodeString(text)
-		dst.SetBytes(data)
+		*(*[]byte)(dst) = data
 		return err
 	}
-	return receiver[encoding.TextUnmarshaler](dst).UnmarshalText([]byte(text))
+	return receiver[encoding.TextUnmarshaler](c.variable(dst)).UnmarshalText([]byte(text))
 }
 
 // natural returns v as the Go value that an empty interface receives.

@@ -1,48 +1,21 @@
 package kqml
 
 import (
-	"math/bits"
 	"unicode/utf8"
-	"unsafe"
 
-	vectorutf8 "github.com/segmentio/asm/utf8"
+	"github.com/bondkqml/bond/internal/syntax/octets"
 )
 
 // This file has short ways through the text that programs usually write. Each one may give up, and
-// then the general way decides. Some test eight bytes at once, as the bytes of one integer.
-
-const (
-	lowBits  = 0x0101010101010101
-	highBits = 0x8080808080808080
-)
-
-// eightBytes returns s[i:i+8], with the first byte lowest. The compiler makes it one load.
-func eightBytes(s string, i int) uint64 {
-	s = s[i : i+8]
-	return uint64(s[0]) | uint64(s[1])<<8 | uint64(s[2])<<16 | uint64(s[3])<<24 |
-		uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56
-}
-
-// flagEqual sets the high bit of the first byte of x that is c. It sets none before that one, and
-// may set some after it.
-func flagEqual(x uint64, c byte) uint64 {
-	x ^= lowBits * uint64(c)
-	return (x - lowBits) &^ x & highBits
-}
-
-// firstFlagged returns the index of the first byte whose high bit is set.
-func firstFlagged(flags uint64) int { return bits.TrailingZeros64(flags) / 8 }
-
-// shortString is the length beyond which the library's vector searches are worth their calls.
-const shortString = 32
+// then the general way decides.
 
 // plainStringEnd returns the index of the quote that closes the one at open, if the string has no escapes.
 func plainStringEnd(s string, open int) (end int, ok bool) {
 	i := open + 1
-	for ; i+8 <= len(s) && i < open+shortString; i += 8 {
-		x := eightBytes(s, i)
-		if flags := flagEqual(x, '"') | flagEqual(x, '\\'); flags != 0 {
-			end = i + firstFlagged(flags)
+	for ; i+8 <= len(s) && i < open+octets.Short; i += 8 {
+		w := octets.At(s, i)
+		if flags := w.Equal('"') | w.Equal('\\'); flags != 0 {
+			end = i + flags.First()
 			return end, s[end] == '"'
 		}
 	}
@@ -116,28 +89,60 @@ var needsCare = func() (table [256]bool) {
 
 // isShortAndPlain reports whether s is short, is ASCII, and needs no escapes.
 func isShortAndPlain(s string) bool {
-	if len(s) > shortString {
+	if len(s) > octets.Short {
 		return false
 	}
-	i := 0
-	for ; i+8 <= len(s); i += 8 {
-		x := eightBytes(s, i)
-		if x&highBits|flagEqual(x, '"')|flagEqual(x, '\\') != 0 {
-			return false
+	if len(s) < 8 {
+		for i := range len(s) {
+			if needsCare[s[i]] {
+				return false
+			}
 		}
+		return true
 	}
-	for ; i < len(s); i++ {
-		if needsCare[s[i]] {
-			return false
-		}
+	var flags octets.Flags
+	for i := 0; i < len(s); i += 8 {
+		w := octets.At(s, min(i, len(s)-8))
+		flags |= w.NotASCII() | w.Equal('"') | w.Equal('\\')
 	}
-	return true
+	return flags == 0
 }
 
-// isUTF8 uses vector instructions on long text, where each accent would slow the standard check down.
-func isUTF8(s string) bool {
-	if len(s) <= 2*shortString {
-		return utf8.ValidString(s)
+// exactDigits is how many decimal digits a float64 is sure to hold exactly.
+const exactDigits = 15
+
+// shortInteger reads a word of a few digits and nothing else.
+func shortInteger(word string) (n int64, ok bool) {
+	if len(word) > exactDigits {
+		return 0, false
 	}
-	return vectorutf8.Valid(unsafe.Slice(unsafe.StringData(s), len(s)))
+	for _, c := range []byte(word) {
+		if c < '0' || c > '9' {
+			return 0, false
+		}
+		n = 10*n + int64(c-'0')
+	}
+	return n, true
+}
+
+// shortDecimal reads a word such as 12.95. Its digits and its scale are both exact, so dividing
+// them rounds as strconv does.
+func shortDecimal(word string) (f float64, ok bool) {
+	if len(word) > exactDigits || word == "." {
+		return 0, false
+	}
+	digits := int64(0)
+	scale := int64(0) // This is 0 until the point has been seen.
+	for _, c := range []byte(word) {
+		switch {
+		case '0' <= c && c <= '9':
+			digits = 10*digits + int64(c-'0')
+			scale *= 10
+		case c == '.' && scale == 0:
+			scale = 1
+		default:
+			return 0, false
+		}
+	}
+	return float64(digits) / float64(max(scale, 1)), true
 }

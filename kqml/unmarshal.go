@@ -7,6 +7,9 @@ import (
 	"reflect"
 	"strings"
 	"time"
+	"unsafe"
+
+	"github.com/bondkqml/bond/internal/syntax/fields"
 )
 
 // An Unmarshaler reads its own KQML form.
@@ -43,7 +46,7 @@ func unmarshal(v Value, target any, strict bool) error {
 	}
 	d := decoder{text: v.orNil(), strict: strict}
 	d.strings.sourceSize = len(d.text)
-	return d.decode(codecOf(p.Type().Elem()), p.Elem())
+	return d.decode(codecOf(p.Type().Elem()), p.UnsafePointer())
 }
 
 // A form is the way in which a Go type is read.
@@ -117,8 +120,9 @@ func (b *builder) prepareDecoding(c *codec) {
 	}
 }
 
-// A decoder reads canonical text from left to right, in one pass. Each of its methods that takes a
-// variable starts at a value, and ends just after it.
+// A decoder reads canonical text from left to right, in one pass. Each of its decode methods starts
+// at a value, and ends just after it. They take the address of a variable of the codec's type, because
+// reaching each field by reflection would take longer than reading it does.
 type decoder struct {
 	text    string
 	pos     int
@@ -126,22 +130,22 @@ type decoder struct {
 	strings stringKeeper
 }
 
-func (d *decoder) decode(c *codec, dst reflect.Value) error {
+func (d *decoder) decode(c *codec, dst unsafe.Pointer) error {
 	switch c.form {
 	case stringForm:
-		return d.decodeString(dst)
+		return d.decodeString((*string)(dst))
 	case structForm:
-		return d.decodeStruct(c.structure, dst)
+		return d.decodeStruct(c, dst)
 	case sliceForm:
-		return d.decodeSlice(c.elem, dst)
+		return d.decodeSlice(c, dst)
 	case arrayForm:
-		return d.decodeArray(c.elem, dst)
+		return d.decodeArray(c, dst)
 	case mapForm:
-		return d.decodeMap(c, dst)
+		return d.decodeMap(c, c.variable(dst))
 	case pointerForm:
-		return d.decodePointer(c.elem, dst)
+		return d.decodePointer(c.elem, (*unsafe.Pointer)(dst))
 	}
-	return d.store(c.form, d.take(), dst)
+	return d.store(c, d.take(), dst)
 }
 
 // peek returns the next value.
@@ -182,10 +186,10 @@ func mismatch(want string, got Value) error {
 	return fmt.Errorf("expected %s, found %s", want, excerpt(got.text))
 }
 
-func (d *decoder) decodeString(dst reflect.Value) error {
+func (d *decoder) decodeString(dst *string) error {
 	if d.text[d.pos] == '"' {
 		if end, ok := plainStringEnd(d.text, d.pos); ok {
-			dst.SetString(d.strings.keep(d.text[d.pos+1 : end]))
+			*dst = d.strings.keep(d.text[d.pos+1 : end])
 			d.pos = end + 1
 			return nil
 		}
@@ -194,34 +198,39 @@ func (d *decoder) decodeString(dst reflect.Value) error {
 	if !isText(src) {
 		return mismatch("a string", src)
 	}
-	dst.SetString(d.strings.keepText(src))
+	*dst = d.strings.keepText(src)
 	return nil
 }
 
-func (d *decoder) decodePointer(elem *codec, dst reflect.Value) error {
+func (d *decoder) decodePointer(elem *codec, dst *unsafe.Pointer) error {
 	if d.text[d.pos]|0x20 == 'n' && d.peek().Is("nil") {
 		d.take()
-		dst.SetZero()
+		*dst = nil
 		return nil
 	}
-	if dst.IsNil() {
-		dst.Set(reflect.New(elem.goType))
+	if *dst == nil {
+		*dst = reflect.New(elem.goType).UnsafePointer()
 	}
-	return d.decode(elem, dst.Elem())
+	return d.decode(elem, *dst)
 }
 
-func (d *decoder) decodeSlice(elem *codec, dst reflect.Value) error {
+func (d *decoder) decodeSlice(c *codec, dst unsafe.Pointer) error {
 	more, err := d.openList()
 	if err != nil {
 		return err
 	}
-	dst.SetZero()
+	if more && c.elem.form == stringForm {
+		return d.decodeStrings((*[]string)(dst))
+	}
+	slice := c.variable(dst)
+	slice.SetZero()
+	start := d.pos
 	for i := 0; more; i++ {
-		if i == dst.Cap() {
-			dst.Grow(growthAt(i, elem.goType.Size()))
+		if i == slice.Cap() {
+			slice.Grow(growth(i, c.elem.size, d.pos-start, len(d.text)-d.pos))
 		}
-		dst.SetLen(i + 1)
-		if err := d.decode(elem, dst.Index(i)); err != nil {
+		slice.SetLen(i + 1)
+		if err := d.decode(c.elem, unsafe.Add(slice.UnsafePointer(), uintptr(i)*c.elem.size)); err != nil {
 			return withinIndex(i, err)
 		}
 		more = d.nextElement()
@@ -229,29 +238,50 @@ func (d *decoder) decodeSlice(elem *codec, dst reflect.Value) error {
 	return nil
 }
 
-// growthAt returns the room to add to a full slice. A list does not say how long it is, so a short
-// slice of small elements grows in longer strides than append would take.
-func growthAt(length int, elemSize uintptr) int {
-	switch {
-	case elemSize > 128 || length >= 16:
-		return 1
-	case length == 0:
-		return 4
+// decodeStrings reads the elements of a list of strings, which then needs only one allocation.
+func (d *decoder) decodeStrings(dst *[]string) error {
+	var few [8]string
+	gathered := few[:0]
+	for more := true; more; more = d.nextElement() {
+		var s string
+		if err := d.decodeString(&s); err != nil {
+			return withinIndex(len(gathered), err)
+		}
+		gathered = append(gathered, s)
 	}
-	return 16 - length
+	list := make([]string, len(gathered))
+	copy(list, gathered)
+	*dst = list
+	return nil
 }
 
-func (d *decoder) decodeArray(elem *codec, dst reflect.Value) error {
+// growth returns the room to add to a full slice, given the bytes of text that its elements have taken
+// and those that are left. A list does not say how long it is, so a short slice of small elements
+// grows in longer strides than append would take.
+func growth(length int, elemSize uintptr, taken, left int) int {
+	const first, second = 4, 16
+	switch {
+	case elemSize > 128 || length >= second:
+		return 1
+	case length == 0:
+		return first
+	}
+	likely := left/(taken/length) + 1
+	return min(second-length, likely)
+}
+
+func (d *decoder) decodeArray(c *codec, dst unsafe.Pointer) error {
 	src := d.peek()
 	if _, err := d.openList(); err != nil {
 		return err
 	}
-	if src.Len() != dst.Len() {
-		return mismatch(fmt.Sprintf("a list of %d", dst.Len()), src)
+	length := c.goType.Len()
+	if src.Len() != length {
+		return mismatch(fmt.Sprintf("a list of %d", length), src)
 	}
-	dst.SetZero()
-	for i := range dst.Len() {
-		if err := d.decode(elem, dst.Index(i)); err != nil {
+	c.variable(dst).SetZero()
+	for i := range length {
+		if err := d.decode(c.elem, unsafe.Add(dst, uintptr(i)*c.elem.size)); err != nil {
 			return withinIndex(i, err)
 		}
 		d.nextElement()
@@ -311,12 +341,13 @@ func (d *decoder) decodeApart(c *codec, src Value, dst reflect.Value) error {
 	text, pos := d.text, d.pos
 	d.text, d.pos = src.text, 0
 	dst.SetZero()
-	err := d.decode(c, dst)
+	err := d.decode(c, address(dst))
 	d.text, d.pos = text, pos
 	return err
 }
 
-func (d *decoder) decodeStruct(s *structCodec, dst reflect.Value) error {
+func (d *decoder) decodeStruct(c *codec, dst unsafe.Pointer) error {
+	s := c.structure
 	more, err := d.openList()
 	if err != nil {
 		return err
@@ -344,7 +375,7 @@ func (d *decoder) decodeStruct(s *structCodec, dst reflect.Value) error {
 		}
 		seen[i] = true
 		f := &s.fields[i]
-		if err := d.decode(f.codec, f.in(dst, true)); err != nil {
+		if err := d.decode(f.codec, f.address(c, dst)); err != nil {
 			return within(f.Name, err)
 		}
 	}
@@ -352,6 +383,14 @@ func (d *decoder) decodeStruct(s *structCodec, dst reflect.Value) error {
 		return s.checkRequired(seen)
 	}
 	return nil
+}
+
+// address returns the field's, in the struct of codec c at p. It fills nil embedded pointers on the way.
+func (f *structField) address(c *codec, p unsafe.Pointer) unsafe.Pointer {
+	if f.Pointers == nil {
+		return unsafe.Add(p, f.Offset)
+	}
+	return address(fields.Reach(c.variable(p), f.Index, true))
 }
 
 func isLetter(c byte) bool { return 'a' <= c|0x20 && c|0x20 <= 'z' }

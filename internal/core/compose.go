@@ -146,8 +146,11 @@ var scratch = sync.Pool{New: func() any { return new([]byte) }}
 // takeScratch returns an empty buffer.
 func takeScratch() *[]byte { return scratch.Get().(*[]byte) }
 
+// recycleScratch keeps a large buffer only for as long as messages need one.
 func recycleScratch(buf *[]byte) {
-	if cap(*buf) <= 64<<10 {
+	size := cap(*buf)
+	isNeeded := len(*buf) > size/4 && size <= 4<<20
+	if size <= 64<<10 || isNeeded {
 		*buf = (*buf)[:0]
 		scratch.Put(buf)
 	}

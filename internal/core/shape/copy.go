@@ -4,8 +4,9 @@ import (
 	"reflect"
 	"strings"
 	"time"
-	"unicode/utf8"
+	"unsafe"
 
+	"github.com/bondkqml/bond/internal/syntax/octets"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -18,14 +19,17 @@ type copyRule uint8
 const (
 	throughText copyRule = iota // The value is written and read, while the rest of its message is not.
 	asString
-	asFloat
-	asScalar
+	asFloat64
+	asFloat32
+	asBits
 	asTime
 	asBytes
-	byField
-	byElement
-	byEntry
-	behindPointer
+	asStrings
+	asSlice
+	asArray
+	asStruct
+	asMap
+	asPointer
 )
 
 // chooseCopyRule needs the shapes within s to be complete.
@@ -37,20 +41,26 @@ func (s *Shape) chooseCopyRule() copyRule {
 		return throughText
 	case kind == reflect.String:
 		return asString
-	case kind == reflect.Float32, kind == reflect.Float64:
-		return asFloat
+	case kind == reflect.Float64:
+		return asFloat64
+	case kind == reflect.Float32:
+		return asFloat32
 	case reflect.Bool <= kind && kind <= reflect.Uintptr:
-		return asScalar
+		return asBits
 	case kind == reflect.Slice && s.elem.goType == reflect.TypeFor[byte]():
 		return asBytes
-	case kind == reflect.Slice, kind == reflect.Array:
-		return byElement
+	case kind == reflect.Slice && s.elem.goType.Kind() == reflect.String && !s.elem.HasOwnForm():
+		return asStrings
+	case kind == reflect.Slice:
+		return asSlice
+	case kind == reflect.Array:
+		return asArray
 	case kind == reflect.Struct && s.hasSimpleFields():
-		return byField
+		return asStruct
 	case kind == reflect.Map && s.key.hasDistinctTexts():
-		return byEntry
+		return asMap
 	case kind == reflect.Pointer && !s.elem.mayBeWrittenAsNil():
-		return behindPointer
+		return asPointer
 	}
 	return throughText
 }
@@ -85,53 +95,66 @@ const deepestCopy = 100
 // It gives up unless a message in text could certainly carry the value too, within the limits on size
 // and nesting. The text form must then decide.
 func (s *Shape) Copy(dst, src any, maxSize, maxDepth int) (size int, ok bool) {
-	c := copying{room: maxSize - longestEnvelope, size: int(s.goType.Size())}
+	c := copying{room: maxSize - longestEnvelope, size: int(s.size)}
 	levels := min(maxDepth, deepestCopy) - 1 // The message itself takes one.
-	ok = c.copy(s, reflect.ValueOf(dst).Elem(), reflect.ValueOf(src).Elem(), levels)
+	ok = c.copy(s, reflect.ValueOf(dst).UnsafePointer(), reflect.ValueOf(src).UnsafePointer(), levels)
 	return c.size, ok && c.room >= 0
 }
 
-// A copying is one call of Copy. Its methods report whether they have succeeded.
+// A copying is one call of Copy. Its methods report whether they have succeeded. They take the
+// addresses of variables, because reaching each field by reflection would take longer than copying it.
 type copying struct {
 	room int // This is how much longer the text may get.
 	size int
 }
 
-// copy fills the zero variable dst from the variable src, which may have that many levels of lists.
-func (c *copying) copy(s *Shape, dst, src reflect.Value, levels int) bool {
+// variable returns the variable of this type at p.
+func (s *Shape) variable(p unsafe.Pointer) reflect.Value { return reflect.NewAt(s.goType, p).Elem() }
+
+// copy fills the zero variable at dst from the one at src, which may have that many levels of lists.
+func (c *copying) copy(s *Shape, dst, src unsafe.Pointer, levels int) bool {
 	c.room -= longestScalar
 	if c.room < 0 || levels < 1 {
 		return false
 	}
 	switch s.copyRule {
 	case asString:
-		text := src.String()
-		dst.SetString(text)
-		c.add(len(text))
-		return utf8.ValidString(text)
-	case asFloat:
-		number := src.Float()
-		dst.SetFloat(number)
-		return isFinite(number)
-	case asScalar:
-		dst.Set(src)
+		return c.checkString(move[string](dst, src))
+	case asFloat64:
+		return isFinite(move[float64](dst, src))
+	case asFloat32:
+		return isFinite(float64(move[float32](dst, src)))
+	case asBits:
+		copy(unsafe.Slice((*byte)(dst), s.size), unsafe.Slice((*byte)(src), s.size))
 		return true
 	case asTime:
-		return c.copyTime(dst, src, levels)
+		return c.copyTime((*time.Time)(dst), (*time.Time)(src), levels)
 	case asBytes:
-		c.add(src.Len())
-		dst.SetBytes(append([]byte{}, src.Bytes()...))
+		data := *(*[]byte)(src)
+		c.add(len(data))
+		*(*[]byte)(dst) = append([]byte{}, data...)
 		return true
-	case byField:
+	case asStrings:
+		return c.copyStrings((*[]string)(dst), *(*[]string)(src))
+	case asSlice:
+		return c.copySlice(s.elem, s.variable(dst), s.variable(src), levels-1)
+	case asArray:
+		return c.copyElements(s.elem, dst, src, s.goType.Len(), levels-1)
+	case asStruct:
 		return c.copyFields(s, dst, src, levels-1)
-	case byElement:
-		return c.copyElements(s.elem, dst, src, levels-1)
-	case byEntry:
-		return c.copyEntries(s, dst, src, levels-2)
-	case behindPointer:
-		return c.copyPointer(s.elem, dst, src, levels-1)
+	case asMap:
+		return c.copyMap(s, s.variable(dst), s.variable(src), levels-2)
+	case asPointer:
+		return c.copyPointer(s.elem, (*unsafe.Pointer)(dst), *(*unsafe.Pointer)(src), levels-1)
 	}
-	return c.copyThroughText(dst, src, levels)
+	return c.copyThroughText(reflect.NewAt(s.goType, dst).Interface(), reflect.NewAt(s.goType, src).Interface(), levels)
+}
+
+// move copies a variable of type T as it is, and returns its value.
+func move[T any](dst, src unsafe.Pointer) T {
+	value := *(*T)(src)
+	*(*T)(dst) = value
+	return value
 }
 
 // add counts the bytes of a string, which escaping can double.
@@ -140,15 +163,37 @@ func (c *copying) add(bytes int) {
 	c.room -= 2 * bytes
 }
 
-func (c *copying) copyFields(s *Shape, dst, src reflect.Value, levels int) bool {
+func (c *copying) checkString(s string) bool {
+	c.add(len(s))
+	return octets.IsUTF8(s)
+}
+
+func (c *copying) copyStrings(dst *[]string, src []string) bool {
+	if len(src) == 0 {
+		return true
+	}
+	c.room -= len(src) * len(` ""`)
+	c.size += len(src) * int(unsafe.Sizeof(""))
+	list := make([]string, len(src))
+	for i, s := range src {
+		if !c.checkString(s) {
+			return false
+		}
+		list[i] = s
+	}
+	*dst = list
+	return true
+}
+
+func (c *copying) copyFields(s *Shape, dst, src unsafe.Pointer, levels int) bool {
 	for i := range s.fields {
 		f := &s.fields[i]
-		from := src.FieldByIndex(f.Index)
-		if f.omitEmpty && isEmpty(from) {
+		from := unsafe.Add(src, f.Offset)
+		if f.omitEmpty && isEmpty(f.shape.variable(from)) {
 			continue
 		}
 		c.room -= len(f.Name)
-		if !c.copy(f.shape, dst.FieldByIndex(f.Index), from, levels) {
+		if !c.copy(f.shape, unsafe.Add(dst, f.Offset), from, levels) {
 			return false
 		}
 	}
@@ -162,61 +207,66 @@ func isEmpty(v reflect.Value) bool {
 	return v.IsZero()
 }
 
-func (c *copying) copyElements(elem *Shape, dst, src reflect.Value, levels int) bool {
+func (c *copying) copySlice(elem *Shape, dst, src reflect.Value, levels int) bool {
 	length := src.Len()
 	if length > c.room/longestScalar {
 		return false
 	}
-	if dst.Kind() == reflect.Slice {
-		dst.Grow(length)
-		dst.SetLen(length)
-		c.size += length * int(elem.goType.Size())
-	}
-	for i := range length {
-		if !c.copy(elem, dst.Index(i), src.Index(i), levels) {
+	dst.Grow(length)
+	dst.SetLen(length)
+	c.size += length * int(elem.size)
+	return c.copyElements(elem, dst.UnsafePointer(), src.UnsafePointer(), length, levels)
+}
+
+func (c *copying) copyElements(elem *Shape, dst, src unsafe.Pointer, length, levels int) bool {
+	for i := range uintptr(length) {
+		if !c.copy(elem, unsafe.Add(dst, i*elem.size), unsafe.Add(src, i*elem.size), levels) {
 			return false
 		}
 	}
 	return true
 }
 
-func (c *copying) copyEntries(s *Shape, dst, src reflect.Value, levels int) bool {
+func (c *copying) copyMap(s *Shape, dst, src reflect.Value, levels int) bool {
 	if src.Len() == 0 {
 		return true
 	}
 	dst.Set(reflect.MakeMapWithSize(s.goType, src.Len()))
-	c.size += src.Len() * int(s.key.goType.Size()+s.elem.goType.Size())
+	c.size += src.Len() * int(s.key.size+s.elem.size)
 
-	// A map's own keys and elements are not variables.
-	key := reflect.New(s.key.goType).Elem()
-	elem := reflect.New(s.elem.goType).Elem()
-	copied := reflect.New(s.elem.goType).Elem()
+	// A map's own keys and elements have no addresses.
+	key := reflect.New(s.key.goType)
+	elem := reflect.New(s.elem.goType)
+	copied := reflect.New(s.elem.goType)
 	for entry := src.MapRange(); entry.Next(); {
-		key.SetIterKey(entry)
-		elem.SetIterValue(entry)
-		copied.SetZero()
+		key.Elem().SetIterKey(entry)
 		// Such a key is its own copy, and needs only the checks.
-		if !c.copy(s.key, key, key, levels) || !c.copy(s.elem, copied, elem, levels) {
+		if !c.copy(s.key, key.UnsafePointer(), key.UnsafePointer(), levels) {
 			return false
 		}
-		dst.SetMapIndex(key, copied)
+		elem.Elem().SetIterValue(entry)
+		copied.Elem().SetZero()
+		if !c.copy(s.elem, copied.UnsafePointer(), elem.UnsafePointer(), levels) {
+			return false
+		}
+		dst.SetMapIndex(key.Elem(), copied.Elem())
 	}
 	return true
 }
 
-func (c *copying) copyPointer(elem *Shape, dst, src reflect.Value, levels int) bool {
-	if src.IsNil() {
+func (c *copying) copyPointer(elem *Shape, dst *unsafe.Pointer, src unsafe.Pointer, levels int) bool {
+	if src == nil {
 		return true
 	}
-	dst.Set(reflect.New(elem.goType))
-	c.size += int(elem.goType.Size())
-	return c.copy(elem, dst.Elem(), src.Elem(), levels)
+	*dst = reflect.New(elem.goType).UnsafePointer()
+	c.size += int(elem.size)
+	return c.copy(elem, *dst, src, levels)
 }
 
 // copyTime knows what the text makes of the usual times. That has no monotonic reading, and no name
 // for the zone.
-func (c *copying) copyTime(dst, src reflect.Value, levels int) bool {
-	t := *src.Addr().Interface().(*time.Time)
+func (c *copying) copyTime(dst, src *time.Time, levels int) bool {
+	t := *src
 	_, offset := t.Zone()
 	year := t.Year()
 	switch {
@@ -230,18 +280,19 @@ func (c *copying) copyTime(dst, src reflect.Value, levels int) bool {
 		return c.copyThroughText(dst, src, levels)
 	}
 	c.room -= len(time.RFC3339Nano)
-	*dst.Addr().Interface().(*time.Time) = t
+	*dst = t
 	return true
 }
 
-func (c *copying) copyThroughText(dst, src reflect.Value, levels int) bool {
-	v, err := kqml.Marshal(src.Addr().Interface())
+// copyThroughText takes two pointers.
+func (c *copying) copyThroughText(dst, src any, levels int) bool {
+	v, err := kqml.Marshal(src)
 	if err != nil || mayNestBeyond(v.String(), levels) {
 		return false
 	}
 	c.size += len(v.String())
 	c.room -= len(v.String())
-	return kqml.UnmarshalStrict(v, dst.Addr().Interface()) == nil
+	return kqml.UnmarshalStrict(v, dst) == nil
 }
 
 // mayNestBeyond goes by the number of characters that could each open a level.

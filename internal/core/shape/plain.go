@@ -5,11 +5,11 @@ import (
 	"math"
 	"reflect"
 	"slices"
-	"unicode/utf8"
 	"unsafe"
 
 	"github.com/bondkqml/bond/internal/core/names"
 	"github.com/bondkqml/bond/internal/syntax/fields"
+	"github.com/bondkqml/bond/internal/syntax/octets"
 	"github.com/bondkqml/bond/kqml"
 )
 
@@ -73,15 +73,7 @@ func (p *Plain) visitStruct(t reflect.Type, offset uintptr, depth int) (plain bo
 			return false // The text form refuses its zero value.
 		}
 		p.textSize += len(f.Name)
-		at, holder := offset, t
-		for _, i := range f.Index {
-			if holder.Kind() != reflect.Struct {
-				return false
-			}
-			at += holder.Field(i).Offset
-			holder = holder.Field(i).Type
-		}
-		if !p.visit(f.Type, at, depth) {
+		if len(f.Pointers) > 0 || !p.visit(f.Type, offset+f.Offset, depth) {
 			return false
 		}
 	}
@@ -106,7 +98,7 @@ func (p *Plain) Check(v unsafe.Pointer, maxSize, maxDepth int) (size int, fits b
 	inStrings := 0
 	for _, offset := range p.strings {
 		s := *(*string)(unsafe.Add(v, offset))
-		if !utf8.ValidString(s) {
+		if !octets.IsUTF8(s) {
 			return 0, false
 		}
 		inStrings += len(s)

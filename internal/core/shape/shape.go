@@ -16,6 +16,7 @@ import (
 // A Shape describes one type. It is built once and then only read.
 type Shape struct {
 	goType reflect.Type
+	size   uintptr
 	key    *Shape  // of a map
 	elem   *Shape  // of a map, slice, array or pointer
 	fields []field // of a struct
@@ -56,6 +57,7 @@ func build(t reflect.Type, begun map[reflect.Type]*Shape) *Shape {
 	}
 	s := &Shape{
 		goType:       t,
+		size:         t.Size(),
 		writesItself: implements[kqml.Marshaler](t) || implements[encoding.TextMarshaler](t),
 		readsItself:  implements[kqml.Unmarshaler](t) || implements[encoding.TextUnmarshaler](t),
 	}

@@ -24,7 +24,19 @@ func (s *snapshot) descend(p page, key []byte, path []step) (page, []step, error
 			return nil, nil, err
 		}
 	}
-	return p, path, p.checkElements()
+	return p, path, s.checkLeaf(p)
+}
+
+// checkLeaf remembers the last sound one. The changes of a commit are sorted, so it often comes again.
+func (s *snapshot) checkLeaf(p page) error {
+	if s.soundLeaf == &p[0] {
+		return nil
+	}
+	if err := p.checkElements(); err != nil {
+		return err
+	}
+	s.soundLeaf = &p[0]
+	return nil
 }
 
 // A record is a key and its value with the checksum, as they are in the file.

@@ -15,6 +15,8 @@ type snapshot struct {
 	meta     meta
 	freelist page
 	free     []byte // free holds the ids of the free pages, in order.
+
+	soundLeaf *byte // soundLeaf is the start of the leaf that was checked last.
 }
 
 // maxDepth is deeper than any tree, so that a loop of pages comes to an end.

@@ -25,6 +25,9 @@ type Field struct {
 	// outermost first.
 	Pointers [][]int
 
+	// Offset is the field's place in the outermost struct, if it has no Pointers.
+	Offset uintptr
+
 	options []string
 }
 
@@ -97,6 +100,7 @@ func (c *collection) add(t reflect.Type, parent Field, enclosing []reflect.Type)
 			Index:    slices.Concat(parent.Index, declared.Index),
 			Type:     declared.Type,
 			Pointers: parent.Pointers,
+			Offset:   parent.Offset + declared.Offset,
 			options:  parts[1:],
 		}
 		// A tag that only says how to write the field must not open it to callers.

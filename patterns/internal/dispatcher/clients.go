@@ -81,7 +81,7 @@ func (d *Dispatcher) removeClient(v *presentClient) {
 }
 
 // tell ends the conversation if the link is too far behind. The client then comes again.
-func tell(r *object.Request, content kqml.Value) { _ = r.Reply(kqml.NewMessage(kqml.Tell, content)) }
+func tell(r *object.Request, content kqml.Value) { inside.Request(r).Tell(content) }
 
 // deliveryOf returns what a client is told, given its request to move in.
 func deliveryOf(r *object.Request, d dispatch.Delivery) kqml.Value {

@@ -4,7 +4,7 @@ package named
 import (
 	"errors"
 	"reflect"
-	"slices"
+	"sync"
 
 	"github.com/bondkqml/bond/internal/syntax/fields"
 	"github.com/bondkqml/bond/kqml"
@@ -24,5 +24,19 @@ func Marshal(v any) (kqml.Value, error) {
 		return kqml.Value{}, errors.New("it is neither a kqml.Value nor a struct whose type has a plain name")
 	}
 	params, err := kqml.Marshal(v)
-	return kqml.List(slices.AppendSeq([]kqml.Value{kqml.Word(fields.Hyphenate(s.Type().Name()))}, params.Items())...), err
+	items := append(make([]kqml.Value, 0, 16), nameOf(s.Type()))
+	for item := range params.Items() {
+		items = append(items, item)
+	}
+	return kqml.List(items...), err
+}
+
+var names sync.Map // names maps a reflect.Type to its name as a kqml.Value.
+
+func nameOf(t reflect.Type) kqml.Value {
+	name, ok := names.Load(t)
+	if !ok {
+		name, _ = names.LoadOrStore(t, kqml.Word(fields.Hyphenate(t.Name())))
+	}
+	return name.(kqml.Value)
 }
