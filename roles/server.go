@@ -53,6 +53,17 @@ func HostLocations(exe *object.Executable, config ServerConfig) error {
 	if err != nil {
 		return err
 	}
+	s := newServer(exe, config.Fleet)
+	if config.Dir != "" {
+		if err := s.openStore(config.Dir); err != nil {
+			return fmt.Errorf("location server: %w", err)
+		}
+	}
+	_, err = exe.Add(roleview.ServerObject, kind, s)
+	return err
+}
+
+func newServer(exe *object.Executable, fleet []string) *server {
 	s := &server{
 		exe:        exe,
 		epoch:      time.Now().UnixMicro(),
@@ -62,21 +73,16 @@ func HostLocations(exe *object.Executable, config ServerConfig) error {
 		nodes:      map[string]*placement{},
 		tombstones: map[string]tombstone{},
 		watches:    map[string]*serverWatch{},
-		zones:      map[string]Zone{},
+		zones:      map[string]parsedZone{},
 	}
 	s.number = s.epoch
-	for _, name := range config.Fleet {
+	s.index = newWatchIndex(s.nodes)
+	for _, name := range fleet {
 		s.fleet[fold.Case(name)] = true
 		s.awaited[fold.Case(name)] = true
 		s.knowsEarlierNodes = true
 	}
-	if config.Dir != "" {
-		if err := s.openStore(config.Dir); err != nil {
-			return fmt.Errorf("location server: %w", err)
-		}
-	}
-	_, err = exe.Add(roleview.ServerObject, kind, s)
-	return err
+	return s
 }
 
 var serverKind = sync.OnceValues(func() (*object.Kind, error) {
@@ -110,8 +116,10 @@ type server struct {
 	tombstones map[string]tombstone
 
 	watches map[string]*serverWatch
-	zones   map[string]Zone // These are the zones that have been parsed, by their text.
-	number  int64           // This is the number of the latest members message.
+	index   *watchIndex
+	swept   time.Time             // This is when expired watches were last looked for.
+	zones   map[string]parsedZone // These are the zones that have been parsed, by their text.
+	number  int64                 // This is the number of the latest members message.
 }
 
 type placement struct {

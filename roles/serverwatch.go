@@ -3,7 +3,6 @@ package roles
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -16,6 +15,9 @@ import (
 const (
 	maxWatches     = 100_000
 	maxParsedZones = 1000
+
+	// Looking for expired watches takes a pass over them all, so it is done only this often.
+	sweepInterval = time.Second
 )
 
 // A serverWatch is one session's zone, as a location server follows it.
@@ -25,11 +27,18 @@ type serverWatch struct {
 	to      *object.Shadow
 	expires time.Time
 
-	zone Zone
+	parsedZone
+	index *distanceIndex // This is nil if the watch is tested against every node.
+
 	// wanted has the dimensions to send to an owner that works out the zone itself.
 	wanted []string
 	inside map[string]bool
 	number int64 // This is that of the last members message sent.
+}
+
+type parsedZone struct {
+	zone  Zone
+	bound *distanceBound // This is nil unless the zone is bounded by distance.
 }
 
 func (s *server) onWatch(ctx context.Context, m watching) error {
@@ -57,7 +66,7 @@ func (s *server) onWatch(ctx context.Context, m watching) error {
 
 func (s *server) newWatch(m watching) (*serverWatch, error) {
 	if len(s.watches) >= maxWatches {
-		maps.DeleteFunc(s.watches, func(_ string, w *serverWatch) bool { return time.Now().After(w.expires) })
+		s.sweep(time.Now())
 	}
 	if len(s.watches) >= maxWatches || len(m.Watch) > maxSessionID || len(m.Dimensions) > maxDimensions {
 		return nil, fault.Errorf(object.ErrLimit, "the limits are %d watches, with ids of %d bytes and %d dimensions", maxWatches, maxSessionID, maxDimensions)
@@ -67,32 +76,57 @@ func (s *server) newWatch(m watching) (*serverWatch, error) {
 		w.wanted = append(w.wanted, fold.Case(dimension))
 	}
 	if m.Zone != "" {
-		var parsed bool
-		w.zone, parsed = s.zones[m.Zone]
-		if !parsed {
-			w.zone = Where(m.Zone)
-			if err := w.zone.check(nil); err != nil {
-				return nil, err
-			}
-			if len(s.zones) >= maxParsedZones {
-				clear(s.zones)
-			}
-			s.zones[m.Zone] = w.zone
-		}
-	}
-	owner := s.nodes[w.owner]
-	for name, p := range s.nodes {
-		if w.holds(owner, p) {
-			w.inside[name] = true
+		var err error
+		if w.parsedZone, err = s.parseZone(m.Zone); err != nil {
+			return nil, err
 		}
 	}
 	s.watches[w.id] = w
+	s.index.add(w)
+	owner := s.nodes[w.owner]
+	for name := range s.index.candidates(w) {
+		if w.holds(owner, s.nodes[name]) {
+			w.inside[name] = true
+		}
+	}
 	return w, nil
 }
 
+func (s *server) parseZone(text string) (parsedZone, error) {
+	if parsed, ok := s.zones[text]; ok {
+		return parsed, nil
+	}
+	zone := Where(text)
+	if err := zone.check(nil); err != nil {
+		return parsedZone{}, err
+	}
+	if len(s.zones) >= maxParsedZones {
+		clear(s.zones)
+	}
+	s.zones[text] = parsedZone{zone: zone, bound: boundOf(text)}
+	return s.zones[text], nil
+}
+
 func (s *server) onUnwatch(_ context.Context, m unwatching) error {
-	delete(s.watches, m.Watch)
+	if w := s.watches[m.Watch]; w != nil {
+		s.dropWatch(w)
+	}
 	return nil
+}
+
+func (s *server) dropWatch(w *serverWatch) {
+	delete(s.watches, w.id)
+	s.index.remove(w)
+}
+
+// sweep drops the watches whose leases have run out.
+func (s *server) sweep(now time.Time) {
+	s.swept = now
+	for _, w := range s.watches {
+		if now.After(w.expires) {
+			s.dropWatch(w)
+		}
+	}
 }
 
 // holds reports whether p is in the zone. Either argument is nil for a node that is not placed.
@@ -121,15 +155,19 @@ func (w *serverWatch) excerpt(p *placement) record {
 // follow tells the watches of a change to one node, which was as old says.
 func (s *server) follow(ctx context.Context, name string, old *placement) {
 	now := time.Now()
+	if now.Sub(s.swept) >= sweepInterval {
+		s.sweep(now)
+	}
 	p := s.nodes[name]
-	for id, w := range s.watches {
+	for w := range s.index.move(name, old) {
 		owner := s.nodes[w.owner]
 		var m members
 		switch {
 		case now.After(w.expires):
-			delete(s.watches, id)
+			s.dropWatch(w)
 		case w.owner == name:
-			for other, q := range s.nodes {
+			for other := range s.index.candidates(w) {
+				q := s.nodes[other]
 				w.update(&m, other, q, w.holds(owner, q))
 			}
 		case w.inside[name] && old != nil && w.holds(owner, p):
