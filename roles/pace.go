@@ -45,3 +45,9 @@ func (l *roundTrip) note(asked time.Time) {
 	took := roundTrip(time.Since(asked))
 	*l = min(took, (*l+took)/2)
 }
+
+// noteUnanswered notes a question that was given up. Under overload no answer comes in time,
+// so the repeats would otherwise stay as quick as they were before it.
+func (l *roundTrip) noteUnanswered(asked time.Time) {
+	*l = max(*l, roundTrip(time.Since(asked)))
+}

@@ -282,6 +282,9 @@ func (c *serverClient) unwatch(s *session) {
 	if w == nil {
 		return
 	}
+	if w.heard == 0 {
+		c.roundTrip.noteUnanswered(s.began)
+	}
 	w.alarm.stop()
 	delete(c.watches, w.id)
 	delete(c.bySession, s)

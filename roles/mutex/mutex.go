@@ -48,7 +48,8 @@ type Config[R any] struct {
 	// Space is where requests and locks are kept, and may serve several mutexes. Nil means a new one.
 	Space *tuplespace.Space
 
-	// BackOff is about how long Lock waits to try again. Zero means 50 ms.
+	// BackOff is about how long Lock waits to try again after a denial. Zero means 50 ms.
+	// It waits longer after an attempt that got no answer: see [Mutex.Lock].
 	BackOff time.Duration
 
 	// OnVote, if not nil, is told of each vote on this node's requests.
@@ -67,6 +68,7 @@ type Mutex[R any] struct {
 	role   roles.Role[request, kqml.Symbol]
 	// serial numbers the attempts and the locks. The tuplespace's updates guard it.
 	serial int64
+	pacer  pacer
 
 	allRequested, allLocked kqml.Pattern
 }
@@ -84,6 +86,7 @@ func New[R any](node *roles.Node, config Config[R]) (_ *Mutex[R], err error) {
 		}
 	}
 	m := &Mutex[R]{config: config, node: node, role: roles.NewRole[request, kqml.Symbol](config.Name)}
+	m.pacer.usual = config.BackOff
 	m.allRequested = m.template("requested")
 	m.allLocked = m.template("locked")
 	recovered, err := encode(config.Recovered)

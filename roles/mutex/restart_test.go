@@ -16,7 +16,7 @@ import (
 // withServer runs a test whose location server it starts, and restarts, itself.
 func withServer(t *testing.T, test func(t *testing.T, w *world, restart func(roles.ServerConfig))) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{objecttest.NewNetwork(t, 1), t, roles.Server(hubURL)}
+		w := &world{Network: objecttest.NewNetwork(t, 1), t: t, resolver: roles.Server(hubURL)}
 		var hub *object.Executable
 		test(t, w, func(config roles.ServerConfig) {
 			if hub != nil {

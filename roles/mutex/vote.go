@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -38,28 +37,36 @@ func (m *Mutex[R]) vote(_ context.Context, r request) (kqml.Symbol, error) {
 // Lock locks all the resources, or none. After each failed attempt it waits a random time,
 // and tries again with a priority that is one higher. If ctx has no deadline, it gives up
 // after [object.Limits].Wait. The error then also says why the last attempt failed.
+//
+// While attempts go unanswered, the wait doubles, up to about four times as long as an attempt takes.
+// The first attempt of each call is always made at once.
 func (m *Mutex[R]) Lock(ctx context.Context, priority int, resources ...R) error {
 	ctx, cancel := m.bounded(ctx)
 	defer cancel()
 	var last error
 	for {
+		began := time.Now()
 		err := m.TryLock(ctx, priority, resources...)
+		if err == nil {
+			m.pacer.reset()
+			return nil
+		}
 		if last == nil || ctx.Err() == nil {
 			last = err
 		}
-		var outside *voterError
-		mayPass := errors.As(err, &outside) || errors.Is(err, ErrTaken)
-		if err == nil || !mayPass && ctx.Err() == nil {
+		if ctx.Err() != nil {
+			break
+		}
+		pause, mayPass := m.pacer.pauseAfter(err, time.Since(began))
+		if !mayPass {
 			return err
 		}
-		priority = min(priority, math.MaxInt-1) + 1
-		select {
-		// The pause does not grow, or newcomers would get in first.
-		case <-time.After(m.config.BackOff/2 + rand.N(m.config.BackOff)):
-		case <-ctx.Done():
-			return fmt.Errorf("no lock: %w; %w", ctx.Err(), last)
+		if blocking.Sleep(ctx, pause) != nil {
+			break
 		}
+		priority = min(priority, math.MaxInt-1) + 1
 	}
+	return fmt.Errorf("no lock: %w; %w", ctx.Err(), last)
 }
 
 // A voterError is why an attempt did not get every vote. Another attempt may.

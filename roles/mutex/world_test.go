@@ -45,12 +45,14 @@ type world struct {
 	*objecttest.Network
 	t        *testing.T
 	resolver roles.Resolver
+	hub      *object.Executable
 }
 
 func inWorld(t *testing.T, seed uint64, f func(t *testing.T, w *world)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{objecttest.NewNetwork(t, seed), t, roles.Server(hubURL)}
-		hub := w.Start(object.Config{Name: "hub"})
+		network := objecttest.NewNetwork(t, seed)
+		hub := network.Start(object.Config{Name: "hub"})
+		w := &world{network, t, roles.Server(hubURL), hub}
 		is.OK(t, roles.HostLocations(hub, roles.ServerConfig{Dir: t.TempDir()}))
 		is.OK(t, pubsub.Host(hub, pubsub.Config{}))
 		is.Must(roles.Host(hub, roles.Config{}))
