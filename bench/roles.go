@@ -59,7 +59,7 @@ func sessionTime(system string) float64 {
 	defer stop()
 	node := startNode("chair", resolver(address))
 	defer node.Executable().Close()
-	poll := func() { pollBySession(node) }
+	poll := func() { pollBySession(node, voters) }
 	poll()
 	if system == "ask" { // by the links that the session has made
 		var shadows []*object.Shadow
@@ -72,10 +72,10 @@ func sessionTime(system string) float64 {
 	return warmed(latency, poll)
 }
 
-func pollBySession(node *roles.Node) {
+func pollBySession(node *roles.Node, wanted int) {
 	ctx := context.Background()
 	session := must(voter.Start(ctx, node, inReach, text{payload}))
-	for votes := 0; votes < voters; {
+	for votes := 0; votes < wanted; {
 		if event := must(session.Next(ctx)); event.Message {
 			votes++
 		} else if event.Kind != roles.Entered && event.Kind != roles.Complete {
@@ -100,6 +100,86 @@ func pollByAsking(shadows []*object.Shadow) {
 	}
 }
 
+// The nodes of a crowd stand in rows, so far apart that inReach holds the four next to each.
+const (
+	crowdSpacing    = 15
+	crowdNeighbors  = 4
+	crowdInitiators = 100
+)
+
+// crowdedSessionTime is the median in microseconds for a node to move a little and then hold a
+// vote of its neighbours, whom a location server finds. As many nodes take turns at that in
+// either crowd. One node in ten also keeps a session open, which the server must keep up to date.
+func crowdedSessionTime(system string) float64 {
+	columns, rows := 50, 40
+	if *quick {
+		columns, rows = 25, 20
+	}
+	if system == "two-hundred" {
+		columns, rows = 20, 10
+	}
+	crowd := startCrowd(columns, rows)
+	var inner []standingNode
+	for _, n := range crowd {
+		onEdge := n.column == 0 || n.column == columns-1 || n.row == 0 || n.row == rows-1
+		if !onEdge {
+			inner = append(inner, n)
+		}
+	}
+	for i := 0; i < len(crowd); i += 10 {
+		keepSessionOpen(crowd[i].Node)
+	}
+	turn := 0
+	moveAndPoll := func() {
+		n := inner[turn%crowdInitiators*len(inner)/crowdInitiators]
+		turn++
+		n.shift()
+		pollBySession(n.Node, crowdNeighbors)
+	}
+	// The first session of each initiator makes its links.
+	for range crowdInitiators {
+		moveAndPoll()
+	}
+	return warmed(latency, moveAndPoll)
+}
+
+type standingNode struct {
+	*roles.Node
+	column, row int
+}
+
+// shift gives the node a new position, which is too near its place to change its neighbours.
+func (n standingNode) shift() {
+	x := float64(n.column*crowdSpacing) + rand.Float64()
+	y := float64(n.row * crowdSpacing)
+	check(n.Set("position", []float64{x, y}))
+}
+
+func startCrowd(columns, rows int) (crowd []standingNode) {
+	listen := []string{"tcp://127.0.0.1:0"}
+	hub := startBond(object.Config{Listen: listen})
+	check(roles.HostLocations(hub, roles.ServerConfig{}))
+	// All nodes share this process. With a long timeout, their idle sessions take little of its time.
+	config := roles.Config{Resolver: roles.Server(hub.URLs()[0]), Timeout: time.Minute}
+	for i := range columns * rows {
+		exe := startBond(object.Config{Name: fmt.Sprint("node", i), Listen: listen})
+		n := standingNode{Node: must(roles.Host(exe, config)), column: i % columns, row: i / columns}
+		n.shift()
+		check(voter.Serve(n.Node, decide))
+		check(n.Flush(context.Background()))
+		crowd = append(crowd, n)
+	}
+	return crowd
+}
+
+// keepSessionOpen returns once every neighbour has entered a session, which lasts as long as the process.
+func keepSessionOpen(node *roles.Node) {
+	session := must(voter.Start(context.Background(), node, inReach))
+	for complete := false; !complete; {
+		complete = must(session.Next(context.Background())).Kind == roles.Complete
+	}
+}
+
 // votesPerLock also reports the location messages for each lock. Ten fleets of fifty run at
 // once, so that both figures come from as many vehicles and locks, under the same load.
 func votesPerLock(system string) float64 {
@@ -108,9 +188,6 @@ func votesPerLock(system string) float64 {
 		all = 100
 	}
 	config := warehouse.Config{Vehicles: all, Speed: 3}
-	if !*quick && parseTime("bond") > 750 { // a fleet that the processors cannot keep up with spends its time on retries
-		config.Speed = 1
-	}
 	if system == "fifty" {
 		config.Vehicles = 50
 	}
