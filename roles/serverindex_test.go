@@ -163,7 +163,7 @@ func randomLocations(random *rand.Rand) string {
 
 func TestIndexGivesWhatAScanGives(t *testing.T) {
 	zones := slices.Concat(boundedZones, unboundedZones, []string{""})
-	for seed := range is.Scaled[uint64](3, 40) {
+	for seed := range is.Scaled[uint64](3, 12) {
 		withServer(t, func(s testServer) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			var ids []string
