@@ -68,6 +68,7 @@ var rows = []row{
 	{"haggle-messages", "messages", []string{"bond", "asks", "direct"}, nil, nil},
 	{"haggle-distant", "us", []string{"bond", "asks"}, distantHaggleTime, nil},
 	{"session-10", "us", []string{"bond", "ask", "server"}, sessionTime, []target{{"ask", 4}}},
+	{"session-2000", "us", []string{"bond", "two-hundred"}, crowdedSessionTime, []target{{"two-hundred", 1.5}}},
 	{"votes-500", "per_lock", []string{"bond", "fifty"}, votesPerLock, []target{{"fifty", 1.5}}},
 	{"locations-500", "per_lock", []string{"bond", "fifty"}, nil, nil},
 	{"rows", "per_s", []string{"bond", "sql"}, rowRate, []target{{"sql", 0.4}}},
