@@ -20,7 +20,7 @@ import (
 // those at which the ways part.
 var awkwardText = rapid.Custom(func(t *rapid.T) string {
 	awkward := rapid.SampledFrom([]string{`"`, `\`, `\\`, `\"`, "#", "]", "é", "😀", "\xff", "\xc3", "(", ")", " ", "|"})
-	var text string
+	text := strings.Repeat("long ", rapid.SampledFrom([]int{0, 0, 0, 0, 0, 0, 0, 50}).Draw(t, "head"))
 	for range rapid.IntRange(0, 4).Draw(t, "pieces") {
 		text += strings.Repeat("x", rapid.IntRange(0, 40).Draw(t, "plain")) + awkward.Draw(t, "awkward")
 	}
@@ -264,6 +264,18 @@ func TestNumbersAreReadAsStrconvReadsThem(t *testing.T) {
 	})
 }
 
+func TestFloatsAreWrittenAsStrconvWritesThem(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		for range 50 {
+			word := rapid.StringMatching(`-?[0-9]{1,17}\.[0-9]{0,4}`).Draw(t, "word")
+			f, _ := strconv.ParseFloat(word, 64)
+			if v, _ := kqml.Marshal(f); v.String() != strconv.FormatFloat(f, 'f', -1, 64) {
+				t.Fatalf("%s is written as %s", word, v)
+			}
+		}
+	})
+}
+
 // The fields of a variable are written straight from memory, and those of a mere value by reflection.
 func TestAVariableIsWrittenAsItsValueIs(t *testing.T) {
 	type Inner struct {
@@ -276,6 +288,7 @@ func TestAVariableIsWrittenAsItsValueIs(t *testing.T) {
 		I int
 		L int64
 		F float64
+		T []string
 		O string `kqml:",omitempty"`
 	}
 	rapid.Check(t, func(t *rapid.T) {

@@ -261,6 +261,11 @@ func appendFloat(dst []byte, f float64, bits int) ([]byte, error) {
 	if math.IsNaN(f) || math.IsInf(f, 0) {
 		return dst, fmt.Errorf("%v has no KQML form", f)
 	}
+	if bits == 64 {
+		if out, ok := appendShortDecimal(dst, f); ok {
+			return out, nil
+		}
+	}
 	format := byte('f')
 	if size := math.Abs(f); size != 0 && (size < 1e-6 || size >= exponentFrom) {
 		format = 'e'
@@ -353,7 +358,7 @@ func (s *structCodec) encode(dst []byte, v reflect.Value, at place) ([]byte, err
 			dst = append(dst, ' ')
 		}
 		dst = append(dst, f.keyword...)
-		if base != nil && f.shortWay != noShortWay {
+		if base != nil && f.shortWay != noShortWay && at.depth < DefaultMaxDepth {
 			if out, ok := f.shortWay.append(dst, unsafe.Add(base, f.Offset)); ok {
 				dst = out
 				continue
@@ -393,50 +398,4 @@ func isEmpty(v reflect.Value) bool {
 		return v.Len() == 0
 	}
 	return v.IsZero()
-}
-
-// A shortWay writes a field of one of the commonest types straight from memory, which takes half
-// as long as reaching it by reflection.
-type shortWay uint8
-
-const (
-	noShortWay shortWay = iota
-	shortString
-	shortInt
-	shortInt64
-	shortFloat64
-	shortBool
-)
-
-var shortWays = map[reflect.Type]shortWay{
-	reflect.TypeFor[string]():  shortString,
-	reflect.TypeFor[int]():     shortInt,
-	reflect.TypeFor[int64]():   shortInt64,
-	reflect.TypeFor[float64](): shortFloat64,
-	reflect.TypeFor[bool]():    shortBool,
-}
-
-func shortWayOf(f fields.Field) shortWay {
-	if len(f.Pointers) > 0 || f.Has("omitempty") {
-		return noShortWay
-	}
-	return shortWays[f.Type]
-}
-
-// append leaves it to the general way to explain a failure.
-func (way shortWay) append(dst []byte, p unsafe.Pointer) (_ []byte, ok bool) {
-	var err error
-	switch way {
-	case shortString:
-		dst, err = appendString(dst, *(*string)(p))
-	case shortInt:
-		dst = strconv.AppendInt(dst, int64(*(*int)(p)), 10)
-	case shortInt64:
-		dst = strconv.AppendInt(dst, *(*int64)(p), 10)
-	case shortFloat64:
-		dst, err = appendFloat(dst, *(*float64)(p), 64)
-	case shortBool:
-		dst = strconv.AppendBool(dst, *(*bool)(p))
-	}
-	return dst, err == nil
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"iter"
 	"math"
+	"math/bits"
 	"strings"
 	"unicode/utf8"
 	"unsafe"
@@ -288,7 +289,7 @@ func (r *Reader) fill() error {
 	case size == 0:
 		r.buf = make([]byte, idleBuffer)
 	case unread == size:
-		if err := r.resize(min(2*size, r.maxSize()+idleBuffer)); err != nil {
+		if err := r.grow(); err != nil {
 			fault := r.refuse(err)
 			r.state = skippingMessage
 			r.start = r.end
@@ -310,6 +311,18 @@ func (r *Reader) fill() error {
 		}
 	}
 	return io.ErrNoProgress
+}
+
+// grow doubles the buffer. After a long message it goes straight to the size which that one needed,
+// if there is room, as each step costs a copy.
+func (r *Reader) grow() error {
+	largest := r.maxSize() + idleBuffer
+	size := min(2*len(r.buf), largest)
+	needed := 1 << bits.Len(uint(r.lastSize))
+	if size < needed && needed <= largest && poolOf(needed) != nil && r.resize(needed) == nil {
+		return nil
+	}
+	return r.resize(size)
 }
 
 func (r *Reader) resize(size int) error {

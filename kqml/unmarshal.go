@@ -9,6 +9,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/bondkqml/bond/internal/base/stringlists"
 	"github.com/bondkqml/bond/internal/syntax/fields"
 )
 
@@ -128,6 +129,7 @@ type decoder struct {
 	pos     int
 	strict  bool
 	strings stringKeeper
+	lists   stringlists.Maker
 }
 
 func (d *decoder) decode(c *codec, dst unsafe.Pointer) error {
@@ -230,6 +232,7 @@ func (d *decoder) decodeSlice(c *codec, dst unsafe.Pointer) error {
 			slice.Grow(growth(i, c.elem.size, d.pos-start, len(d.text)-d.pos))
 		}
 		slice.SetLen(i + 1)
+		d.lists.Expected = slice.Cap() - i
 		if err := d.decode(c.elem, unsafe.Add(slice.UnsafePointer(), uintptr(i)*c.elem.size)); err != nil {
 			return withinIndex(i, err)
 		}
@@ -238,7 +241,7 @@ func (d *decoder) decodeSlice(c *codec, dst unsafe.Pointer) error {
 	return nil
 }
 
-// decodeStrings reads the elements of a list of strings, which then needs only one allocation.
+// decodeStrings reads the elements of a list of strings, which is then made at its true length.
 func (d *decoder) decodeStrings(dst *[]string) error {
 	var few [8]string
 	gathered := few[:0]
@@ -249,7 +252,7 @@ func (d *decoder) decodeStrings(dst *[]string) error {
 		}
 		gathered = append(gathered, s)
 	}
-	list := make([]string, len(gathered))
+	list := d.lists.Make(len(gathered))
 	copy(list, gathered)
 	*dst = list
 	return nil

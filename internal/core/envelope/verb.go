@@ -44,7 +44,15 @@ var verbNames = [...]string{
 
 // VerbOf reads a verb in any case. It takes ask for ask-one.
 func VerbOf(word string) Verb {
-	for v, name := range verbNames {
+	switch word { // Most messages have one of these.
+	case kqml.Tell:
+		return Tell
+	case kqml.AskOne:
+		return AskOne
+	case kqml.Achieve:
+		return Achieve
+	}
+	for v, name := range &verbNames {
 		if len(word) == len(name) && (word == name || strings.EqualFold(word, name)) {
 			return Verb(v)
 		}

@@ -14,6 +14,9 @@ func IsMonitor(executable string) bool { return strings.HasPrefix(executable, Mo
 
 // IsAtMonitor reports whether a name such as object@executable is of something in a monitor.
 func IsAtMonitor(party string) bool {
+	if len(party) <= len(MonitorPrefix) {
+		return false
+	}
 	_, executable, _ := strings.Cut(party, "@")
 	return IsMonitor(executable)
 }

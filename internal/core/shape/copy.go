@@ -6,6 +6,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/bondkqml/bond/internal/base/stringlists"
 	"github.com/bondkqml/bond/internal/syntax/octets"
 	"github.com/bondkqml/bond/kqml"
 )
@@ -21,6 +22,7 @@ const (
 	asString
 	asFloat64
 	asFloat32
+	asUint64
 	asBits
 	asTime
 	asBytes
@@ -45,7 +47,9 @@ func (s *Shape) chooseCopyRule() copyRule {
 		return asFloat64
 	case kind == reflect.Float32:
 		return asFloat32
-	case reflect.Bool <= kind && kind <= reflect.Uintptr:
+	case isBoolOrInteger(kind) && s.size == 8:
+		return asUint64
+	case isBoolOrInteger(kind):
 		return asBits
 	case kind == reflect.Slice && s.elem.goType == reflect.TypeFor[byte]():
 		return asBytes
@@ -65,6 +69,8 @@ func (s *Shape) chooseCopyRule() copyRule {
 	return throughText
 }
 
+func isBoolOrInteger(kind reflect.Kind) bool { return reflect.Bool <= kind && kind <= reflect.Uintptr }
+
 // hasSimpleFields reports whether each field of a struct comes back whatever the others hold.
 func (s *Shape) hasSimpleFields() bool {
 	for _, f := range s.fields {
@@ -78,7 +84,7 @@ func (s *Shape) hasSimpleFields() bool {
 // hasDistinctTexts reports whether keys of this type that differ are sure to come back different.
 func (s *Shape) hasDistinctTexts() bool {
 	kind := s.goType.Kind()
-	return !s.HasOwnForm() && (kind == reflect.String || reflect.Bool <= kind && kind <= reflect.Uintptr)
+	return !s.HasOwnForm() && (kind == reflect.String || isBoolOrInteger(kind))
 }
 
 // mayBeWrittenAsNil reports whether a pointer to this type may come back as a nil pointer.
@@ -104,8 +110,9 @@ func (s *Shape) Copy(dst, src any, maxSize, maxDepth int) (size int, ok bool) {
 // A copying is one call of Copy. Its methods report whether they have succeeded. They take the
 // addresses of variables, because reaching each field by reflection would take longer than copying it.
 type copying struct {
-	room int // This is how much longer the text may get.
-	size int
+	room  int // This is how much longer the text may get.
+	size  int
+	lists stringlists.Maker
 }
 
 // variable returns the variable of this type at p.
@@ -126,6 +133,9 @@ func (c *copying) copy(s *Shape, dst, src unsafe.Pointer, levels int) bool {
 		return isFinite(float64(move[float32](dst, src)))
 	case asBits:
 		copy(unsafe.Slice((*byte)(dst), s.size), unsafe.Slice((*byte)(src), s.size))
+		return true
+	case asUint64:
+		move[uint64](dst, src)
 		return true
 	case asTime:
 		return c.copyTime((*time.Time)(dst), (*time.Time)(src), levels)
@@ -174,7 +184,7 @@ func (c *copying) copyStrings(dst *[]string, src []string) bool {
 	}
 	c.room -= len(src) * len(` ""`)
 	c.size += len(src) * int(unsafe.Sizeof(""))
-	list := make([]string, len(src))
+	list := c.lists.Make(len(src))
 	for i, s := range src {
 		if !c.checkString(s) {
 			return false
@@ -219,8 +229,10 @@ func (c *copying) copySlice(elem *Shape, dst, src reflect.Value, levels int) boo
 }
 
 func (c *copying) copyElements(elem *Shape, dst, src unsafe.Pointer, length, levels int) bool {
-	for i := range uintptr(length) {
-		if !c.copy(elem, unsafe.Add(dst, i*elem.size), unsafe.Add(src, i*elem.size), levels) {
+	for i := range length {
+		c.lists.Expected = length - i
+		offset := uintptr(i) * elem.size
+		if !c.copy(elem, unsafe.Add(dst, offset), unsafe.Add(src, offset), levels) {
 			return false
 		}
 	}

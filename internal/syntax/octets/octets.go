@@ -44,19 +44,31 @@ func (f Flags) First() int { return bits.TrailingZeros64(uint64(f)) / 8 }
 
 // IsUTF8 is a faster [utf8.ValidString].
 func IsUTF8(s string) bool {
-	if len(s) > Short {
-		return vectorutf8.Valid(unsafe.Slice(unsafe.StringData(s), len(s)))
+	switch n := len(s); {
+	case n > long:
+		return vectorutf8.Valid(unsafe.Slice(unsafe.StringData(s), n))
+	case n < 4 || n > Short:
+		return utf8.ValidString(s)
 	}
-	var all Word
+	return allBits(s).NotASCII() == 0 || utf8.ValidString(s)
+}
+
+// long is the length beyond which the standard check is too much slowed by each accent.
+const long = 256
+
+// allBits joins the bits of all the bytes of s, of which there are at least four. Its loads may overlap.
+func allBits(s string) Word {
 	if len(s) < 8 {
-		for i := range len(s) {
-			all |= Word(s[i])
-		}
-	} else {
-		all = At(s, len(s)-8)
-		for i := 0; i+8 < len(s); i += 8 {
-			all |= At(s, i)
-		}
+		return fourAt(s, 0) | fourAt(s, len(s)-4)
 	}
-	return all.NotASCII() == 0 || utf8.ValidString(s)
+	all := At(s, len(s)-8)
+	for i := 0; i+8 < len(s); i += 8 {
+		all |= At(s, i)
+	}
+	return all
+}
+
+func fourAt(s string, i int) Word {
+	s = s[i : i+4]
+	return Word(s[0]) | Word(s[1])<<8 | Word(s[2])<<16 | Word(s[3])<<24
 }
