@@ -44,10 +44,10 @@ func (f Flags) First() int { return bits.TrailingZeros64(uint64(f)) / 8 }
 
 // IsUTF8 is a faster [utf8.ValidString].
 func IsUTF8(s string) bool {
-	switch n := len(s); {
-	case n > long:
-		return vectorutf8.Valid(unsafe.Slice(unsafe.StringData(s), n))
-	case n < 4 || n > Short:
+	if len(s) > long {
+		return vectorutf8.Valid(unsafe.Slice(unsafe.StringData(s), len(s)))
+	}
+	if len(s) < 4 {
 		return utf8.ValidString(s)
 	}
 	return allBits(s).NotASCII() == 0 || utf8.ValidString(s)
