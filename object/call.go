@@ -74,11 +74,22 @@ func (c *call[A, R]) prepareArgs(limits *core.Limits) (size int, fits bool) {
 	return size, fits
 }
 
-// The rest make it core.Work.
+// The rest serve it once it is queued.
 
 func (c *call[A, R]) Job() *core.Job                { return c.direct.Job() }
 func (c *call[A, R]) Direct() *core.DirectCall      { return &c.direct }
 func (c *call[A, R]) Abandon(reason *failure.Error) { c.direct.Fail(reason) }
+
+func (c *call[A, R]) AppendQueuedContent(dst []byte) ([]byte, error) {
+	return c.handler.member.appendContent(dst, c.queuedArgs())
+}
+
+func (c *call[A, R]) queuedArgs() *A {
+	if c.copied != nil {
+		return c.copied
+	}
+	return &c.args
+}
 
 func (c *call[A, R]) Run() {
 	wantsAnswer := c.direct.WantsAnswer()
@@ -88,10 +99,7 @@ func (c *call[A, R]) Run() {
 	job := c.direct.Job()
 	handle := c.handler.direct.(func(any, context.Context, A) (R, error))
 	state := c.handler.receiver(job.Object().State())
-	args := &c.args
-	if c.copied != nil {
-		args = c.copied
-	}
+	args := c.queuedArgs()
 	var result R
 	var err error
 	if job.IsIntercepted() {

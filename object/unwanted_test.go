@@ -10,7 +10,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/bondkqml/bond/internal/core/observe"
 	"github.com/bondkqml/bond/internal/service/inside"
+	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/kqml"
 	"github.com/bondkqml/bond/object"
 )
@@ -23,7 +25,7 @@ type errand struct {
 	Takes time.Duration
 }
 
-// A parcel cannot skip the text form, even in a local call.
+// A parcel has to be copied in a local call, where an errand is passed as it is.
 type parcel struct{ Names []string }
 
 var (
@@ -98,6 +100,23 @@ func TestACallWhoseDeadlinePassedInTheQueueIsNotRun(t *testing.T) {
 		check(t, file.Send(timedOutAfter(t, soon), c, errand{Name: "one-way"}))
 		must(file.Call(timedOutAfter(t, time.Minute), c, errand{Name: "patient"}))
 		equal(t, begun(), "one-way patient")
+	})
+}
+
+func TestADeadLetterShowsTheCallAsItWasMade(t *testing.T) {
+	nearAndFar(t, func(t *testing.T, w *world, caller *object.Executable) {
+		begun := busyClerk(t, w)
+		c := find(caller, "clerk")
+		const soon = 100 * time.Millisecond
+		names := []string{"first"}
+		fails(t, second(file.Call(timedOutAfter(t, soon), c, errand{Name: "flat"})), object.ErrTimeout)
+		fails(t, second(fileAll.Call(timedOutAfter(t, soon), c, parcel{names})), object.ErrTimeout)
+		names[0] = "changed"
+		equal(t, begun(), "")
+		letters := report[observe.DeadLetters](w.alpha, "(dead-letters)").Items
+		equal(t, len(letters), 2)
+		is.Mentions(t, letters[0].Message.Content().String(), `(file :name "flat"`)
+		equal(t, letters[1].Message.Content().String(), `(file-all :names ("first"))`)
 	})
 }
 

@@ -41,7 +41,8 @@ func (out *outgoing) verb() envelope.Verb {
 func (out *outgoing) compose(dst []byte, to *route, from *Object, slot uint64) (_ []byte, err error) {
 	switch {
 	case out.call != nil:
-		if dst, err = out.appendCall(dst, to, from, slot); err != nil {
+		dst = out.appendCallStart(dst, out.call.Operation(), to, from, slot)
+		if dst, err = out.call.AppendContent(dst); err != nil {
 			return dst, err
 		}
 	case out.message.IsZero():
@@ -53,8 +54,8 @@ func (out *outgoing) compose(dst []byte, to *route, from *Object, slot uint64) (
 	return dst, to.executable().limits.checkSize(dst)
 }
 
-func (out *outgoing) appendCall(dst []byte, to *route, from *Object, slot uint64) ([]byte, error) {
-	op := out.call.Operation()
+// appendCallStart writes a typed call up to its content.
+func (out *outgoing) appendCallStart(dst []byte, op *Operation, to *route, from *Object, slot uint64) []byte {
 	dst = append(dst, '(')
 	dst = append(dst, op.Verb.String()...)
 	dst = appendSender(dst, to, from)
@@ -63,8 +64,7 @@ func (out *outgoing) appendCall(dst []byte, to *route, from *Object, slot uint64
 		dst = envelope.AppendParam(dst, kqml.ReplyWith, "nil")
 	}
 	dst = envelope.AppendParam(dst, kqml.Ontology, op.Subprotocol)
-	dst = append(dst, " :content "...)
-	return out.call.AppendContent(dst)
+	return append(dst, " :content "...)
 }
 
 func (out *outgoing) appendMessage(dst []byte, to *route, from *Object, slot uint64) []byte {

@@ -36,6 +36,10 @@ type directWork interface {
 	Work
 	Direct() *DirectCall
 	Operation() *Operation
+
+	// AppendQueuedContent is AppendContent for the arguments that were queued. The caller may have
+	// changed its own since.
+	AppendQueuedContent(dst []byte) ([]byte, error)
 }
 
 // A DirectCall is meant to be a field of a [TypedCall]. The zero value has not been queued.
@@ -104,6 +108,20 @@ func (c *DirectCall) DropIfUnwanted(v envelope.Verb) bool {
 		c.job.drop(reason)
 	}
 	return reason != nil
+}
+
+// messageOf returns the text that a call which has not run would have had, or zero if that fails.
+func messageOf(w directWork) kqml.Message {
+	c := w.Direct()
+	o := c.job.object
+	var out outgoing
+	text := out.appendCallStart(nil, w.Operation(), &route{object: o}, c.caller.from, c.caller.slot)
+	text, err := w.AppendQueuedContent(text)
+	if err != nil {
+		return kqml.Message{}
+	}
+	m, _ := o.exe.limits.parse(append(text, ')'))
+	return m
 }
 
 // AnswerInText is Answer for a result that a remote caller might not have been sent. The caller

@@ -137,10 +137,13 @@ func (j *Job) values() context.Context {
 	return j.Work.(*Request).traceScope()
 }
 
-// message returns the message that j handles, if that has a text form.
+// message returns the message of a job that has not run, if it has one.
 func (j *Job) message() kqml.Message {
-	if r, ok := j.Work.(*Request); ok {
-		return r.env.Message
+	switch w := j.Work.(type) {
+	case *Request:
+		return w.env.Message
+	case directWork:
+		return messageOf(w)
 	}
 	return kqml.Message{}
 }
