@@ -85,7 +85,8 @@ func (s *storage) close() error {
 }
 
 // AddPassive is [Executable.Add] for a [Store]: the first message has the keeper fill in the state.
-func (e *Executable) AddPassive(name string, kind *Kind, state any, keeper stored.Keeper) (*Object, error) {
+// It calls keeperOf before anyone else can find the object.
+func (e *Executable) AddPassive(name string, kind *Kind, state any, keeperOf func(*Object) stored.Keeper) (*Object, error) {
 	if err := names.CheckObject(name); err != nil {
 		return nil, err
 	}
@@ -96,7 +97,7 @@ func (e *Executable) AddPassive(name string, kind *Kind, state any, keeper store
 	if o.class.Router != nil {
 		return nil, failure.BadArgument.Errorf("kind %s routes, so its objects cannot be passive", o.class.Kind)
 	}
-	o.makeStored(keeper)
+	o.makeStored(keeperOf(o))
 	err = e.names.Decide(name, func(now meaning) error {
 		if err := e.checkFree(name, now); err != nil {
 			return err

@@ -54,7 +54,7 @@ func (o *Object) turns() *stored.Turns {
 	return nil
 }
 
-// Keeper returns what [Executable.AddPassive] was given, or nil.
+// Keeper returns nil unless the object was made by [Executable.AddPassive].
 func (o *Object) Keeper() stored.Keeper {
 	if s := o.storedState(); s != nil {
 		return s.keeper

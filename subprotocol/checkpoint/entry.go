@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/bondkqml/bond/internal/core/stored"
 	"github.com/bondkqml/bond/internal/service/fault"
 	"github.com/bondkqml/bond/internal/service/inside"
 	"github.com/bondkqml/bond/object"
@@ -53,12 +54,13 @@ func (g chanMutex) TryLock() bool {
 }
 
 // newEntry adds a passive object, and returns with disk held.
-func (s *Store) newEntry(name string, k *kind) (_ *entry, err error) {
+func (s *Store) newEntry(name string, k *kind) (*entry, error) {
 	e := &entry{store: s, kind: k, disk: make(chanMutex, 1)}
 	e.disk.Lock()
-	e.mu.Lock() // This lock is for Removed, which does not wait for disk.
-	defer e.mu.Unlock()
-	e.object, err = inside.AddPassive(s.exe, name, k.extended, k.blank(), e)
+	_, err := inside.AddPassive(s.exe, name, k.extended, k.blank(), func(o *object.Object) stored.Keeper {
+		e.object = o
+		return e
+	})
 	return e, err
 }
 

@@ -77,7 +77,9 @@ func MaintainShared(e *object.Executable, url string, onLink func(*core.Link)) (
 }
 
 // AddPassive is [core.Executable.AddPassive].
-func AddPassive(e *object.Executable, name string, kind *object.Kind, state any, keeper stored.Keeper) (*object.Object, error) {
-	o, err := Executable(e).AddPassive(name, (*core.Kind)(kind), state, keeper)
+func AddPassive(e *object.Executable, name string, kind *object.Kind, state any, keeperOf func(*object.Object) stored.Keeper) (*object.Object, error) {
+	o, err := Executable(e).AddPassive(name, (*core.Kind)(kind), state, func(o *core.Object) stored.Keeper {
+		return keeperOf((*object.Object)(o))
+	})
 	return (*object.Object)(o), fault.From(err)
 }
