@@ -274,13 +274,14 @@ func (r *Request) send(v envelope.Verb, text []byte) (err error) {
 		if !r.job.is(jobOwed) { // Otherwise settle sees to it.
 			e.monitor.owed.Answered(&l.questions, r.env.Label)
 		}
-		err = l.reply(&r.job, text, v.IsFailure())
+		if observe.IsAtMonitor(r.env.Sender.String()) {
+			err = l.wire.LeaveOut(text, func() error { return l.reply(&r.job, text, v.IsFailure()) })
+		} else {
+			err = l.reply(&r.job, text, v.IsFailure())
+		}
 		if err != nil && l.wire.IsBroken() { // No other answer will follow.
 			r.span.noteFailure(err)
 			r.span.finish(pendingAnswer)
-		}
-		if err == nil && observe.IsAtMonitor(r.env.Sender.String()) {
-			l.wire.LeaveOut(text)
 		}
 	} else {
 		err = replyLocally(e, text)

@@ -107,11 +107,10 @@ func (l *Link) sendReaddressed(ctx context.Context, m kqml.Message, was, now env
 	buf := takeScratch()
 	defer recycleScratch(buf)
 	*buf = envelope.AppendReaddressed(*buf, m, was, now)
-	err := l.send(ctx, *buf, false)
-	if err == nil && (observe.IsAtMonitor(now.Sender) || observe.IsAtMonitor(now.Receiver)) {
-		l.wire.LeaveOut(*buf)
+	if observe.IsAtMonitor(now.Sender) || observe.IsAtMonitor(now.Receiver) {
+		return l.wire.LeaveOut(*buf, func() error { return l.send(ctx, *buf, false) })
 	}
-	return err
+	return l.send(ctx, *buf, false)
 }
 
 // failRelayed tells the asker of a question that went down l that l is broken.

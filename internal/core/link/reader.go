@@ -43,8 +43,8 @@ type Reader struct {
 	reserved  int  // This is what the kqml.Reader has from the budget.
 	streaming bool // More bytes are probably waiting.
 
-	// These count the messages since the last read. Adding each to the link's counter would cost more.
-	received, leftOut int64
+	// These count what the last read brought. The link's counters get them once it is known what to leave out.
+	received, leftOut, bytes int64
 
 	partial partialMessage
 }
@@ -79,7 +79,7 @@ func (r *Reader) Count() { r.received++ }
 // LeaveOut takes the message in hand out of the traffic, after Count.
 func (r *Reader) LeaveOut(m kqml.Message) {
 	r.leftOut++
-	r.link.counters.bytesIn.Add(-int64(len(m.String()) + len("\n")))
+	r.bytes -= int64(len(m.String()) + len("\n"))
 }
 
 func (r *Reader) reserve(n int) error {
@@ -141,6 +141,8 @@ type source Reader
 func (s *source) Read(p []byte) (int, error) {
 	r := (*Reader)(s)
 	l := r.link
+	l.counters.bytesIn.Add(r.bytes)
+	r.bytes = 0
 	if r.received > 0 {
 		l.counters.messagesIn.Add(r.received - r.leftOut)
 		r.received, r.leftOut = 0, 0
@@ -158,7 +160,7 @@ func (s *source) Read(p []byte) (int, error) {
 	l.heartbeat.reads.Add(1)
 	defer l.heartbeat.reads.Add(1)
 	n, err := r.readInTime(p)
-	l.counters.bytesIn.Add(int64(n))
+	r.bytes = int64(n)
 	r.streaming = n == len(p)
 	return n, err
 }

@@ -14,7 +14,7 @@ func (t *Traffic) add(more Traffic) {
 }
 
 // AtLeast returns the larger of each two counters. They can fall for a moment, because a message
-// that is to be left out is counted first.
+// is left out before it is counted.
 func (t Traffic) AtLeast(earlier Traffic) Traffic {
 	return Traffic{
 		MessagesIn:  max(t.MessagesIn, earlier.MessagesIn),
@@ -49,8 +49,15 @@ func (l *Link) Traffic() Traffic {
 // IgnoreTraffic leaves all that passes over the link out of the figures.
 func (l *Link) IgnoreTraffic() { l.counters.ignored.Store(true) }
 
-// LeaveOut takes a message that has been sent out of the figures.
-func (l *Link) LeaveOut(text []byte) {
+// LeaveOut calls send, and keeps the text that it sends out of the figures. The text is taken off
+// first, so that the figures are never too high.
+func (l *Link) LeaveOut(text []byte, send func() error) error {
 	l.counters.leftOutMessages.Add(1)
 	l.counters.leftOutBytes.Add(int64(len(text)))
+	err := send()
+	if err != nil {
+		l.counters.leftOutMessages.Add(-1)
+		l.counters.leftOutBytes.Add(-int64(len(text)))
+	}
+	return err
 }
