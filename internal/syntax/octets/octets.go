@@ -62,8 +62,11 @@ func allBits(s string) Word {
 		return fourAt(s, 0) | fourAt(s, len(s)-4)
 	}
 	all := At(s, len(s)-8)
-	for i := 0; i+8 < len(s); i += 8 {
-		all |= At(s, i)
+	for ; len(s) >= 32; s = s[32:] {
+		all |= At(s, 0) | At(s, 8) | At(s, 16) | At(s, 24)
+	}
+	for ; len(s) > 8; s = s[8:] {
+		all |= At(s, 0)
 	}
 	return all
 }
