@@ -218,7 +218,9 @@ func TestAStepEndsWithItsAnswerHoweverThatComes(t *testing.T) {
 		addPuppet(w.alpha, "panicky", func(context.Context, cue) (string, error) { panic("no") })
 		steps := watch(t, w, w.alpha, "(steps)")
 		fails(t, second(find(w.beta, "later").Ask(w.ctx, message("(ask-one :content (x))"))), errOverflow)
+		synctest.Wait() // A step is reported after its answer has left, so the next could overtake it.
 		fails(t, second(act.Call(w.ctx, find(w.beta, "panicky"), cue{})), object.ErrPanic)
+		synctest.Wait()
 		fails(t, second(act.Call(w.ctx, find(w.alpha, "panicky"), cue{})), object.ErrPanic)
 
 		var got []string
