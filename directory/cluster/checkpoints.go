@@ -13,9 +13,6 @@ import (
 	"github.com/bondkqml/bond/object"
 )
 
-// A stored object's record names its holder, and each write names the revision that it replaces.
-// Taking over is a write, so from then on the last holder's fail, whatever its clock says.
-
 // checkpoints keeps stored objects in JetStream. An object's record names its holder, and each
 // write names the revision that it replaces. Taking over is a write, so from then on the last
 // holder's writes fail, whatever its clock says.
@@ -165,6 +162,10 @@ func (s *checkpoints) load(ctx context.Context, key string) (value []byte, err e
 // rewrite replaces a record that is held here, or with a nil value erases it.
 func (s *checkpoints) rewrite(ctx context.Context, key string, value []byte, heir string) error {
 	return s.c.retry(ctx, func(ctx context.Context) error {
+		if err := s.resolveDoubt(ctx, key); err != nil {
+			return err
+		}
+		// The lease may have changed meanwhile, and a record that named the old one would be anyone's to take.
 		self, _ := s.c.lease.current()
 		var record []byte
 		if self == (holder{}) {
@@ -172,9 +173,6 @@ func (s *checkpoints) rewrite(ctx context.Context, key string, value []byte, hei
 		}
 		if value != nil {
 			record = ownerHeader{holder: self, Heir: kqml.Symbol(heir)}.record(key, value)
-		}
-		if err := s.resolveDoubt(ctx, key); err != nil {
-			return err
 		}
 		held := s.heldRecord(key)
 		growth := len(value) - held.size
