@@ -15,6 +15,7 @@ import (
 	"github.com/bondkqml/bond/directory/cluster"
 	"github.com/bondkqml/bond/internal/testing/is"
 	"github.com/bondkqml/bond/object"
+	"github.com/bondkqml/bond/object/objecttest"
 	"github.com/bondkqml/bond/subprotocol/checkpoint"
 )
 
@@ -302,6 +303,7 @@ func TestAlarmsFollowATakeOverAndRingOnce(t *testing.T) {
 			w.host("gamma", "")
 			if end == "dead" {
 				w.cables["alpha"].Pull()
+				objecttest.NewNetwork(t, 1).Kill(alpha.Executable) // An alarm may be ringing, which it could never save.
 			} else {
 				is.OK(t, alpha.Close())
 			}
