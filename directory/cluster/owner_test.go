@@ -148,7 +148,7 @@ func TestADeadOnesObjectsAreTakenOver(t *testing.T) {
 	w.cables["alpha"].Plug()
 	is.Eventually(t, "alpha is back", func() bool { return is.Err(plusAt(alpha, "busy", 0)) == nil })
 	is.Equal(t, is.Must(plusAt(alpha, "busy", 1)), sum{4, "beta"})
-	is.Equal(t, alpha.Object("busy") == nil, true)
+	is.Eventually(t, "alpha has let go of its copy", func() bool { return alpha.Object("busy") == nil })
 
 	is.OK(t, beta.Close())
 	is.Eventually(t, "it is taken over again", func() bool { s, _ := plus(busy, 0); return s == sum{4, "alpha"} })
