@@ -72,7 +72,13 @@ func shares(owners map[string]string) map[string]int {
 
 func TestAFamilyIsSpreadOverItsHosts(t *testing.T) {
 	atSite(t, true, func(t *testing.T, s *site) {
-		alpha, _ := s.bank("alpha"), s.bank("beta")
+		join := func(name string) *bond.Server {
+			host := s.bank(name)
+			is.OK(t, host.Directory.Sync(ctx)) // It gets no share until the directory has heard of it.
+			return host
+		}
+		alpha := join("alpha")
+		join("beta")
 		outsider := s.start("outsider")
 		openAccounts(t, outsider, "old", 120)
 		old := s.owners()
@@ -80,7 +86,7 @@ func TestAFamilyIsSpreadOverItsHosts(t *testing.T) {
 		is.Equal(t, min(shares(old)["alpha"], shares(old)["beta"]) > 45, true)
 
 		began := time.Now()
-		s.bank("gamma")
+		join("gamma")
 		openAccounts(t, alpha, "new", 120)
 		is.Equal(t, time.Since(began) < 50*time.Millisecond, true) // No call has waited for a periodic round.
 		now := s.owners()

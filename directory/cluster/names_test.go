@@ -317,7 +317,10 @@ func TestASearchSaysWhenItCannotTell(t *testing.T) {
 	w.cables["beta"].Pull()
 	is.Failure(t, is.Err(alpha.Find(ctx, "hidden")), object.ErrUnreachable, "beta")
 	w.awaitEndOfLease("beta")
-	is.Failure(t, is.Err(alpha.Find(ctx, "hidden")), object.ErrUnknownReceiver)
+	// If alpha has been late with a renewal of its own, it gives beta a period of grace.
+	is.Eventually(t, "beta counts as dead", func() bool {
+		return errors.Is(is.Err(alpha.Find(ctx, "hidden")), object.ErrUnknownReceiver)
+	})
 }
 
 func TestAClientOfAnyMemberFindsWhatAnAgentReachesThere(t *testing.T) {
