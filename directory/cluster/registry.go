@@ -94,6 +94,11 @@ func (c *Cluster) has(ctx context.Context, name string) (h holder, err error) {
 
 func (c *Cluster) takeOver(ctx context.Context, name string) (holder, error) {
 	err := c.checkpoints.TakeOver(ctx, fold.Case(name))
+	// The name may have been yielded to the very record that is now held here. The asker is about to use it.
+	if err == nil && c.claims.isYielded(name) {
+		c.claims.tryAgain(name)
+		err = c.claims.sync(ctx)
+	}
 	h, _ := c.lease.current()
 	return h, err
 }
