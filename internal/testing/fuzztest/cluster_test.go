@@ -57,7 +57,7 @@ var tally = bond.Object{Name: "tally", Kind: "counter"}
 // A cluster's directory, dispatcher and facilitator, its gateway for plain requests, and its links' frames.
 func FuzzCluster(f *testing.F) {
 	h := newHub(f)
-	Scene{RealTime: true, Lasting: []string{"move-in"}, Act: func(w *World) {
+	Scene{RealTime: true, Lasting: []string{"move-in", "rejoin"}, Act: func(w *World) {
 		h.clear(w)
 		h.member(w, "alpha")
 		h.member(w, "beta", tally)
@@ -109,7 +109,7 @@ func (h *hub) sendFrames(w *World) {
 // Members go on, whatever the buckets say of leases, names, objects and clients.
 func FuzzClusterRecords(f *testing.F) {
 	h := newHub(f)
-	Scene{RealTime: true, RecordsOnly: true, Lasting: []string{"move-in"}, Act: func(w *World) {
+	Scene{RealTime: true, RecordsOnly: true, Lasting: []string{"move-in", "rejoin"}, Act: func(w *World) {
 		h.clear(w)
 		alpha, beta := h.member(w, "alpha", tally), h.member(w, "beta")
 		w.Play("beta", "ann> (subscribe :content (tell &key :content (news . *)))")

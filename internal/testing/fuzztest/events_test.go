@@ -40,7 +40,7 @@ func publish(w *World, c *pubsub.Client, prices ...int) {
 
 // What plain agents and clients with tickets say to one dispatcher.
 func FuzzDispatcher(f *testing.F) {
-	Scene{Lasting: []string{"move-in"}, Act: func(w *World) {
+	Scene{Lasting: []string{"move-in", "rejoin"}, Act: func(w *World) {
 		dispatcher(w, "alpha", "")
 		play(w, "dispatcher")
 		van := Need(pubsub.Connect(w.Soon(), w.Start("van"), URL("alpha")))
@@ -58,7 +58,7 @@ func FuzzDispatcher(f *testing.F) {
 
 // What dispatchers say to each other, through moves, a broken link and a restart without data.
 func FuzzNeighbors(f *testing.F) {
-	Scene{Lasting: []string{"move-in"}, Act: func(w *World) {
+	Scene{Lasting: []string{"move-in", "rejoin"}, Act: func(w *World) {
 		alpha, beta, gamma := dispatcher(w, "alpha", ""), dispatcher(w, "beta", "", "alpha"), dispatcher(w, "gamma", "", "beta")
 		w.Wait(time.Second)
 		office, shop := Need(pubsub.Connect(w.Soon(), alpha, "")), Need(pubsub.Connect(w.Soon(), gamma, ""))
@@ -88,7 +88,7 @@ func FuzzNeighbors(f *testing.F) {
 
 // A dispatcher refuses what it had stored, or carries on with it.
 func FuzzDispatcherRecords(f *testing.F) {
-	Scene{RecordsOnly: true, Lasting: []string{"move-in"}, Act: func(w *World) {
+	Scene{RecordsOnly: true, Lasting: []string{"move-in", "rejoin"}, Act: func(w *World) {
 		dir := w.TempDir()
 		alpha, beta := dispatcher(w, "alpha", dir), dispatcher(w, "beta", "", "alpha")
 		w.Wait(time.Second)
@@ -132,7 +132,7 @@ def on_subscriber(agvent, subscriber):
 // An agvent's way over two servers to a subscriber. Behaviour runs in copies of the test program,
 // where Starlark can reach nothing.
 func FuzzAgvents(f *testing.F) {
-	Scene{Lasting: []string{"move-in", "attend"}, Act: func(w *World) {
+	Scene{Lasting: []string{"move-in", "rejoin", "attend"}, Act: func(w *World) {
 		dispatcher(w, "alpha", "")
 		dispatcher(w, "beta", "", "alpha")
 		w.Wait(time.Second)

@@ -58,7 +58,7 @@ func FuzzLocations(f *testing.F) {
 
 // Nodes that keep tables of each other, through a dispatcher.
 func FuzzTables(f *testing.F) {
-	Scene{Lasting: []string{"move-in"}, Act: func(w *World) {
+	Scene{Lasting: []string{"move-in", "rejoin"}, Act: func(w *World) {
 		dispatcher(w, "alpha", "")
 		shop(w, threeNodes(w, roles.Tables(URL("alpha")), false), roles.Where(near))
 	}}.Fuzz(f)
