@@ -21,9 +21,14 @@ import (
 // wakeKey sorts by time.
 func wakeKey(at int64, name string) string { return fmt.Sprintf("%012x %s", at, fold.Case(name)) }
 
+// parseWakeKey has a damaged key be due. Its place in the order says nothing of its time, so waiting for
+// it would hold up the wakes behind it.
 func parseWakeKey(key string) (at int64, name string) {
 	digits, name, _ := strings.Cut(key, " ")
-	at, _ = strconv.ParseInt(digits, 16, 64) // A key that cannot be read is due, and is then found stale.
+	at, err := strconv.ParseInt(digits, 16, 64)
+	if err != nil || wakeKey(at, "") != digits+" " {
+		return 0, name
+	}
 	return at, name
 }
 
