@@ -115,4 +115,9 @@ func clustering(s *stage) {
 	is.OK(s, client.Close(s.ctx))
 	ended := pubsub.NewClient(exe, pubsub.ClientConfig{Ticket: client.Ticket(), Subscriptions: []string{"(tick . *)"}})
 	is.Failure(s, ended.MoveIn(s.ctx, alpha.URLs()[0]), pubsub.ErrExpired)
+
+	// A Go client may hang up before the eos that follows its end, so this one stays on the line.
+	dispatcher := is.Must(exe.Dial(s.ctx, alpha.URLs()[0])).Shadow("dispatcher")
+	ticket := s.say(dispatcher, "pubsub", `achieve+ (move-in :client "" :token "" :home "" :move 0 :received 0)`)
+	s.say(dispatcher, "pubsub", "achieve (end :client "+ticket.Get("client").String()+" :move 1)")
 }
