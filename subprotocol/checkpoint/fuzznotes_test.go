@@ -27,14 +27,9 @@ func FuzzNotesAndWakes(f *testing.F) {
 		}
 		synctest.Test(t, func(t *testing.T) {
 			dir := t.TempDir()
-			open := func() (*object.Executable, error) {
-				exe := objecttest.NewNetwork(t, 1).Start(object.Config{Name: "alpha", Logger: slog.New(slog.DiscardHandler)})
-				_, err := checkpoint.Open(exe, checkpoint.Config{Dir: dir, Kinds: []checkpoint.Kind{demo.StoredAccount}})
-				return exe, err
-			}
 			keyed := object.WithKey(t.Context(), "k1")
 			later := demo.DepositLaterArgs{Amount: 5, After: time.Minute}
-			exe := is.Must(open())
+			exe := is.Must(openAccountsIn(t, dir))
 			is.Must(demo.DepositLater.Call(keyed, demo.Accounts.Get(exe, "ann"), later))
 			is.OK(t, exe.Close())
 
@@ -47,7 +42,7 @@ func FuzzNotesAndWakes(f *testing.F) {
 			}
 			is.OK(t, errors.Join(db.Write(changes...), db.Close()))
 
-			exe, err := open()
+			exe, err := openAccountsIn(t, dir)
 			if errors.Is(err, checkpoint.ErrDamaged) {
 				return
 			}
@@ -61,4 +56,30 @@ func FuzzNotesAndWakes(f *testing.F) {
 			}
 		})
 	})
+}
+
+func TestAnAlarmRingsAlthoughTheTimeOfItsWakeIsDamaged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		exe := is.Must(openAccountsIn(t, dir))
+		later := demo.DepositLaterArgs{Amount: 5, After: time.Minute}
+		is.Must(demo.DepositLater.Call(t.Context(), demo.Accounts.Get(exe, "ann"), later))
+		is.OK(t, exe.Close())
+
+		db := is.Must(store.OpenJournaled(dir, 0, "notes"))
+		key := is.Must(db.Keys("wakes"))[0]
+		removed := store.Change{Bucket: "wakes", Key: key}
+		damaged := store.Change{Bucket: "wakes", Key: "?" + key[1:], Value: []byte{}}
+		is.OK(t, errors.Join(db.Write(removed, damaged), db.Close()))
+
+		exe = is.Must(openAccountsIn(t, dir))
+		time.Sleep(2 * time.Minute)
+		is.Equal(t, is.Must(object.Get[int](t.Context(), demo.Accounts.Get(exe, "ann"), "balance")), 5)
+	})
+}
+
+func openAccountsIn(t *testing.T, dir string) (*object.Executable, error) {
+	exe := objecttest.NewNetwork(t, 1).Start(object.Config{Name: "alpha", Logger: slog.New(slog.DiscardHandler)})
+	_, err := checkpoint.Open(exe, checkpoint.Config{Dir: dir, Kinds: []checkpoint.Kind{demo.StoredAccount}})
+	return exe, err
 }

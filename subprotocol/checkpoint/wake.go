@@ -43,6 +43,21 @@ func wakeChanges(name string, from, to int64) (changes []store.Change) {
 	return changes
 }
 
+// replaceDamagedWake takes the time from the object's record. If the object changes its wake meanwhile,
+// the one written here is found stale like any other.
+func (s *Store) replaceDamagedWake(key, name string) error {
+	r, err := s.read(name)
+	if err != nil {
+		return err
+	}
+	s.warn("the time of an object's next alarm or post is damaged, so its record is used", "object", name)
+	changes := []store.Change{{Bucket: wakesBucket, Key: key}}
+	if r != nil && !r.hasMoved() {
+		changes = append(changes, wakeChanges(name, 0, r.agenda.wake())...)
+	}
+	return s.db.Write(changes...)
+}
+
 // errNoAgenda says that a wake has no object.
 var errNoAgenda = errors.New("the object is not stored here")
 

@@ -160,8 +160,7 @@ func (w *waker) serve(ctx context.Context, key string) {
 	// The key was read a while ago, and may have been replaced since.
 	found, err := s.db.Get(wakesBucket, key)
 	if found != nil && at == 0 { // No agenda has such a wake, so none would replace it.
-		s.warn("the time of an object's next alarm or post is damaged, and is dropped", "object", name)
-		err = errNoAgenda
+		err = s.replaceDamagedWake(key, name)
 	} else if found != nil {
 		err = s.wake(ctx, name, at)
 	}
